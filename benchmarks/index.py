@@ -10,16 +10,16 @@ from typing import cast
 from kubernetes_asyncio.watch import Watch
 
 from benchmarks import objects
-from benchmarks.mirror import Mirror
+from benchmarks.informers import Informers
 from benchmarks.tables import Report, Table, at_least, at_most, beside, duration
 from benchmarks.timing import seconds_of
 from benchmarks.world import PODS_A_NODE, World
 from webhook.cluster.api import Api
 from webhook.cluster.framing import LineSplitter
-from webhook.cluster.reflector import Reflector, Sink
-from webhook.placement.demand import Demand, Part
-from webhook.placement.outlook import Outlook
-from webhook.placement.search import find
+from webhook.cluster.reflector import Reflector, Store
+from webhook.fit.request import PodSet, TopologyRequest
+from webhook.fit.search import find
+from webhook.fit.snapshot import Snapshot
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.shape import shape_of
 
@@ -28,38 +28,38 @@ _PICKS = 200
 _ROUNDS = 7
 
 
-def _with_gangs(world: World) -> Mirror:
+def _with_gangs(world: World) -> Informers:
     """A pick costs the same however many pods a node has, so each gets only its first."""
     places = range(0, world.size * PODS_A_NODE, PODS_A_NODE)
-    return Mirror(world.nodes(), map(world.pod, places))
+    return Informers(world.nodes(), map(world.pod, places))
 
 
 def _picks(nodes: int) -> tuple[float, float, float]:
     """For a new shape, for that shape after some churn, and for it after a change of nodes."""
     world, choose = World(nodes), random.Random(0)
-    mirror = _with_gangs(world)
+    informers = _with_gangs(world)
 
-    def pick(demand: Demand) -> None:
-        if find(Outlook(mirror.fleet), demand) is None:
+    def pick(demand: TopologyRequest) -> None:
+        if find(Snapshot(informers.fleet), demand) is None:
             raise AssertionError("two pods should fit somewhere")
 
     new, known, rebuilt = [], [], []
     for number in range(_PICKS):
         written = objects.workload(number, objects.Shape.draw(choose), choose)
-        part = Part(shape_of(written["spec"]["template"]), 2)
-        work = partial(pick, Demand(((part,),), BOTTOM, BOTTOM, BOTTOM))
+        part = PodSet(shape_of(written["spec"]["template"]), 2)
+        work = partial(pick, TopologyRequest(((part,),), BOTTOM, BOTTOM, BOTTOM))
         new.append(seconds_of(work))
-        _reader(mirror.pods)(b"".join(event.line for event in world.pod_churn()))
+        _reader(informers.pods)(b"".join(event.line for event in world.pod_churn()))
         known.append(seconds_of(work))
         if number % (_PICKS // _ROUNDS) == 0:
-            _reader(mirror.nodes)(b"".join(event.line for event in world.node_churn()))
+            _reader(informers.nodes)(b"".join(event.line for event in world.node_churn()))
             rebuilt.append(seconds_of(work))
     return median(new), median(known), median(rebuilt)
 
 
-def _reader(sink: Sink) -> Callable[[bytes], None]:
+def _reader(store: Store) -> Callable[[bytes], None]:
     """All that a watch does with a piece of its stream. Its API server is never called."""
-    reflector, lines = Reflector(cast(Api, None), "", sink), LineSplitter()
+    reflector, lines = Reflector(cast(Api, None), "", store), LineSplitter()
 
     def read(chunk: bytes) -> None:
         for line in lines.feed(chunk):
@@ -71,22 +71,22 @@ def _reader(sink: Sink) -> Callable[[bytes], None]:
 async def _events() -> dict[str, tuple[float, float]]:
     """Seconds for one event: into our index, and into kubernetes-asyncio's model and no further."""
     world = World(500)
-    mirror = Mirror(world.nodes(), world.pods())
+    informers = Informers(world.nodes(), world.pods())
 
-    def both(sink: Sink, model: str, lines: list[bytes]) -> tuple[float, float]:
-        read, few = _reader(sink), lines[:: len(lines) // 20]
+    def both(store: Store, model: str, lines: list[bytes]) -> tuple[float, float]:
+        read, few = _reader(store), lines[:: len(lines) // 20]
         ours = seconds_of(lambda: list(map(read, lines)))
         theirs = seconds_of(lambda: [watch.unmarshal_event(line.decode(), model) for line in few])
         return ours / len(lines), theirs / len(few)
 
     figures = {}
     async with Watch() as watch:
-        for kind, sink, step in (
-            ("Pod", mirror.pods, world.pod_churn),
-            ("Node", mirror.nodes, world.heartbeat),
+        for kind, store, step in (
+            ("Pod", informers.pods, world.pod_churn),
+            ("Node", informers.nodes, world.heartbeat),
         ):
             batches = ([e.line for _ in range(200) for e in step()] for _ in range(_ROUNDS))
-            ours, theirs = zip(*(both(sink, f"V1{kind}", lines) for lines in batches), strict=True)
+            ours, theirs = zip(*(both(store, f"V1{kind}", lines) for lines in batches), strict=True)
             figures[kind] = median(ours), median(theirs)
     return figures
 

@@ -14,7 +14,8 @@ from tests.simulation.cluster import Cluster, fleet_of
 from tests.simulation.histories import check_history
 from tests.simulation.model import NODE_GPUS, Workload
 from webhook.capacity.layout import Domain
-from webhook.placement import search, starting
+from webhook.fit import search
+from webhook.placement import starting
 
 # The tests run the seeds below 2,000.
 HISTORIES = range(2000, 4000)

@@ -8,7 +8,7 @@ from statistics import fmean
 import msgspec
 
 from benchmarks import objects
-from benchmarks.mirror import Mirror
+from benchmarks.informers import Informers
 from benchmarks.tables import Report, at_most, beside
 from benchmarks.timing import seconds_of
 from benchmarks.world import World
@@ -29,17 +29,17 @@ class _FullCluster:
     """Every GPU is taken, and each gang that waits has its own shape and needs several nodes."""
 
     def __init__(self, gangs: int) -> None:
-        self._mirror = mirror = Mirror(World(NODES).nodes())
+        self._informers = informers = Informers(World(NODES).nodes())
         self._gangs = gangs
         choose = random.Random(0)
         jobs = [self._admitted(number, choose) for number in range(gangs)]
-        self._tenants = list(map(_tenant, mirror.fleet.table.slots))
+        self._tenants = list(map(_tenant, informers.fleet.table.slots))
         for pod in (*self._tenants, *(pod for job in jobs for pod in _gated_pods(job))):
-            mirror.pods.upsert(pod)
+            informers.pods.upsert(pod)
         for known in filter(None, (read_known(JOB, job) for job in jobs)):
-            mirror.placer.change_owner(None, known.owner)
+            informers.placer.change_owner(None, known.owner)
         self._now = time.time()
-        mirror.placer.lead(self._now)
+        informers.placer.lead(self._now)
 
     def wait(self, seconds: float) -> None:
         self._now += seconds
@@ -47,17 +47,17 @@ class _FullCluster:
 
     def seconds_an_event(self, number: int) -> float:
         """A node comes free, which is of use to no gang, and is taken again."""
-        pod, sink = self._tenants[number * 7919 % NODES], self._mirror.pods
+        pod, store = self._tenants[number * 7919 % NODES], self._informers.pods
 
         def two_events() -> None:
-            for deliver in (sink.delete, sink.upsert):
+            for deliver in (store.delete, store.upsert):
                 deliver(pod)
                 self._settle()
 
         return seconds_of(two_events) / 2
 
     def _settle(self) -> None:
-        placer = self._mirror.placer
+        placer = self._informers.placer
         while placer.next_step_at <= self._now:
             placer.step(self._now)
         if len(placer.waiting) != self._gangs:
@@ -76,7 +76,7 @@ class _FullCluster:
             tolerations=[{"operator": "Exists"}],
         )
         job["metadata"]["uid"] = objects.uid(f"job-{number}")
-        return decide(Request(job, job["metadata"]["namespace"]), self._mirror.context).object
+        return decide(Request(job, job["metadata"]["namespace"]), self._informers.context).object
 
 
 def _tenant(node: str) -> bytes:

@@ -17,7 +17,7 @@ from benchmarks import objects
 from tests import builders
 from tests.builders import LAYER_1, LAYER_2, LAYER_3, LAYER_4, Json
 from webhook import keys
-from webhook.placement.terms import Terms
+from webhook.fit.gang_spec import GangSpec
 
 PODS_A_NODE = 20
 
@@ -172,6 +172,6 @@ def _pod_pattern(owner_kind: str, phase: str) -> bytes:
             "batch.kubernetes.io/controller-uid": "uid-of-%(group)s",
             "batch.kubernetes.io/job-completion-index": "%(rank)s",
         }
-        terms = Terms(kind="jobs.batch", role="main", key=LAYER_2)
+        terms = GangSpec(kind="jobs.batch", role="main", level=LAYER_2)
         metadata["annotations"] = {keys.PLACEMENT: terms.encode(), keys.HOST: "%(host)s"}
     return msgspec.json.encode(objects.pod(metadata, owner_kind, "%(host)s", requests, phase))

@@ -11,9 +11,9 @@ from tests.capacity import chance
 from tests.capacity.fleets import domains, fleet_of, gang, identity
 from tests.capacity.twin import Twin
 from webhook.admission.picks import LIFETIME_SECONDS, RecentPicks
-from webhook.placement.demand import Part
-from webhook.placement.search import find
-from webhook.placement.terms import ANYWHERE
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.request import PodSet
+from webhook.fit.search import find
 from webhook.workloads.shape import shape_of
 
 GANGS = [(namespace, name) for namespace in "xy" for name in "abc"]
@@ -59,14 +59,14 @@ def test_the_room_less_recent_picks_is_that_of_a_naive_count(seed):
             recent.forget(who)
             picks = [pick for pick in picks if pick.gang != who]
         shape, apart_from = shape_of({"spec": spec}), rng.choice((who, None))
-        outlook = recent.outlook(fleet, now, apart_from=apart_from)
-        by_cell = outlook.by_cell(shape, fleet.layout())
+        snapshot = recent.snapshot(fleet, now, apart_from=apart_from)
+        by_cell = snapshot.by_cell(shape, fleet.layout())
         room = {identity(domain): by_cell[domain.cell] for domain in domains(fleet.layout())}
         assert room == naive_room(twin, spec, picks, now, apart_from)
         bent += room != twin.room(spec)
 
-        demand = gang(Part(shape, size), broadest=ANYWHERE)
-        if domain := find(outlook, demand):
+        demand = gang(PodSet(shape, size), broadest=ANYWHERE)
+        if domain := find(snapshot, demand):
             recent.note(who, fleet, demand, domain, now)
             share = Fraction(size * 1024 // most_per_node(twin, spec), 1024)
             picks.append(Pick(who, now, identity(domain), share))

@@ -4,7 +4,7 @@ from tests import builders
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
 from webhook.capacity.snapshot import add_object
-from webhook.placement.demand import Demand, Part, partitioned
+from webhook.fit.request import PodSet, TopologyRequest, partitioned
 from webhook.policy.loading import load_policies
 from webhook.workloads.shape import shape_of
 
@@ -30,11 +30,11 @@ def shape(**traits):
 
 def gang(*parts, level="bottom", broadest=None, partition=0, **fields):
     """Each part is a Part, or a number of whole-node pods."""
-    parts = tuple(part if isinstance(part, Part) else Part(shape(), part) for part in parts)
+    parts = tuple(part if isinstance(part, PodSet) else PodSet(shape(), part) for part in parts)
     if partition:
         fields.setdefault("partition_level", "bottom")
     groups = partitioned(parts, partition) if partition else (parts,)
-    return Demand(groups, level, level if broadest is None else broadest, level, **fields)
+    return TopologyRequest(groups, level, level if broadest is None else broadest, level, **fields)
 
 
 def domains(layout):

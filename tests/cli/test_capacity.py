@@ -52,7 +52,7 @@ def capacity(objects, *args, **options):
     return result.stdout
 
 
-def survey(objects, *args):
+def report_of(objects, *args):
     return json.loads(capacity(objects, "--format", "json", *args))
 
 
@@ -111,7 +111,7 @@ def test_the_tree_shows_room_the_largest_gangs_and_every_kind_of_node():
 
 
 def test_json_gives_each_level_its_largest_gang_and_fragmentation():
-    placed, bare = survey(small_fleet())["pools"]
+    placed, bare = report_of(small_fleet())["pools"]
     assert placed["levels"][-1] == {
         "name": "layer-3",
         "key": LAYER_3,
@@ -129,7 +129,7 @@ def test_the_totals_equal_a_naive_count_and_the_page_has_every_node(seed, tmp_pa
     nodes, pods = chance.cluster(Random(seed), 40)
     twin = Twin(nodes, pods)
     free = [max(0, twin.free(name)[GPU]) for name, each in twin.nodes.items() if in_service(each)]
-    totals = survey(nodes + pods, "--html", tmp_path / "map.html")["totals"]
+    totals = report_of(nodes + pods, "--html", tmp_path / "map.html")["totals"]
     assert (totals["nodes"], totals["freeAccelerators"]) == (40, sum(free))
     assert {title.split()[0] for title in Page(tmp_path / "map.html").tiles()} == set(twin.nodes)
     assert max(map(len, capacity(nodes + pods).splitlines())) <= 100
@@ -145,7 +145,7 @@ def test_gangs_are_told_apart_by_run_and_located():
         finished,
     ]
     facts = ("name", "pods", "waitingPods", "level", "domain", "bottomDomains")
-    assert [tuple(map(gang.get, facts)) for gang in survey(objects)["gangs"]] == [
+    assert [tuple(map(gang.get, facts)) for gang in report_of(objects)["gangs"]] == [
         ("job-wide", 3, 1, "layer-2", "spine-1", 2),
         ("job-cron", 2, 0, "layer-3", "a", 1),
         ("job-cron", 1, 1, None, None, 0),
@@ -206,7 +206,7 @@ def test_a_topology_of_your_own_shapes_the_tree(tmp_path):
         "apiVersion: closeranks.dev/v1alpha1\nkind: Topology\nmetadata: {name: racks}\n"
         "spec: {levels: [{name: rack, key: example.com/rack}]}\n"
     )
-    (pool,) = survey([node("n", {"example.com/rack": "r1"})], "--policies", tmp_path)["pools"]
+    (pool,) = report_of([node("n", {"example.com/rack": "r1"})], "--policies", tmp_path)["pools"]
     assert [(d["level"], d["name"]) for d in pool["tree"]["domains"]] == [("rack", "r1")]
 
 

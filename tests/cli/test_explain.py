@@ -10,7 +10,7 @@ from tests.workloads.samples import cron_job, leader_worker_set, mpi_job, volcan
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import add_object
 from webhook.explain.waiting import Rehearsal
-from webhook.placement.terms import Terms
+from webhook.fit.gang_spec import GangSpec
 from webhook.placement.volumes import Volumes
 from webhook.policy.loading import load_policies
 
@@ -168,7 +168,7 @@ def test_bad_usage_names_its_cause(arguments, message):
 
 
 def test_a_gated_gang_that_has_room_points_at_the_placer():
-    policies, terms = load_policies(None), Terms("pods", "pods", LAYER_3, size=2)
+    policies, terms = load_policies(None), GangSpec("pods", "pods", LAYER_3, size=2)
     fleet = Fleet(policies.levels)
     for each in leaves({"a": 2}):
         add_object(fleet, each)

@@ -8,12 +8,12 @@ from tests.cluster.objects import WIDGETS, config_map, widget
 from tests.cluster.tasks import running
 from tests.harness import eventually
 from webhook.cluster.reflector import Reflector
-from webhook.cluster.sinks import DictSink
+from webhook.cluster.stores import DictStore
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 
 
-class Mirror(DictSink):
+class Informers(DictStore):
     def __init__(self, keep=lambda obj: obj):
         super().__init__(keep, lambda key, old, new: self.changes.append(key[1]))
         self.changes = []
@@ -28,8 +28,8 @@ class Mirror(DictSink):
 
 
 @asynccontextmanager
-async def following(api, sink, path=MAPS, **options):
-    reflector = Reflector(api, path, sink, **options)
+async def following(api, store, path=MAPS, **options):
+    reflector = Reflector(api, path, store, **options)
     assert reflector.stale and not reflector.synced
     async with running(reflector.run()):
         await eventually(lambda: reflector.synced, "the first list")
@@ -43,50 +43,50 @@ def error_event(code):
 async def test_a_paged_list_and_then_a_watch_keep_the_sink_current(cluster, api):
     for name in "abcde":
         cluster.create(config_map(name))
-    async with following(api, sink := Mirror(), params={"limit": 2}) as reflector:
-        assert sink.changes == list("abcde")
+    async with following(api, store := Informers(), params={"limit": 2}) as reflector:
+        assert store.changes == list("abcde")
         cluster.patch("ConfigMap", {"data": {"x": "1"}}, "a")
         cluster.delete("ConfigMap", "b")
-        await sink.holds(*"acde")
-        assert sink.objects["default", "a"]["data"] == {"x": "1"}
-        assert "managedFields" not in sink.objects["default", "a"]["metadata"]
-        assert (sink.lists, reflector.stale, reflector.error) == (1, False, None)
+        await store.holds(*"acde")
+        assert store.objects["default", "a"]["data"] == {"x": "1"}
+        assert "managedFields" not in store.objects["default", "a"]["metadata"]
+        assert (store.lists, reflector.stale, reflector.error) == (1, False, None)
 
 
 async def test_only_changes_to_what_is_kept_are_reported(cluster, api):
-    async with following(api, sink := Mirror(lambda obj: obj.get("data", {}).get("kept"))):
+    async with following(api, store := Informers(lambda obj: obj.get("data", {}).get("kept"))):
         cluster.create(config_map("ignored"))
         cluster.create(config_map("a", kept="1"))
         cluster.patch("ConfigMap", {"data": {"other": "1"}}, "a")
         cluster.patch("ConfigMap", {"data": {"kept": None}}, "a")
         cluster.create(config_map("last", kept="1"))
-        await sink.holds("last")
-        assert sink.changes == ["a", "a", "last"]
+        await store.holds("last")
+        assert store.changes == ["a", "a", "last"]
 
 
 async def test_objects_of_several_megabytes_arrive_whole(cluster, api):
     text = "<" * 700_000  # The API server writes six bytes for each.
     cluster.create(config_map("listed", text=text))
-    async with following(api, sink := Mirror(lambda obj: obj["data"]["text"] == text)):
+    async with following(api, store := Informers(lambda obj: obj["data"]["text"] == text)):
         cluster.create(config_map("watched", text=text))
-        await sink.holds("listed", "watched")
-        assert all(sink.objects.values())
+        await store.holds("listed", "watched")
+        assert all(store.objects.values())
 
 
 async def test_an_object_that_breaks_the_sink_hides_no_other(cluster, api, caplog):
     cluster.create(config_map("a"))
     cluster.create(config_map("b", x="1"))
-    async with following(api, sink := Mirror(lambda obj: obj["data"])):
+    async with following(api, store := Informers(lambda obj: obj["data"])):
         cluster.create(config_map("c"))
         cluster.create(config_map("d", x="1"))
-        await sink.holds("b", "d")
+        await store.holds("b", "d")
     assert "skipped an object" in caplog.text
 
 
 @pytest.mark.parametrize("status", [403, 429, 500, 502])
 async def test_after_refusals_the_watch_resumes_with_no_new_list(cluster, proxy, proxied, status):
     cluster.create(config_map("old"))
-    async with following(proxied, sink := Mirror()) as reflector:
+    async with following(proxied, store := Informers()) as reflector:
         await eventually(lambda: proxy.open_watches, "a watch")
         proxy.answer(status)
         proxy.drop_streams()
@@ -94,8 +94,8 @@ async def test_after_refusals_the_watch_resumes_with_no_new_list(cluster, proxy,
         cluster.delete("ConfigMap", "old")
         cluster.create(config_map("new"))
         proxy.heal()
-        await sink.holds("new")
-        assert (sink.lists, reflector.error) == (1, None)
+        await store.holds("new")
+        assert (store.lists, reflector.error) == (1, None)
 
 
 @pytest.mark.parametrize("as_event", [False, True])
@@ -106,10 +106,10 @@ async def test_a_410_brings_a_list_that_sweeps_missed_deletions(cluster, proxy, 
         proxy.answer(200, "watch=", body=error_event(410))
     else:
         proxy.answer(410, "watch=")
-    async with following(proxied, sink := Mirror()):
+    async with following(proxied, store := Informers()):
         cluster.delete("ConfigMap", "gone")
-        await sink.holds("same")
-        assert sink.changes == ["gone", "same", "gone"]
+        await store.holds("same")
+        assert store.changes == ["gone", "same", "gone"]
 
 
 @pytest.mark.parametrize(
@@ -119,8 +119,8 @@ async def test_a_list_that_fails_halfway_starts_over(cluster, proxy, proxied, fa
     for name in "abc":
         cluster.create(config_map(name))
     broken = proxy.answer(matching="continue=", times=2, **fault)
-    async with following(proxied, sink := Mirror(), params={"limit": 2}):
-        assert (broken.hits, sink.lists, sink.changes) == (2, 1, list("abc"))
+    async with following(proxied, store := Informers(), params={"limit": 2}):
+        assert (broken.hits, store.lists, store.changes) == (2, 1, list("abc"))
 
 
 @pytest.mark.parametrize(
@@ -128,23 +128,23 @@ async def test_a_list_that_fails_halfway_starts_over(cluster, proxy, proxied, fa
     [b"<html>\n", b"\xff\x00\n", b"{}\n", b'{"type":"ADDED","object":7}\n', b'{"type":"ADD'],
 )
 async def test_garbage_in_a_watch_loses_nothing(cluster, proxy, proxied, garbage):
-    async with following(proxied, sink := Mirror()):
+    async with following(proxied, store := Informers()):
         await eventually(lambda: proxy.open_watches, "a watch")
         proxy.inject(garbage)
         cluster.create(config_map("a"))
-        await sink.holds("a")
-        assert sink.changes == ["a"]
+        await store.holds("a")
+        assert store.changes == ["a"]
 
 
 async def test_watches_that_end_at_once_prove_nothing_and_are_not_hammered(proxy, proxied):
     empty = proxy.answer(200, "watch=", body=b"")
-    async with following(proxied, Mirror(), stale_after_seconds=1) as reflector:
+    async with following(proxied, Informers(), stale_after_seconds=1) as reflector:
         await eventually(lambda: reflector.stale, "staleness")
         assert empty.hits <= 2 + reflector.age_seconds / 0.05
 
 
 async def test_a_quiet_watch_stays_fresh_and_a_black_holed_one_goes_stale(cluster, proxy, proxied):
-    async with following(proxied, sink := Mirror(), stale_after_seconds=4) as reflector:
+    async with following(proxied, store := Informers(), stale_after_seconds=4) as reflector:
         await eventually(lambda: reflector.stale or len(proxy.requests) > 6, "five quiet watches")
         assert not reflector.stale
         proxy.black_hole()
@@ -152,12 +152,12 @@ async def test_a_quiet_watch_stays_fresh_and_a_black_holed_one_goes_stale(cluste
         assert "said nothing" in reflector.error
         proxy.heal()
         await eventually(lambda: not reflector.stale, "recovery, with no event to help")
-        assert sink.lists == 1
+        assert store.lists == 1
 
 
 async def test_it_survives_an_api_server_restart_and_a_compaction(cluster, api):
     cluster.create(config_map("before"))
-    async with following(api, sink := Mirror(), stale_after_seconds=1) as reflector:
+    async with following(api, store := Informers(), stale_after_seconds=1) as reflector:
         cluster.stop_apiserver()
         await eventually(lambda: reflector.stale and reflector.error, "staleness")
         # These block the loop, so the reflector meets a server that has forgotten its version.
@@ -165,26 +165,26 @@ async def test_it_survives_an_api_server_restart_and_a_compaction(cluster, api):
         cluster.delete("ConfigMap", "before")
         cluster.create(config_map("after"))
         cluster.compact_etcd()
-        await sink.holds("after")
+        await store.holds("after")
 
 
 async def test_an_optional_kind_is_empty_until_installed_and_once_removed(cluster, api):
     path = "/apis/example.com/v1/widgets"
     options = {"optional": True, "stale_after_seconds": 3600}
-    async with following(api, sink := Mirror(), path, **options) as reflector:
-        assert (sink.objects, reflector.stale, reflector.error) == ({}, False, None)
+    async with following(api, store := Informers(), path, **options) as reflector:
+        assert (store.objects, reflector.stale, reflector.error) == ({}, False, None)
         await asyncio.to_thread(cluster.install_crd, WIDGETS)
         cluster.create(widget("a"))
         reflector.nudge()
-        await sink.holds("a")
+        await store.holds("a")
         cluster.delete(WIDGETS)
         await eventually(
-            lambda: (sink.objects, reflector.error) == ({}, None), "the kind to count as empty"
+            lambda: (store.objects, reflector.error) == ({}, None), "the kind to count as empty"
         )
 
 
 async def test_a_missing_kind_that_is_not_optional_never_counts_as_synced(api):
-    reflector = Reflector(api, "/apis/example.com/v1/gadgets", Mirror())
+    reflector = Reflector(api, "/apis/example.com/v1/gadgets", Informers())
     async with running(reflector.run()):
         await eventually(lambda: reflector.error, "the error")
         assert reflector.error.startswith("404") and not reflector.synced

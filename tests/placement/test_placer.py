@@ -13,7 +13,7 @@ from webhook.placement import dispatch
 from webhook.placement.actions import Evict, Fault, Release
 
 HOUR = 3600
-IN_PAIRS = {"key": LAYER_2, "partition_size": 2, "partition_key": LAYER_3}
+IN_PAIRS = {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3}
 
 
 def cluster_of(reserve_after=300, **leaves):

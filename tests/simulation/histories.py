@@ -48,11 +48,11 @@ def _workload(chance: random.Random, name: str, spines: dict[str, dict[str, int]
     most = max(leaves)
     match chance.choice(["leaf", "leaf", "spine", "widen", "partitions"]):
         case "spine":
-            terms["key"], most = LAYER_2, sum(leaves)
+            terms["level"], most = LAYER_2, sum(leaves)
         case "widen":
             terms |= {"widen_to": LAYER_2, "widen_after": chance.choice([0, 10])}
         case "partitions" if most > 1:
-            terms |= {"key": LAYER_2, "partition_size": 2, "partition_key": LAYER_3}
+            terms |= {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3}
             terms["regroup"], most = chance.random() < 0.5, sum(n - n % 2 for n in leaves)
     size = chance.randint(1, min(most, 8))
     return Workload(

@@ -70,7 +70,7 @@ class Invariants:
             if (pin := self._promised.get(pod.uid)) and pin.host in nodes
         }
         early = self._cluster.now < workload.created_at + terms.widen_after
-        key = terms.key if early else terms.limit
+        key = terms.level if early else terms.limit
         assert len({node.label(key) for node in hosts.values()}) <= 1, f"{workload.name} is split"
         if terms.partition_size:
             homes = {(rank // terms.partition_size, node.leaf) for rank, node in hosts.items()}
@@ -108,7 +108,7 @@ class Invariants:
         key = (
             terms.limit
             if self._cluster.now > workload.created_at + terms.widen_after
-            else terms.key
+            else terms.level
         )
         leaves: Counter[tuple[str, str]] = Counter()
         for node in self._cluster.nodes.values():

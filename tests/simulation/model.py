@@ -6,8 +6,8 @@ from typing import Any
 from tests import builders
 from tests.builders import GPU, LAYER_2, LAYER_3, Json
 from webhook import keys
+from webhook.fit.gang_spec import GangSpec
 from webhook.placement.actions import Pin
-from webhook.placement.terms import Terms
 
 NODE_GPUS = 8
 
@@ -52,9 +52,9 @@ class Workload:
     finished: bool = False
 
     @property
-    def stated_terms(self) -> Terms:
+    def stated_terms(self) -> GangSpec:
         kind = "statefulsets.apps" if self.staged else "jobs.batch"
-        return Terms(**{"kind": kind, "role": "pods", "key": LAYER_3, **self.terms})
+        return GangSpec(**{"kind": kind, "role": "pods", "level": LAYER_3, **self.terms})
 
     def template(self) -> Json:
         built = builders.template(gpus=self.gpus, labels={keys.GANG: self.name, "app": "train"})

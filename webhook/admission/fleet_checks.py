@@ -5,7 +5,7 @@ import numpy as np
 from webhook.admission.checks.tiers import spelled
 from webhook.admission.context import Context
 from webhook.admission.findings import Finding, warning
-from webhook.placement.reasons import counted
+from webhook.wording import counted
 from webhook.workloads.selectors import equalities
 
 _NAMES_SHOWN = 3

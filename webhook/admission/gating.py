@@ -5,7 +5,7 @@ from webhook.admission.context import Context
 from webhook.admission.findings import warning
 from webhook.admission.request import Decision, Request
 from webhook.admission.wishes import annotation_path
-from webhook.placement.terms import read_terms
+from webhook.fit.gang_spec import read_gang_spec
 from webhook.workloads.draft import Draft
 from webhook.workloads.objects import annotations, dig, labels, sequence
 
@@ -23,7 +23,7 @@ def gate(request: Request, context: Context, *, has_placer: bool = True) -> Deci
     draft.remove(annotation_path(keys.PARTITION))
     terms = annotations(pod).get(keys.PLACEMENT)
     # The API server refuses a gate on a bound pod.
-    if not (isinstance(terms, str) and read_terms(terms)) or dig(pod, "spec", "nodeName"):
+    if not (isinstance(terms, str) and read_gang_spec(terms)) or dig(pod, "spec", "nodeName"):
         return Decision(draft.object)
     if context.fresh_fleet is None or not has_placer:
         why = "The capacity index is stale" if has_placer else "No replica holds the Lease"

@@ -12,9 +12,9 @@ import numpy as np
 from webhook.capacity.arrays import Counts, Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Layout
-from webhook.placement.demand import Demand
-from webhook.placement.outlook import Outlook
-from webhook.placement.search import pools_for
+from webhook.fit.request import TopologyRequest
+from webhook.fit.search import pools_for
+from webhook.fit.snapshot import Snapshot
 from webhook.workloads.shape import PodShape
 
 LIFETIME_SECONDS = 5.0
@@ -44,12 +44,14 @@ class RecentPicks:
         self._by_gang: dict[GangId, list[_Note]] = {}  # runs of one generateName share an id
         self._taken: WeakKeyDictionary[Layout, Counts] = WeakKeyDictionary()
 
-    def note(self, gang: GangId, fleet: Fleet, demand: Demand, domain: Domain, now: float) -> None:
+    def note(
+        self, gang: GangId, fleet: Fleet, demand: TopologyRequest, domain: Domain, now: float
+    ) -> None:
         layout = pools_for(fleet, demand)[0]
         taken = self._taken.get(layout)
         if taken is None:
             taken = self._taken[layout] = np.zeros(layout.size + 1, np.int64)
-        shape, pods = demand.parts[0]
+        shape, pods = demand.pod_sets[0]
         parts = (pods << _PART_BITS) // fleet.room(shape).most_per_node
         cells = layout.cells_of[domain.pool.slots.item(domain.start), : domain.depth + 1]
         taken[cells] += parts
@@ -62,7 +64,7 @@ class RecentPicks:
         for note in self._by_gang.get(gang, ()):
             note.lift()
 
-    def outlook(self, fleet: Fleet, now: float, *, apart_from: GangId | None) -> Outlook:
+    def snapshot(self, fleet: Fleet, now: float, *, apart_from: GangId | None) -> Snapshot:
         notes = self._by_age
         while notes and (notes[0].expires <= now or len(notes) > _MOST_NOTES):
             gang = notes.popleft().gang
@@ -73,7 +75,7 @@ class RecentPicks:
         return _LessPicks(fleet, self._taken, own[-1] if own else None)
 
 
-class _LessPicks(Outlook):
+class _LessPicks(Snapshot):
     def __init__(
         self, fleet: Fleet, taken: WeakKeyDictionary[Layout, Counts], own: _Note | None
     ) -> None:

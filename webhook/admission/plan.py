@@ -7,11 +7,11 @@ from webhook.admission.gangs import conflict, own_network_term, strictest, uncou
 from webhook.admission.subject import Subject
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Pool
-from webhook.placement.demand import Demand, Part, partitioned
-from webhook.placement.outlook import Empty, Outlook
-from webhook.placement.reasons import shortfall
-from webhook.placement.search import find, pools_for
-from webhook.placement.terms import ANYWHERE
+from webhook.fit.diagnosis import shortfall
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.request import PodSet, TopologyRequest, partitioned
+from webhook.fit.search import find, pools_for
+from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.policy.placement import PlacementSpec
 from webhook.topology.families import family_of
 from webhook.topology.levels import BOTTOM, Level, depth_of
@@ -30,7 +30,7 @@ class Plan:
     key: str = ""  # empty for no affinity at all
     required_key: str = ANYWHERE  # the same key, or a broader one
     domain: Domain | None = None
-    demand: Demand | None = None  # set only where the index can count the gang
+    demand: TopologyRequest | None = None  # set only where the index can count the gang
     findings: list[Finding] = field(default_factory=list)
     family: str = ""  # of the nodes that can hold it
     wrong_key: str = ""  # in its own podAffinity, and to be replaced
@@ -48,7 +48,7 @@ class Planner:
         self._spec = spec
         self._levels = subject.policies.levels
         self._findings: list[Finding] = []
-        self._demands: dict[tuple[str, str], Demand] = {}
+        self._demands: dict[tuple[str, str], TopologyRequest] = {}
         own = [term for role in roles if (term := own_network_term(role, self._levels))]
         self._own = strictest(own, self._levels)
         self._level = self._own.key if self._own else subject.wishes.level or spec.colocate.level
@@ -116,9 +116,9 @@ class Planner:
     def _from_nodes(self, fleet: Fleet, pools: list[Pool]) -> Plan:
         demand = self._demand(self._level, self._level)
         domain = self._pick(fleet, demand)
-        home = domain or find(Empty(fleet), demand)
+        home = domain or find(IdleSnapshot(fleet), demand)
         if home is None:
-            too_large = shortfall(Empty(fleet), demand)
+            too_large = shortfall(IdleSnapshot(fleet), demand)
             home = self._broader_home(fleet)
             if home is None or home.level is None:
                 plan = self._plan(pools[0].levels)
@@ -140,23 +140,23 @@ class Planner:
     def _broader_home(self, fleet: Fleet) -> Domain | None:
         if self._own and self._own.required:
             return None
-        return find(Empty(fleet), self._demand(self._level, self._widest or ANYWHERE))
+        return find(IdleSnapshot(fleet), self._demand(self._level, self._widest or ANYWHERE))
 
-    def _pick(self, fleet: Fleet, demand: Demand) -> Domain | None:
+    def _pick(self, fleet: Fleet, demand: TopologyRequest) -> Domain | None:
         subject, context = self._subject, self._subject.context
         if context.picks:
             own = subject.gang_id if subject.is_unique else None
-            outlook = context.picks.outlook(fleet, context.clock(), apart_from=own)
-            if domain := find(outlook, demand):
+            snapshot = context.picks.snapshot(fleet, context.clock(), apart_from=own)
+            if domain := find(snapshot, demand):
                 return domain
-        return find(Outlook(fleet), demand)
+        return find(Snapshot(fleet), demand)
 
     def _report_wait(self, fleet: Fleet) -> None:
         at_once = self._widest is not None and not self._spec.colocate.widen_after
         demand = self._demand(self._level, (self._widest or ANYWHERE) if at_once else self._level)
-        if at_once and (self._spec.domain.when_full == "start" or find(Outlook(fleet), demand)):
+        if at_once and (self._spec.domain.when_full == "start" or find(Snapshot(fleet), demand)):
             return
-        why = shortfall(Outlook(fleet), demand)
+        why = shortfall(Snapshot(fleet), demand)
         if self._subject.request.old_object is not None:
             return  # its own old pods are in the way, and will make room
         if self._spec.domain.when_full == "deny" and not self._subject.workload.idle:
@@ -230,18 +230,18 @@ class Planner:
         self._warn("weakened-affinity", f"The affinity is only preferred: {reason}.", remedy)
         return replace(plan, required_key=ANYWHERE)
 
-    def _demand(self, level: str, broadest: str) -> Demand:
+    def _demand(self, level: str, broadest: str) -> TopologyRequest:
         if (level, broadest) not in self._demands:
             self._demands[level, broadest] = self._new_demand(level, broadest)
         return self._demands[level, broadest]
 
-    def _new_demand(self, level: str, broadest: str) -> Demand:
+    def _new_demand(self, level: str, broadest: str) -> TopologyRequest:
         wishes = self._subject.wishes
-        parts = tuple(Part(self._shape(role), role.count) for role in self._roles if role.count)
-        parts = parts or (Part(self._shape(self._roles[0]), 1),)
+        parts = tuple(PodSet(self._shape(role), role.count) for role in self._roles if role.count)
+        parts = parts or (PodSet(self._shape(self._roles[0]), 1),)
         size = wishes.partition_size
         split = size and sum(part.pods for part in parts) // size <= _MOST_PARTITIONS
-        return Demand(
+        return TopologyRequest(
             groups=partitioned(parts, size) if split else (parts,),
             level=level,
             broadest=broadest,

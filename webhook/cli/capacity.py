@@ -7,11 +7,11 @@ import msgspec
 
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import PodObserver, load_snapshot
+from webhook.capacity_report import page, screen, terminal
+from webhook.capacity_report.counting import capacity_report
+from webhook.capacity_report.gangs import GangPods
 from webhook.errors import InputError
 from webhook.policy.loading import load_policies
-from webhook.survey import page, screen, terminal
-from webhook.survey.counting import take_survey
-from webhook.survey.gangs import GangPods
 from webhook.topology.levels import Levels
 
 _PATH = click.Path(path_type=Path)
@@ -67,14 +67,14 @@ def command(
         fleet = load_snapshot(nodes, levels=loaded.levels, on_pod=gang_pods.see)
     else:
         fleet = _read_cluster(kubeconfig, loaded.levels, gang_pods.see)
-    survey = take_survey(fleet, gang_pods)
+    report = capacity_report(fleet, gang_pods)
     if html:
-        _write(html, page.render(survey))
+        _write(html, page.render(report))
     if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(survey)))
+        click.echo(msgspec.json.format(msgspec.json.encode(report)))
     else:
-        screen.show(terminal.render(survey, unfolded=unfolded))
-    if nodes and survey.pools and not fleet.pod_uids():
+        screen.show(terminal.render(report, unfolded=unfolded))
+    if nodes and report.pools and not fleet.pod_uids():
         click.echo("The snapshot has no running pod, so every node counts as free.", err=True)
     if html:
         click.echo(f"Wrote {click.format_filename(html)}.", err=True)

@@ -10,7 +10,7 @@ from webhook.cli import names
 from webhook.cluster.api import Api, ApiError, Object, connect
 from webhook.controllers.releasing import bare_patch, ungate
 from webhook.errors import InputError
-from webhook.placement.reasons import counted
+from webhook.wording import counted
 from webhook.workloads.objects import sequence
 
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"

@@ -21,7 +21,7 @@ _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.0001, 0.005
 _LIST_SILENCE_SECONDS = 60  # The API server gives up on a list after as long.
 
 
-class Sink(Protocol):
+class Store(Protocol):
     """Receives objects as JSON. `raw` shares a larger buffer: decode it, don't keep it.
 
     A list is `begin_list`, an `upsert` for each object, then `end_list`, at which the sink drops
@@ -66,7 +66,7 @@ class Reflector:
         self,
         api: Api,
         path: str,
-        sink: Sink,
+        store: Store,
         *,
         params: Mapping[str, Param] | None = None,
         optional: bool = False,
@@ -78,7 +78,7 @@ class Reflector:
         self.error: str | None = None
         """Why the last attempt failed, until one succeeds."""
         self._api = api
-        self._sink = sink
+        self._store = store
         self._params = dict(params or {})
         self._optional = optional
         self._stale_after_seconds = stale_after_seconds
@@ -117,15 +117,15 @@ class Reflector:
     async def _list(self) -> bool:
         """Returns whether the collection exists."""
         started_at = time.monotonic()
-        self._sink.begin_list()
+        self._store.begin_list()
         try:
             version = await self._read_pages()
         except ApiError as error:
             if not (self._optional and error.status == 404):
                 raise
             version = None
-            self._sink.begin_list()  # The kind may have gone between two pages.
-        self._sink.end_list()
+            self._store.begin_list()  # The kind may have gone between two pages.
+        self._store.end_list()
         self._version, self._current_at = version, started_at
         self.synced, self.error = True, None
         return version is not None
@@ -146,7 +146,7 @@ class Reflector:
 
     async def _upsert_all(self, items: Iterable[msgspec.Raw]) -> None:
         for raw in items:
-            self._deliver(self._sink.upsert, raw)
+            self._deliver(self._store.upsert, raw)
             if time.monotonic() > self._slice_ends_at:
                 await self._give_way()
 
@@ -188,9 +188,9 @@ class Reflector:
                 self._version = self._latest = None  # The same watch would meet the same error.
             raise ApiError(status.code, status.reason, status.message)
         if event.type == "DELETED":
-            self._deliver(self._sink.delete, event.object)
+            self._deliver(self._store.delete, event.object)
         elif event.type != "BOOKMARK":
-            self._deliver(self._sink.upsert, event.object)
+            self._deliver(self._store.upsert, event.object)
         self._latest = event.object
         self._note_current(as_of=time.monotonic())
 

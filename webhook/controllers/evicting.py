@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from webhook.cluster.api import Api, ApiError
 from webhook.placement.members import Member
-from webhook.placement.reasons import counted
+from webhook.wording import counted
 from webhook.workloads.objects import dig
 from webhook.workloads.selectors import label_selector
 

@@ -16,7 +16,7 @@ from webhook.placement.placer import Placer
 Raw = bytes | msgspec.Raw
 
 
-class NodeSink:
+class NodeStore:
     def __init__(self, fleet: Fleet, on_change: Callable[[], None]) -> None:
         self._table = fleet.table
         self._on_change = on_change
@@ -42,7 +42,7 @@ class NodeSink:
         self._on_change()
 
 
-class PodSink:
+class PodStore:
     def __init__(self, context: Context, placer: Placer, on_change: Callable[[], None]) -> None:
         self._context = context
         self._placer = placer

@@ -8,7 +8,7 @@ from contextlib import suppress
 
 from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
-from webhook.controllers.mirror import Mirror
+from webhook.controllers.informers import Informers
 from webhook.controllers.writer import Writer
 from webhook.placement.actions import Action, Fault, Notice, Started
 from webhook.placement.placer import Placer
@@ -26,13 +26,13 @@ class Placing:
         self,
         api: Api,
         placer: Placer,
-        mirror: Mirror,
+        informers: Informers,
         election: Election,
         on_start: Callable[[Started], None],
     ) -> None:
         self._api = api
         self._placer = placer
-        self._mirror = mirror
+        self._informers = informers
         self._election = election
         self._on_start = on_start
         self._writer: Writer | None = None
@@ -60,7 +60,7 @@ class Placing:
         def is_leading() -> bool:
             return self._election.is_leader and self._election.term == term
 
-        placer, changed = self._placer, self._mirror.changed
+        placer, changed = self._placer, self._informers.changed
         writer = self._writer = Writer(self._api, placer, is_leading, changed.set)
         placer.lead(time.time())
         try:
@@ -83,10 +83,10 @@ class Placing:
 
     async def _step(self, writer: Writer) -> None:
         began = time.perf_counter()
-        self._mirror.check_freshness()
+        self._informers.check_freshness()
         if not self._stopping and time.time() >= self._placer.next_step_at:
             for resource in self._placer.kinds_without_owner():
-                self._mirror.workloads.look_again(resource)
+                self._informers.workloads.look_again(resource)
             for action in self._placer.step(time.time()):
                 self._carry_out(action, writer)
         worked = time.perf_counter() - began

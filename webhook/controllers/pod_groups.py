@@ -9,7 +9,7 @@ from webhook.backends.choice import BACKENDS
 from webhook.cluster.api import Api, ApiError, Object
 from webhook.cluster.events import post_event
 from webhook.cluster.reflector import Reflector
-from webhook.cluster.sinks import DictSink, Key
+from webhook.cluster.stores import DictStore, Key
 from webhook.workloads.objects import mapping, sequence
 from webhook.workloads.workload import Workload
 
@@ -54,7 +54,7 @@ class PodGroups:
         self._wanted: dict[str, PodGroup] = {}  # by the workload's uid, as are the next two
         self._due: set[str] = set()
         self._complaints: dict[str, str] = {}
-        self._stored: dict[str, DictSink[str]] = {}  # by API version: each PodGroup's uid
+        self._stored: dict[str, DictStore[str]] = {}  # by API version: each PodGroup's uid
         self._changed = asyncio.Event()
 
     def change(self, old: PodGroup | None, new: PodGroup | None) -> None:
@@ -90,9 +90,9 @@ class PodGroups:
         self._changed.set()
 
     def _follow(self, api_version: str) -> Reflector:
-        sink = DictSink(lambda obj: obj["metadata"]["uid"], self._note_loss)
-        self._stored[api_version] = sink
-        return Reflector(self._api, f"/apis/{api_version}/podgroups", sink, optional=True)
+        store = DictStore(lambda obj: obj["metadata"]["uid"], self._note_loss)
+        self._stored[api_version] = store
+        return Reflector(self._api, f"/apis/{api_version}/podgroups", store, optional=True)
 
     def _note_loss(self, key: Key, old: str | None, new: str | None) -> None:
         for uid, group in self._wanted.items() if old else ():

@@ -35,7 +35,7 @@ def release_patch(release: Release) -> Object:
         if pin.partition is not None:
             notes[keys.PARTITION] = str(pin.partition)
         if member.terms.kind == POD.resource:  # it is its own workload
-            values = (r.values[0] for r in pin.required if r.key == member.terms.key)
+            values = (r.values[0] for r in pin.required if r.key == member.terms.level)
             notes[keys.DOMAIN] = next(values, "")
     return patch
 

@@ -11,7 +11,7 @@ from webhook.admission.context import Context
 from webhook.capacity.fleet import Fleet
 from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
-from webhook.controllers.mirror import Mirror
+from webhook.controllers.informers import Informers
 from webhook.controllers.placing import Placing
 from webhook.controllers.pod_groups import PodGroups
 from webhook.controllers.topology import TopologySources
@@ -53,12 +53,12 @@ class Replica:
             fleet, reserve_after_seconds=reserve_after_seconds, held_keys=self.sources.held_keys
         )
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
-        self.mirror = Mirror(api, context, self.placer, self._pod_groups.change)
-        self._placing = Placing(api, self.placer, self.mirror, self.election, self._started)
+        self.informers = Informers(api, context, self.placer, self._pod_groups.change)
+        self._placing = Placing(api, self.placer, self.informers, self.election, self._started)
 
     @property
     def index_age_seconds(self) -> float | None:
-        return age if math.isfinite(age := self.mirror.age_seconds) else None
+        return age if math.isfinite(age := self.informers.age_seconds) else None
 
     @property
     def has_placer(self) -> bool:
@@ -66,15 +66,15 @@ class Replica:
         return self.election.leaderless_seconds < _LEADERLESS_SECONDS
 
     def not_ready(self) -> str | None:
-        return None if self._synced else self.mirror.not_synced() or "starting"
+        return None if self._synced else self.informers.not_synced() or "starting"
 
     async def run(self, on_synced: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.mirror.run(), name="mirror")
+            tasks.create_task(self.informers.run(), name="mirror")
             # Only a replica that has seen the cluster may lead.
-            while self.mirror.not_synced():  # noqa: ASYNC110 (many lists, and no one event)
+            while self.informers.not_synced():  # noqa: ASYNC110 (many lists, and no one event)
                 await asyncio.sleep(0.02)
-            self.mirror.check_freshness()
+            self.informers.check_freshness()
             self._synced = True
             on_synced()
             for part in (self.election, self._placing, self.sources, self._pod_groups):

@@ -9,7 +9,7 @@ import msgspec
 from webhook import keys
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
-from webhook.cluster.sinks import DictSink
+from webhook.cluster.stores import DictStore
 from webhook.controllers.pod_groups import PodGroup, pod_group_for
 from webhook.placement.owners import Owner, read_owner
 from webhook.workloads.kinds import Kinds
@@ -40,7 +40,7 @@ class _Head(msgspec.Struct):
 _decode_head = msgspec.json.Decoder(_Head).decode
 
 
-class WorkloadSink(DictSink[Known]):
+class WorkloadStore(DictStore[Known]):
     def __init__(self, kind: Kind, on_change: OnChange) -> None:
         super().__init__(lambda obj: read_known(kind, obj), lambda _, old, new: on_change(old, new))
 
@@ -68,7 +68,7 @@ def gang_kinds(kinds: Kinds) -> list[Kind]:
 
 class _Watch(NamedTuple):
     kind: Kind
-    sink: WorkloadSink
+    store: WorkloadStore
     reflector: Reflector
     task: asyncio.Task[None]
 
@@ -110,11 +110,11 @@ class Workloads:
         for resource, watch in list(self._watches.items()):
             if kinds.get(resource) != watch.kind:
                 self._watches.pop(resource).task.cancel()
-                for known in watch.sink.objects.values():
+                for known in watch.store.objects.values():
                     self._on_change(known, None)
         for resource in kinds.keys() - self._watches.keys():
             kind = kinds[resource]
-            sink = WorkloadSink(kind, self._on_change)
-            reflector = Reflector(self._api, kind.url(), sink, optional=True)
+            store = WorkloadStore(kind, self._on_change)
+            reflector = Reflector(self._api, kind.url(), store, optional=True)
             task = asyncio.create_task(reflector.run(), name=resource)
-            self._watches[resource] = _Watch(kind, sink, reflector, task)
+            self._watches[resource] = _Watch(kind, store, reflector, task)

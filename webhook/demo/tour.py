@@ -13,15 +13,15 @@ from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.picks import RecentPicks
 from webhook.capacity.snapshot import fleet_from
+from webhook.capacity_report import terminal
+from webhook.capacity_report.counting import capacity_report
+from webhook.capacity_report.gangs import GangPods
+from webhook.capacity_report.screen import show
 from webhook.demo.changes import changes
 from webhook.demo.exchange import Answer, Caller, serving
 from webhook.demo.fleet import snapshot
 from webhook.documents import parse
 from webhook.policy.loading import load_policies
-from webhook.survey import terminal
-from webhook.survey.counting import take_survey
-from webhook.survey.gangs import GangPods
-from webhook.survey.screen import show
 from webhook.workloads.objects import Json, annotations
 
 FLEET = "fleet.json"
@@ -46,7 +46,7 @@ async def run() -> None:
             ),
             Text(f"The real webhook is serving {caller.url}, over a made-up fleet.", "dim"),
         )
-        _chapter("1. The fleet", terminal.render(take_survey(fleet, gang_pods)))
+        _chapter("1. The fleet", terminal.render(capacity_report(fleet, gang_pods)))
         await _fits(caller, read["finetune.yaml"][0].value)
         await _waits(caller, read["pretrain.yaml"][0].value)
         await _is_denied(caller, read["inference.yaml"][0].value)

@@ -9,11 +9,11 @@ from webhook.admission.subject import Subject
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
 from webhook.explain.model import Candidate, DomainChoice, LevelChoice
-from webhook.placement.demand import Demand
-from webhook.placement.reasons import counted
-from webhook.placement.search import pools_for
-from webhook.placement.terms import Terms, read_terms
+from webhook.fit.gang_spec import GangSpec, read_gang_spec
+from webhook.fit.request import TopologyRequest
+from webhook.fit.search import pools_for
 from webhook.topology.levels import BOTTOM
+from webhook.wording import counted
 from webhook.workloads.workload import Workload
 
 _CANDIDATES_SHOWN = 5
@@ -24,16 +24,16 @@ _STRATEGIES = {
 }
 
 
-def terms_of(placed: Workload) -> Terms | None:
+def terms_of(placed: Workload) -> GangSpec | None:
     """None unless its pods are gated."""
     found = (role.annotations.get(keys.PLACEMENT) for role in placed.roles)
-    return next((read_terms(text) for text in found if isinstance(text, str)), None)
+    return next((read_gang_spec(text) for text in found if isinstance(text, str)), None)
 
 
 def level_choice(subject: Subject, placed: Workload, plan: Plan | None) -> LevelChoice | None:
     """`subject` is as its owner wrote it. `plan` is what admission would decide now, if known."""
     terms, levels = terms_of(placed), subject.policies.levels
-    key = terms.key if terms else placed.annotations.get(keys.TOPOLOGY_KEY)
+    key = terms.level if terms else placed.annotations.get(keys.TOPOLOGY_KEY)
     if not key:
         return None
     affinity = [t for role in placed.roles for t in role.terms.affinity]
@@ -108,10 +108,10 @@ def _why_no_domain(subject: Subject, plan: Plan | None) -> str:
     return "Admission picked none, so the first pod to be scheduled decides."
 
 
-def _candidates(fleet: Fleet, demand: Demand, chosen: str) -> list[Candidate]:
+def _candidates(fleet: Fleet, demand: TopologyRequest, chosen: str) -> list[Candidate]:
     """The chosen one, those with room from the tightest up, then those that come closest."""
     layout, pools = pools_for(fleet, demand)
-    shape, pods = demand.parts[0]
+    shape, pods = demand.pod_sets[0]
     tally, found = fleet.room(shape).tally(layout), []
     for pool in pools:
         if not (depth := pool.depth_of(demand.level)):

@@ -7,9 +7,9 @@ from webhook import keys
 from webhook.capacity.fleet import Fleet
 from webhook.explain.model import GangReport, Whereabouts
 from webhook.explain.waiting import Rehearsal
-from webhook.placement.reasons import counted
-from webhook.placement.search import common_domain
+from webhook.fit.search import common_domain
 from webhook.topology.levels import BOTTOM
+from webhook.wording import counted
 from webhook.workloads.objects import Json, dig, labels, name_of, sequence
 from webhook.workloads.workload import Workload
 

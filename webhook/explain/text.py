@@ -7,7 +7,7 @@ import click
 
 from webhook.explain.model import DomainChoice, Event, Explanation, GangReport, Whereabouts
 from webhook.manifests.formats.text import printable
-from webhook.placement.reasons import counted
+from webhook.wording import counted
 
 _LABEL_WIDTH = 10
 _NODES_SHOWN = 4

@@ -6,13 +6,13 @@ import msgspec
 
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import PodRecord
+from webhook.fit.diagnosis import described
 from webhook.placement.giving_up import why_waiting_is_useless
 from webhook.placement.joining import Joiner
 from webhook.placement.members import read_member
 from webhook.placement.owners import read_owner
 from webhook.placement.phases import Phase, phase_of, ready_units
 from webhook.placement.placer import Placer
-from webhook.placement.reasons import described
 from webhook.placement.reservations import Reservations
 from webhook.placement.standing import Standing
 from webhook.placement.starting import find_start

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from webhook import keys
 from webhook.capacity.layout import Domain
+from webhook.fit.diagnosis import described
 from webhook.placement import holds, notices
 from webhook.placement.actions import Action, Annotate, Evict, Fault, Notice, Started
 from webhook.placement.fits import Fit, pins
@@ -12,10 +13,10 @@ from webhook.placement.joining import Joiner
 from webhook.placement.members import GangKey, State
 from webhook.placement.notices import notice
 from webhook.placement.phases import ready_units
-from webhook.placement.reasons import counted, described
 from webhook.placement.regrouping import find_move
 from webhook.placement.standing import Seat, Standing, World
 from webhook.placement.starting import Start, find_in_place, find_start
+from webhook.wording import counted
 from webhook.workloads.shape import PodShape
 
 
@@ -98,7 +99,7 @@ class Dispatch:
         gang.planned = max(gang.planned, len(standing.present) + len(placed))
         widest = _around({fit.domain for _, fit in placed})
         pods = counted(len(placed), "pod")
-        if widest.depth < (widest.pool.depth_of(gang.terms.key) or 0) and not gang.split_at:
+        if widest.depth < (widest.pool.depth_of(gang.terms.level) or 0) and not gang.split_at:
             self._tell(standing, notices.WIDENED, f"{pods} joined it in {described(widest)}.")
             self._record(standing, widest.level.key if widest.level else "", widest.value)
         elif not standing.staged:
@@ -167,7 +168,7 @@ class Dispatch:
         self.moved.update([gang.key, *(other.key for other in standing.revisions)])
         waited = max(self._now - standing.since, 0)
         self.actions.append(Started(gang.key, waited))
-        own_depth = domain.pool.depth_of(gang.terms.key) or 0
+        own_depth = domain.pool.depth_of(gang.terms.level) or 0
         message = f"Released {counted(released, 'pod')} into {described(domain)}"
         message += f", after {waited:.0f} s" if waited >= 1 else ""
         message += f"; room is kept for {held} more" if held else ""

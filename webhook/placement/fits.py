@@ -10,37 +10,39 @@ from webhook import keys
 from webhook.capacity.arrays import Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
+from webhook.fit.packing import pack
+from webhook.fit.request import TopologyRequest
+from webhook.fit.search import selecting
+from webhook.fit.snapshot import Relieved, Snapshot
 from webhook.placement.actions import Pin
-from webhook.placement.demand import Demand
-from webhook.placement.outlook import Outlook, Relieved
-from webhook.placement.packing import pack
-from webhook.placement.search import selecting
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.resources import is_accelerator
 from webhook.workloads.selectors import NODE_NAME, Requirement
 
 
 class Fit(NamedTuple):
-    demand: Demand
+    demand: TopologyRequest
     domain: Domain
     hosts: list[str]  # in rank order
     preempts: bool = False
 
 
-def first_fit(outlook: Outlook, demand: Demand, domains: Iterable[Domain]) -> Fit | None:
+def first_fit(snapshot: Snapshot, demand: TopologyRequest, domains: Iterable[Domain]) -> Fit | None:
     for domain in domains:
-        if hosts := pack(outlook, demand, domain):
+        if hosts := pack(snapshot, demand, domain):
             return Fit(demand, domain, hosts)
     return None
 
 
 def relief(fleet: Fleet, priority: int | None) -> Relieved | None:
     """The fleet as a gang that may preempt sees it, if that is any different."""
-    outlook = None if priority is None else Relieved(fleet, priority)
-    return outlook if outlook and outlook.relief else None
+    snapshot = None if priority is None else Relieved(fleet, priority)
+    return snapshot if snapshot and snapshot.relief else None
 
 
-def preempting_fit(relieved: Relieved, demand: Demand, domains: Iterable[Domain]) -> Fit | None:
+def preempting_fit(
+    relieved: Relieved, demand: TopologyRequest, domains: Iterable[Domain]
+) -> Fit | None:
     """Free room first, and victims on as few nodes as will do."""
     fleet = relieved.fleet
     if whole := first_fit(relieved, demand, domains):
@@ -53,9 +55,9 @@ def preempting_fit(relieved: Relieved, demand: Demand, domains: Iterable[Domain]
 
 def on_fewest_nodes(
     fleet: Fleet,
-    demand: Demand,
+    demand: TopologyRequest,
     domain: Domain,
-    emptied: Callable[[Mask], Outlook],
+    emptied: Callable[[Mask], Snapshot],
     favourites: Collection[str] = (),
 ) -> list[str] | None:
     """Hosts for the demand, when as few of the domain's nodes as it takes are `emptied`."""
@@ -69,12 +71,14 @@ def on_fewest_nodes(
     return hosts(bisect_left(range(len(slots)), True, key=lambda nodes: bool(hosts(nodes))))
 
 
-def scarce_resource(demand: Demand) -> str:
-    names = [name for name, _ in demand.parts[0].shape.requests]
+def scarce_resource(demand: TopologyRequest) -> str:
+    names = [name for name, _ in demand.pod_sets[0].shape.requests]
     return next(filter(is_accelerator, names), "cpu" if "cpu" in names else names[0])
 
 
-def _freest_first(fleet: Fleet, demand: Demand, domain: Domain, favourites: Collection[str]) -> Ids:
+def _freest_first(
+    fleet: Fleet, demand: TopologyRequest, domain: Domain, favourites: Collection[str]
+) -> Ids:
     table = fleet.table
     slots = domain.slots[table.usable[domain.slots]]
     favoured = np.isin(slots, [table.slots[name] for name in favourites if name in table.slots])

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from webhook.capacity.records import Footprint
+from webhook.fit.gang_spec import GangSpec
 from webhook.placement.members import GangKey, Member, State
-from webhook.placement.terms import Terms
 from webhook.workloads.selectors import Selector
 
 _OUT = (State.RELEASED, State.BOUND)
@@ -27,7 +27,7 @@ class Hold:
 @dataclass(slots=True, eq=False)
 class Gang:
     key: GangKey
-    terms: Terms
+    terms: GangSpec
     members: dict[str, Member] = field(default_factory=dict)
     holds: list[Hold] = field(default_factory=list)
     # The pods that it was given room for. Up to this many come back without queueing.

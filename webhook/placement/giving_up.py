@@ -1,9 +1,9 @@
 """The few cases in which holding a gang any longer would only do harm."""
 
+from webhook.fit.diagnosis import shortfall
+from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.placement.joining import Joiner
-from webhook.placement.outlook import Empty, Outlook
 from webhook.placement.phases import Phase, ready_units
-from webhook.placement.reasons import shortfall
 from webhook.placement.standing import Standing
 from webhook.placement.starting import least
 
@@ -25,11 +25,11 @@ def why_waiting_is_useless(standing: Standing, phase: Phase, now: float) -> str 
         return None
     demand = standing.demand(least(standing), now)
     if standing.terms.start_when_full:
-        return f"the policy says whenFull: start, and it {shortfall(Outlook(fleet), demand)}"
+        return f"the policy says whenFull: start, and it {shortfall(Snapshot(fleet), demand)}"
     # Where there are enough nodes, but not together, releasing it would only half-start it.
-    for shape, pods in demand.parts:
+    for shape, pods in demand.pod_sets:
         could = int(fleet.room(shape).could.sum())
         if not could or (could < pods and now - standing.since >= _TOO_FEW_NODES_SECONDS):
-            why = shortfall(Empty(fleet), demand)
+            why = shortfall(IdleSnapshot(fleet), demand)
             return f"only an autoscaler can help, and it doesn't see gated pods. The gang {why}"
     return None

@@ -7,10 +7,10 @@ from itertools import groupby
 import numpy as np
 
 from webhook.capacity.layout import Domain, Layout, Pool
-from webhook.placement.demand import Demand
+from webhook.fit.request import TopologyRequest
+from webhook.fit.search import common_domain
+from webhook.fit.snapshot import Snapshot
 from webhook.placement.fits import Fit, first_fit, preempting_fit, relief
-from webhook.placement.outlook import Outlook
-from webhook.placement.search import common_domain
 from webhook.placement.standing import Seat, Standing, in_rank_order
 
 
@@ -47,8 +47,8 @@ class Joiner:
     def fit(self, unit: Sequence[Seat], *, preempt: bool = True) -> Fit | None:
         """The hosts are those of `unit`, though room is found for all of a new partition."""
         seats, demand, domains = self.options(unit)
-        outlook = Outlook(self._fleet)
-        fit = self._on_held_hosts(seats, demand, domains) or first_fit(outlook, demand, domains)
+        snapshot = Snapshot(self._fleet)
+        fit = self._on_held_hosts(seats, demand, domains) or first_fit(snapshot, demand, domains)
         below = self._standing.preempts_below if preempt else None
         if fit is None and (relieved := relief(self._fleet, below)):
             fit = preempting_fit(relieved, demand, domains)
@@ -57,7 +57,7 @@ class Joiner:
         host_of = {seat.rank: host for seat, host in zip(seats, fit.hosts, strict=True)}
         return fit._replace(hosts=[host_of[seat.rank] for seat in unit])
 
-    def options(self, unit: Sequence[Seat]) -> tuple[Sequence[Seat], Demand, list[Domain]]:
+    def options(self, unit: Sequence[Seat]) -> tuple[Sequence[Seat], TopologyRequest, list[Domain]]:
         """The seats to find room for, their demand, and where it may go, narrowest first."""
         standing = self._standing
         partition = standing.partition(unit[0].rank)
@@ -75,15 +75,15 @@ class Joiner:
         here = self._standing.nodes(seat for seat in self._beside if of(seat.rank) == partition)
         return here or [hold.node for hold in self._planned if of(hold.rank) == partition]
 
-    def _layout(self, demand: Demand) -> Layout:
+    def _layout(self, demand: TopologyRequest) -> Layout:
         """One instance type, unless the pod can't run on the type that the others have."""
         layout = self._fleet.layout(demand.tree)
         pools = {place[0] for place in map(layout.locate, self._anchors) if place}
-        for shape, _ in demand.parts:
+        for shape, _ in demand.pod_sets:
             pools.intersection_update(self._fleet.room(shape).tally(layout).pools)
         return layout if pools else self._fleet.layout(demand.tree, by_type=False)
 
-    def _domains(self, layout: Layout, demand: Demand, mates: list[str]) -> list[Domain]:
+    def _domains(self, layout: Layout, demand: TopologyRequest, mates: list[str]) -> list[Domain]:
         positions: dict[Pool, list[int]] = {}
         for pool, position in filter(None, map(layout.locate, mates or self._anchors)):
             positions.setdefault(pool, []).append(position)
@@ -103,7 +103,7 @@ class Joiner:
                 crowd.update(Domain(pool, depth, number) for number in numbers.tolist())
         return sorted(crowd, key=lambda domain: (-domain.depth, -crowd[domain], domain.number))
 
-    def _reach(self, layout: Layout, pool: Pool, demand: Demand) -> int | None:
+    def _reach(self, layout: Layout, pool: Pool, demand: TopologyRequest) -> int | None:
         """As broad as it may go now, or has gone already, within what its affinity allows."""
         limit, allowed = pool.depth_of(self._standing.terms.limit), pool.depth_of(demand.broadest)
         if limit is None or allowed is None:
@@ -112,7 +112,7 @@ class Joiner:
         return max(limit, min(allowed, so_far.depth)) if so_far else allowed
 
     def _on_held_hosts(
-        self, seats: Sequence[Seat], demand: Demand, domains: list[Domain]
+        self, seats: Sequence[Seat], demand: TopologyRequest, domains: list[Domain]
     ) -> Fit | None:
         """A pod's own old host, or the one that keeps it between its neighbouring ranks."""
         held = next((h.node for h in self._standing.gang.holds if h.rank == seats[0].rank), "")
@@ -120,5 +120,5 @@ class Joiner:
         if len(seats) > 1 or slot is None or held in demand.avoid:
             return None
         home = next((domain for domain in domains if slot in domain.slots), None)
-        has_room = self._fleet.room(demand.parts[0].shape).fits[slot]
+        has_room = self._fleet.room(demand.pod_sets[0].shape).fits[slot]
         return Fit(demand, home, [held]) if home and has_room else None

@@ -108,7 +108,7 @@ class Leader:
         stale, held = self._pauses
         if stale:
             return "closeranks can't see the cluster's current state"
-        if standing.terms.key in held or standing.terms.limit in held:
+        if standing.terms.level in held or standing.terms.limit in held:
             return "the nodes are being relabelled for a change of levels"
         return None
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from webhook import keys
 from webhook.capacity.records import Footprint
-from webhook.placement.terms import Terms, read_terms
+from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.workloads.affinity import PodTerm, read_pod_terms
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json, annotations, dig, labels, mapping, sequence
@@ -62,7 +62,7 @@ class Member:
     uid: str
     name: str
     gang: GangKey
-    terms: Terms
+    terms: GangSpec
     state: State
     footprint: Footprint
     since: float = field(compare=False)
@@ -87,7 +87,7 @@ def read_member(pod: Json, footprint: Footprint, kinds: Kinds, now: float) -> Me
     """None for a pod that is in no gated gang, or will never hold room again."""
     metadata, spec, own = mapping(pod, "metadata"), mapping(pod, "spec"), labels(pod)
     notes = annotations(pod)
-    terms = read_terms(notes.get(keys.PLACEMENT, ""))
+    terms = read_gang_spec(notes.get(keys.PLACEMENT, ""))
     state = _state(pod)
     if terms is None or state is None or keys.GANG not in own:
         return None

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from webhook import keys
+from webhook.fit.gang_spec import read_gang_spec
 from webhook.placement.members import Member, Reference
-from webhook.placement.terms import read_terms
 from webhook.workloads.objects import annotations, labels, mapping
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Kind, Workload
@@ -48,7 +48,9 @@ class Owner:
 
 def read_owner(workload: Workload) -> Owner | None:
     roles = [role for role in workload.roles if role.in_gang]
-    terms = read_terms(annotations(roles[0].template).get(keys.PLACEMENT, "")) if roles else None
+    terms = (
+        read_gang_spec(annotations(roles[0].template).get(keys.PLACEMENT, "")) if roles else None
+    )
     if terms is None or terms.kind != workload.kind.resource:
         return None  # not gated, or the child of the workload that is
     plans, size = {}, 0

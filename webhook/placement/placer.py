@@ -137,7 +137,10 @@ class Placer:
     def keys_in_use(self) -> set[str]:
         terms = {gang.terms for gang in self.world.roster.gangs.values()}
         return {
-            key for t in terms for key in (t.key, t.limit, t.partition_key, t.spread_key) if key
+            key
+            for t in terms
+            for key in (t.level, t.limit, t.partition_level, t.spread_level)
+            if key
         }
 
     def _revisions(self, key: GangKey) -> Iterator[GangKey]:

@@ -13,10 +13,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from webhook.capacity.fleet import Fleet
-from webhook.placement.demand import Demand
+from webhook.fit.request import TopologyRequest
+from webhook.fit.snapshot import Snapshot
 from webhook.placement.fits import relief
 from webhook.placement.members import GangKey
-from webhook.placement.outlook import Outlook
 from webhook.placement.standing import Standing, Turn
 from webhook.workloads.resources import is_accelerator
 from webhook.workloads.shape import NO_LIMIT, PodShape
@@ -35,13 +35,13 @@ class _Kind(NamedTuple):
 class Ask:
     turn: Turn
     standing: Standing = field(compare=False)
-    demand: Demand = field(compare=False)  # the least that is of use to it
+    demand: TopologyRequest = field(compare=False)  # the least that is of use to it
     # Whether only the demand decides if it fits. If not, it has a lane to itself, and no domain
     # is ever kept for it.
     free_to_roam: bool = field(compare=False)
 
     @classmethod
-    def of(cls, standing: Standing, demand: Demand, *, free_to_roam: bool) -> "Ask":
+    def of(cls, standing: Standing, demand: TopologyRequest, *, free_to_roam: bool) -> "Ask":
         return cls(standing.turn, standing, demand, free_to_roam)
 
     @property
@@ -50,7 +50,7 @@ class Ask:
 
     @property
     def size(self) -> int:
-        return self.demand.parts[0].pods
+        return self.demand.pod_sets[0].pods
 
 
 @dataclass(slots=True, eq=False)
@@ -146,12 +146,12 @@ def _discard(asks: list[Ask], ask: Ask) -> None:
 
 def _kind_of(ask: Ask) -> _Kind:
     demand, standing = ask.demand, ask.standing
-    shape = demand.parts[0].shape
+    shape = demand.pod_sets[0].shape
     if accelerators := tuple(request for request in shape.requests if is_accelerator(request[0])):
         shape = shape._replace(requests=accelerators, ports=(), per_node=NO_LIMIT)
     # A gang with pods out may have spread to its limit, and over instance types.
     broadest = demand.broadest if ask.free_to_roam else standing.terms.limit
-    mixed = len(demand.parts) > 1 or not ask.free_to_roam
+    mixed = len(demand.pod_sets) > 1 or not ask.free_to_roam
     preempts = standing.preempts_below is not None
     return _Kind(shape, demand.tree, broadest, mixed, standing.priority, preempts)
 
@@ -167,7 +167,7 @@ def _largest(fleet: Fleet, kind: _Kind) -> int:
 
 def _largest_room(fleet: Fleet, kind: _Kind) -> int:
     layout = fleet.layout(kind.tree, by_type=not kind.mixed)
-    outlook = relief(fleet, kind.priority if kind.preempts else None) or Outlook(fleet)
-    free = outlook.by_cell(kind.shape, layout)
+    snapshot = relief(fleet, kind.priority if kind.preempts else None) or Snapshot(fleet)
+    free = snapshot.by_cell(kind.shape, layout)
     depths = ((pool, pool.depth_of(kind.broadest)) for pool in layout.pools)
     return max((int(free[p.cells[d]].max()) for p, d in depths if d is not None), default=0)

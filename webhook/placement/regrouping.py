@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from webhook.fit.search import fitting
+from webhook.fit.snapshot import Snapshot
 from webhook.placement.fits import Fit, first_fit
 from webhook.placement.joining import Joiner, lacking
 from webhook.placement.members import Member
-from webhook.placement.outlook import Outlook
 from webhook.placement.phases import STUCK_SECONDS, Phase
-from webhook.placement.search import fitting
 from webhook.placement.standing import Seat, Standing, in_rank_order
 
 
@@ -64,8 +64,8 @@ def find_move(standing: Standing, stuck: Seat, now: float) -> Move | None:
     uids = [member.uid for member in evicted]
     demand = standing.surrounded(standing.demand(seats, now), ignoring=uids)
     with standing.world.fleet.without(uids):
-        outlook = Outlook(standing.world.fleet)
-        fit = first_fit(outlook, demand, fitting(outlook, demand))
+        snapshot = Snapshot(standing.world.fleet)
+        fit = first_fit(snapshot, demand, fitting(snapshot, demand))
     return Move("the whole gang", seats, fit, evicted) if fit else None
 
 

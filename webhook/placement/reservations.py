@@ -11,12 +11,12 @@ from dataclasses import dataclass, field
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
 from webhook.capacity.records import Footprint
-from webhook.placement.demand import Demand
+from webhook.fit.diagnosis import described
+from webhook.fit.request import TopologyRequest
+from webhook.fit.search import common_domain, find, fitting, pools_for
+from webhook.fit.snapshot import Drained, Snapshot
 from webhook.placement.fits import on_fewest_nodes, scarce_resource
 from webhook.placement.members import GangKey
-from webhook.placement.outlook import Drained, Outlook
-from webhook.placement.reasons import described
-from webhook.placement.search import common_domain, find, fitting, pools_for
 from webhook.placement.standing import Turn
 
 # A domain that stops draining may hold a pod that never ends, so another is tried. The patience
@@ -72,7 +72,7 @@ class Reservations:
             self._give_back(key)
         self._known.pop(key, None)
 
-    def keep(self, turn: Turn, demand: Demand, now: float) -> bool:
+    def keep(self, turn: Turn, demand: TopologyRequest, now: float) -> bool:
         """False if no domain could hold the gang, however long it drained."""
         fleet, key, priority = self._fleet, turn.key, -turn.minus_priority
         # One for each instance type, or a long queue would idle the whole fleet.
@@ -101,7 +101,7 @@ class Reservations:
         return True
 
     def _choose(
-        self, kept: _Reservation, drained: Drained, demand: Demand, now: float
+        self, kept: _Reservation, drained: Drained, demand: TopologyRequest, now: float
     ) -> Domain | None:
         fleet = self._fleet
         before = common_domain(pools_for(fleet, demand)[0], kept.hosts)
@@ -111,7 +111,7 @@ class Reservations:
         if same:
             kept.patience_seconds *= 2
         kept.most_free = -1
-        freest_first = fitting(drained, demand, rank_by=Outlook(fleet))
+        freest_first = fitting(drained, demand, rank_by=Snapshot(fleet))
         return next((domain for domain in freest_first if domain != same), same)
 
     def _take(self, key: GangKey) -> None:

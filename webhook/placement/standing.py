@@ -7,12 +7,12 @@ from itertools import chain, count, groupby, islice
 from typing import NamedTuple
 
 from webhook.capacity.fleet import Fleet
-from webhook.placement.demand import Demand, Part
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.request import PodSet, TopologyRequest
 from webhook.placement.gangs import Gang, Roster
 from webhook.placement.members import GangKey, Member, Needs, Reference, State
 from webhook.placement.owners import Owners
 from webhook.placement.promises import Promises
-from webhook.placement.terms import ANYWHERE
 from webhook.placement.volumes import Volumes
 from webhook.workloads.shape import NO_LIMIT, PodShape
 
@@ -154,28 +154,28 @@ class Standing:
     def widens_at(self) -> float:
         return self.since + self.terms.widen_after
 
-    def demand(self, seats: Sequence[Seat], now: float) -> Demand:
+    def demand(self, seats: Sequence[Seat], now: float) -> TopologyRequest:
         """For seats in rank order. What depends on other pods comes with `surrounded`."""
         terms = self.terms
         groups = tuple(
-            tuple(Part(shape, len(list(run))) for shape, run in groupby(map(self.shape, group)))
+            tuple(PodSet(shape, len(list(run))) for shape, run in groupby(map(self.shape, group)))
             for _, group in groupby(seats, lambda seat: self.partition(seat.rank))
         )
         site = terms.limit != ANYWHERE and self.world.fleet.levels.is_site(terms.limit)
-        return Demand(
+        return TopologyRequest(
             groups=groups,
-            level=terms.key,
-            broadest=terms.limit if now >= self.widens_at() else terms.key,
-            tree=terms.limit if site else terms.key,
+            level=terms.level,
+            broadest=terms.limit if now >= self.widens_at() else terms.level,
+            tree=terms.limit if site else terms.level,
             strategy=terms.strategy,
-            partition_level=terms.partition_key,
-            spread_level=terms.spread_key,
+            partition_level=terms.partition_level,
+            spread_level=terms.spread_level,
         )
 
-    def surrounded(self, demand: Demand, ignoring: Iterable[str] = ()) -> Demand:
+    def surrounded(self, demand: TopologyRequest, ignoring: Iterable[str] = ()) -> TopologyRequest:
         """With the nodes that it must avoid and the groups that it should, as they are now."""
         shuns = tuple({selector for needs in self.needs for selector in needs.shuns})
-        limited = any(part.shape.per_node < NO_LIMIT for part in demand.parts)
+        limited = any(part.shape.per_node < NO_LIMIT for part in demand.pod_sets)
         if not (limited or demand.spread_level):
             return demand
         shunned, gone = self.world.roster.selected(self.gang.key.namespace, shuns), set(ignoring)
@@ -221,7 +221,7 @@ class Standing:
             return plans[role].shape
         return self.needs[0].shape if self.needs else PodShape(self.first.footprint.requests)
 
-    def _siblings(self, demand: Demand) -> Iterator[str]:
+    def _siblings(self, demand: TopologyRequest) -> Iterator[str]:
         if demand.spread_level and demand.partition_level:
             for _, seats in groupby(self.present, lambda seat: self.partition(seat.rank)):
                 yield from self.nodes(seats)[:1]

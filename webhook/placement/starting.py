@@ -9,12 +9,12 @@ import numpy as np
 
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
-from webhook.placement.demand import Demand, Part
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.request import PodSet, TopologyRequest
+from webhook.fit.search import fitting, pools_for
+from webhook.fit.snapshot import Snapshot
 from webhook.placement.fits import Fit, first_fit, preempting_fit, relief
-from webhook.placement.outlook import Outlook
-from webhook.placement.search import fitting, pools_for
 from webhook.placement.standing import Seat, Standing, in_rank_order
-from webhook.placement.terms import ANYWHERE
 from webhook.workloads.selectors import Requirement
 
 
@@ -38,7 +38,7 @@ def least(standing: Standing) -> list[Seat]:
     return first if any(seat.member for seat in first) else seats
 
 
-def least_demand(standing: Standing, now: float) -> Demand:
+def least_demand(standing: Standing, now: float) -> TopologyRequest:
     """Part of a gang starts only where the rest could join it one day, if there is such a place."""
     everyone, needed = whole(standing), least(standing)
     demand = standing.demand(needed, now)
@@ -52,7 +52,7 @@ def least_demand(standing: Standing, now: float) -> Demand:
         return demand
     inside = Requirement(limit, "In", roomy)
     groups = tuple(
-        tuple(Part(shape.requiring(inside), pods) for shape, pods in group)
+        tuple(PodSet(shape.requiring(inside), pods) for shape, pods in group)
         for group in demand.groups
     )
     return replace(demand, groups=groups)
@@ -64,16 +64,16 @@ def find_start(standing: Standing, now: float) -> Start | None:
     everyone, needed = whole(standing), least(standing)
     full = standing.surrounded(standing.demand(everyone, now))
     bounds = confines(fleet, full, standing.anchors(), standing.terms.limit)
-    outlook = Outlook(fleet)
-    if fit := _best_fit(outlook, full, bounds, _hint(standing)):
+    snapshot = Snapshot(fleet)
+    if fit := _best_fit(snapshot, full, bounds, _hint(standing)):
         return Start(everyone, fit)
     demand = full
     if len(needed) < len(everyone):
         demand = standing.surrounded(least_demand(standing, now))
-        if fit := first_fit(outlook, demand, _fitting(outlook, demand, bounds)):
+        if fit := first_fit(snapshot, demand, _fitting(snapshot, demand, bounds)):
             return Start(needed, fit)
     if relieved := relief(fleet, standing.preempts_below):
-        domains = _fitting(relieved, demand, bounds, rank_by=outlook)
+        domains = _fitting(relieved, demand, bounds, rank_by=snapshot)
         if fit := preempting_fit(relieved, demand, domains):
             return Start(needed, fit)
     return None
@@ -90,11 +90,13 @@ def find_in_place(standing: Standing, now: float) -> Start | None:
     if not bounds:
         return None
     with fleet.without(uids):
-        fit = _best_fit(Outlook(fleet), demand, bounds, "")
+        fit = _best_fit(Snapshot(fleet), demand, bounds, "")
     return Start(seats, fit) if fit else None
 
 
-def confines(fleet: Fleet, demand: Demand, nodes: list[str], level: str) -> list[Domain] | None:
+def confines(
+    fleet: Fleet, demand: TopologyRequest, nodes: list[str], level: str
+) -> list[Domain] | None:
     """The domains at `level` around these nodes, or None if there is no node to stay near."""
     values = {value for node in nodes if (value := fleet.label(node, level))}
     if not values:
@@ -106,32 +108,35 @@ def _hint(standing: Standing) -> str:
     """The domain that is held for it, or else the one on its workload."""
     fleet, owner = standing.world.fleet, standing.owner
     for hold in standing.gang.holds:
-        return fleet.label(hold.node, standing.terms.key) or ""
+        return fleet.label(hold.node, standing.terms.level) or ""
     return owner.domain if owner and owner.has_one_gang else ""
 
 
 def _best_fit(
-    outlook: Outlook, demand: Demand, bounds: list[Domain] | None, hint: str
+    snapshot: Snapshot, demand: TopologyRequest, bounds: list[Domain] | None, hint: str
 ) -> Fit | None:
-    best = next(_fitting(outlook, demand, bounds), None)
+    best = next(_fitting(snapshot, demand, bounds), None)
     if best is None:
         return None
-    hinted = _named(outlook.fleet, demand, demand.level, hint) if bounds is None else ()
-    as_narrow = (d for d in _fitting(outlook, demand, list(hinted)) if d.depth >= best.depth)
-    return first_fit(outlook, demand, chain(islice(as_narrow, 1), [best]))
+    hinted = _named(snapshot.fleet, demand, demand.level, hint) if bounds is None else ()
+    as_narrow = (d for d in _fitting(snapshot, demand, list(hinted)) if d.depth >= best.depth)
+    return first_fit(snapshot, demand, chain(islice(as_narrow, 1), [best]))
 
 
 def _fitting(
-    outlook: Outlook, demand: Demand, bounds: list[Domain] | None, rank_by: Outlook | None = None
+    snapshot: Snapshot,
+    demand: TopologyRequest,
+    bounds: list[Domain] | None,
+    rank_by: Snapshot | None = None,
 ) -> Iterator[Domain]:
     for within in [None] if bounds is None else bounds:
-        yield from fitting(outlook, demand, within, rank_by)
+        yield from fitting(snapshot, demand, within, rank_by)
 
 
-def _large_enough(fleet: Fleet, demand: Demand, key: str) -> Iterator[str]:
+def _large_enough(fleet: Fleet, demand: TopologyRequest, key: str) -> Iterator[str]:
     layout, pools = pools_for(fleet, demand)
     enough = np.logical_and.reduce(
-        [fleet.room(shape).tally(layout).total >= pods for shape, pods in demand.parts]
+        [fleet.room(shape).tally(layout).total >= pods for shape, pods in demand.pod_sets]
     )
     for pool in pools:
         if depth := pool.depth_of(key):
@@ -139,7 +144,7 @@ def _large_enough(fleet: Fleet, demand: Demand, key: str) -> Iterator[str]:
                 yield Domain(pool, depth, number).value
 
 
-def _named(fleet: Fleet, demand: Demand, key: str, value: str) -> Iterator[Domain]:
+def _named(fleet: Fleet, demand: TopologyRequest, key: str, value: str) -> Iterator[Domain]:
     if not fleet.has_label(key, value):
         return
     column = fleet.table.labels.columns[key]

@@ -2,16 +2,17 @@
 
 from typing import NamedTuple
 
+from webhook.fit.diagnosis import shortfall
+from webhook.fit.search import find
+from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.placement.joining import Joiner
 from webhook.placement.notices import STUCK, WAITING
-from webhook.placement.outlook import Empty, Outlook
 from webhook.placement.phases import STUCK_SECONDS, Phase, ready_units
-from webhook.placement.reasons import counted, shortfall
 from webhook.placement.regrouping import has_lost_a_pod
 from webhook.placement.reservations import Reservations
-from webhook.placement.search import find
 from webhook.placement.standing import Standing
 from webhook.placement.starting import confines, least, least_demand, whole
+from webhook.wording import counted
 
 _TIED = "pods that are still there, or still ending, tie it"
 
@@ -71,15 +72,15 @@ def _why_not_started(standing: Standing, reservations: Reservations, now: float)
     fleet, terms = standing.world.fleet, standing.terms
     demand = standing.surrounded(least_demand(standing, now))
     widest = standing.demand(least(standing), standing.widens_at())
-    if find(Empty(fleet), widest) is None:
-        why = shortfall(Empty(fleet), widest)
+    if find(IdleSnapshot(fleet), widest) is None:
+        why = shortfall(IdleSnapshot(fleet), widest)
         remedy = "Add nodes, or create it anew so that a broader level is chosen."
         return Wait(STUCK, f"No domain could hold the gang even if empty: it {why}. {remedy}")
     bounds = confines(fleet, demand, standing.anchors(), terms.limit)
     if bounds == []:
         where = f"a {fleet.levels.name(terms.limit)} domain in which it can't run"
         return Wait(WAITING, f"The gang can't start: {_TIED} to {where}.")
-    clauses = [shortfall(Outlook(fleet), demand, bounds[0] if bounds else None)]
+    clauses = [shortfall(Snapshot(fleet), demand, bounds[0] if bounds else None)]
     if demand.pods < (size := len(whole(standing))):
         clauses.append(f"only a domain that could one day hold all {size} will do")
     if bounds:
@@ -100,7 +101,7 @@ def _why_not_joined(standing: Standing, now: float) -> Wait:
     pods = counted(len(standing.waiting), "pod")
     if not domains:
         return Wait(STUCK, f"{pods} can't join the gang, whose nodes lack its level's label.")
-    why = shortfall(Outlook(standing.world.fleet), demand, domains[-1])
+    why = shortfall(Snapshot(standing.world.fleet), demand, domains[-1])
     partition = standing.partition(unit[0].rank)
     subject = "the next" if partition is None else f"partition {partition}"
     message = f"{pods} can't join the gang: {subject} {why}."

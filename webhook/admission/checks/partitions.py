@@ -7,8 +7,8 @@ from webhook.admission.findings import Finding, error
 from webhook.admission.gangs import working_roles
 from webhook.admission.subject import Subject
 from webhook.admission.wishes import annotation_path
-from webhook.placement.reasons import counted
 from webhook.topology.levels import BOTTOM
+from webhook.wording import counted
 from webhook.workloads.objects import Json
 
 

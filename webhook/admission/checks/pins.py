@@ -10,11 +10,11 @@ from webhook.admission.gangs import working_roles
 from webhook.admission.history import cleaned
 from webhook.admission.subject import Subject
 from webhook.admission.wishes import annotation_path
-from webhook.placement.demand import Demand, Part
-from webhook.placement.outlook import Empty
-from webhook.placement.reasons import shortfall
-from webhook.placement.search import find
-from webhook.placement.terms import ANYWHERE
+from webhook.fit.diagnosis import shortfall
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.request import PodSet, TopologyRequest
+from webhook.fit.search import find
+from webhook.fit.snapshot import IdleSnapshot
 from webhook.policy.catalogue import RULES
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.affinity import NODE_TERMS
@@ -43,13 +43,13 @@ def pin_faults(subject: Subject, stored: Json) -> Iterator[Finding]:
     # A tier's toleration is yet to be added.
     allowed = tuple(Toleration(t.taint.key, "Equal", *t.taint[1:]) for t in subject.tiers)
     parts = tuple(
-        Part(role.shape.requiring(requirement).tolerating(*allowed), pods)
+        PodSet(role.shape.requiring(requirement).tolerating(*allowed), pods)
         for role in working_roles(subject.workload)
         if (pods := role.count * subject.workload.gangs)
     )
-    if parts and not find(Empty(fleet), Demand((parts,), BOTTOM, ANYWHERE, BOTTOM)):
-        demand = Demand((parts,), requirement.key, requirement.key, requirement.key)
-        why = shortfall(Empty(fleet), demand).replace("the largest", "this one")
+    if parts and not find(IdleSnapshot(fleet), TopologyRequest((parts,), BOTTOM, ANYWHERE, BOTTOM)):
+        demand = TopologyRequest((parts,), requirement.key, requirement.key, requirement.key)
+        why = shortfall(IdleSnapshot(fleet), demand).replace("the largest", "this one")
         # The numbers stay out of the message, or scaling down would be a new violation.
         remedy = f"It {why}. {RULES['invalid-pin'].remedy}"
         yield error("invalid-pin", f"Domain {pin!r} can never hold this workload.", path, remedy)

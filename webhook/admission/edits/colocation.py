@@ -8,7 +8,7 @@ from webhook.admission.findings import Finding, warning
 from webhook.admission.gangs import own_network_term
 from webhook.admission.plan import Plan
 from webhook.admission.subject import Subject
-from webhook.placement.search import selecting
+from webhook.fit.search import selecting
 from webhook.workloads.affinity import NODE_PREFERENCES, terms_path
 from webhook.workloads.journal import Editor
 from webhook.workloads.kinds.pods import POD

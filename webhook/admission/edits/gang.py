@@ -13,10 +13,10 @@ from webhook.admission.subject import Subject
 from webhook.admission.wishes import annotation_path
 from webhook.backends.base import Backend, Order
 from webhook.backends.choice import exclusive_placement
-from webhook.placement.reasons import counted
-from webhook.placement.terms import Terms
+from webhook.fit.gang_spec import GangSpec
 from webhook.policy.placement import PlacementPolicy
 from webhook.topology.levels import BOTTOM, depth_of
+from webhook.wording import counted
 from webhook.workloads.journal import Editor
 from webhook.workloads.kinds.lws import LEADER_WORKER_SET
 from webhook.workloads.kinds.pods import POD
@@ -125,19 +125,19 @@ class GangEditor:
             self._check_spread(spread_key, partitioned=bool(partition_key))
         widens = plan.required_key != plan.key
         for role in self._roles:
-            terms = Terms(
+            terms = GangSpec(
                 kind=self._workload.kind.resource,
                 role=role.name,
-                key=plan.key,
+                level=plan.key,
                 widen_to=plan.required_key if widens else None,
                 widen_after=spec.colocate.widen_after if widens and plan.required_key else 0,
                 start_when_full=spec.domain.when_full == "start",
                 strategy=spec.domain.strategy,
                 regroup=regroup,
                 partition_size=wishes.partition_size if partition_key else 0,
-                partition_key=partition_key,
+                partition_level=partition_key,
                 min_partitions=wishes.min_partitions,
-                spread_key=spread_key,
+                spread_level=spread_key,
                 size=role.count if self._workload.kind is POD else 0,
             )
             self._editor.set(role, ("metadata", "annotations", keys.PLACEMENT), terms.encode())

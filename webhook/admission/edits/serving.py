@@ -9,7 +9,7 @@ from webhook.admission.findings import Finding, warning
 from webhook.admission.gangs import working_roles
 from webhook.admission.subject import Subject
 from webhook.capacity.fleet import Fleet
-from webhook.placement.reasons import counted
+from webhook.wording import counted
 from webhook.workloads.affinity import SPREADS, terms_path
 from webhook.workloads.journal import Editor
 from webhook.workloads.kinds.trainer import TRAIN_JOB

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
-from webhook.cluster.sinks import DictSink
+from webhook.cluster.stores import DictStore
 from webhook.controllers.topology.snapshot import Content
 from webhook.documents import read_bytes
 from webhook.errors import InputError
@@ -55,8 +55,8 @@ class _File:
 class _Watched:
     def __init__(self, name: str, api: Api, path: str, **params: str) -> None:
         self.name = name
-        self._sink: DictSink[Object] = DictSink(lambda obj: obj)
-        self._reflector = Reflector(api, path, self._sink, params=params)
+        self._store: DictStore[Object] = DictStore(lambda obj: obj)
+        self._reflector = Reflector(api, path, self._store, params=params)
         self._task = asyncio.create_task(self._reflector.run(), name=f"watch {name}")
 
     def reference(self) -> Object | None:
@@ -73,7 +73,7 @@ class _Watched:
         if reflector.stale:
             cause = reflector.error or "the API server is silent"
             raise InputError(f"can't be read: {cause}", source=self.name)
-        return [obj for _, obj in sorted(self._sink.objects.items())]
+        return [obj for _, obj in sorted(self._store.objects.items())]
 
 
 class _ConfigMap(_Watched):
@@ -100,7 +100,7 @@ class _ConfigMap(_Watched):
         return str(text[key]).encode() if key in text else base64.b64decode(binary[key])
 
     def reference(self) -> Object | None:
-        found = next(iter(self._sink.objects.values()), None)
+        found = next(iter(self._store.objects.values()), None)
         return found and {"apiVersion": "v1", "kind": "ConfigMap", **found["metadata"]}
 
 

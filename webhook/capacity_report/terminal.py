@@ -1,4 +1,4 @@
-"""A survey for the terminal."""
+"""A report for the terminal."""
 
 from collections.abc import Iterator
 
@@ -6,20 +6,20 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
+from webhook.capacity_report import words
+from webhook.capacity_report.model import CapacityReport, Pool, totals_of
+from webhook.capacity_report.tree import Tree
 from webhook.manifests.formats.text import printable
-from webhook.survey import words
-from webhook.survey.model import Pool, Survey, totals_of
-from webhook.survey.tree import Tree
 
 _MOST_TYPES = 8
 
 
-def render(survey: Survey, *, unfolded: bool = False) -> Group:
-    blocks = [block for pool in survey.pools for block in _pool(pool, unfolded)]
-    if survey.nodes_without_accelerators:
-        blocks.append(_without_accelerators(survey, unfolded))
-    if survey.gangs:
-        blocks.append(_gangs(survey))
+def render(report: CapacityReport, *, unfolded: bool = False) -> Group:
+    blocks = [block for pool in report.pools for block in _pool(pool, unfolded)]
+    if report.nodes_without_accelerators:
+        blocks.append(_without_accelerators(report, unfolded))
+    if report.gangs:
+        blocks.append(_gangs(report))
     spaced = [part for block in blocks or [Text(words.NO_NODES)] for part in ("", block)]
     return Group(*spaced[1:])
 
@@ -40,8 +40,8 @@ def _pool(pool: Pool, unfolded: bool) -> Iterator[RenderableType]:
     yield levels
 
 
-def _without_accelerators(survey: Survey, unfolded: bool) -> Text:
-    nodes = survey.nodes_without_accelerators
+def _without_accelerators(report: CapacityReport, unfolded: bool) -> Text:
+    nodes = report.nodes_without_accelerators
     types = [f"{len(same):,} x {printable(name)}" for name, same in words.by_type(nodes)]
     if not unfolded and len(types) > _MOST_TYPES:
         types[_MOST_TYPES:] = [words.counted(len(types) - _MOST_TYPES, "other type")]
@@ -49,12 +49,12 @@ def _without_accelerators(survey: Survey, unfolded: bool) -> Text:
     return Text.assemble(("No accelerators", "bold"), "  ", ", ".join(types), lost and f"; {lost}")
 
 
-def _gangs(survey: Survey) -> Text:
+def _gangs(report: CapacityReport) -> Text:
     counts = {
-        "together": sum(g.bottom_domains == 1 and bool(g.domain) for g in survey.gangs),
-        "split across domains": sum(gang.bottom_domains > 1 for gang in survey.gangs),
-        "waiting": sum(not gang.nodes for gang in survey.gangs),
+        "together": sum(g.bottom_domains == 1 and bool(g.domain) for g in report.gangs),
+        "split across domains": sum(gang.bottom_domains > 1 for gang in report.gangs),
+        "waiting": sum(not gang.nodes for gang in report.gangs),
     }
-    counts["on nodes without topology"] = len(survey.gangs) - sum(counts.values())
+    counts["on nodes without topology"] = len(report.gangs) - sum(counts.values())
     told = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    return Text.assemble((words.counted(len(survey.gangs), "gang"), "bold"), "  ", told)
+    return Text.assemble((words.counted(len(report.gangs), "gang"), "bold"), "  ", told)

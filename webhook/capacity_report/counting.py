@@ -1,16 +1,25 @@
-"""From the index to a survey."""
+"""From the index to a report."""
 
 from collections import defaultdict
 
 from webhook.capacity import layout
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.summary import LevelSummary, accelerators, by_pool
-from webhook.survey.gangs import GangPods
-from webhook.survey.model import Domain, Gang, Level, Node, Pool, State, Survey, totals_of
+from webhook.capacity_report.gangs import GangPods
+from webhook.capacity_report.model import (
+    CapacityReport,
+    Domain,
+    Gang,
+    Level,
+    Node,
+    Pool,
+    State,
+    totals_of,
+)
 from webhook.workloads.resources import is_accelerator
 
 
-def take_survey(fleet: Fleet, gang_pods: GangPods) -> Survey:
+def capacity_report(fleet: Fleet, gang_pods: GangPods) -> CapacityReport:
     gangs = gang_pods.gangs(fleet.layout())
     nodes = _nodes(fleet, gangs)
     pools, plain = [], []
@@ -21,7 +30,9 @@ def take_survey(fleet: Fleet, gang_pods: GangPods) -> Survey:
             plain += nodes[pool]
     pools.sort(key=lambda pool: (not pool.levels, -pool.tree.totals.accelerators))
     plain.sort(key=lambda node: (node.instance_type, node.name))
-    return Survey(totals_of([n for each in nodes.values() for n in each]), pools, plain, gangs)
+    return CapacityReport(
+        totals_of([n for each in nodes.values() for n in each]), pools, plain, gangs
+    )
 
 
 def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:

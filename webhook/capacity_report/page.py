@@ -1,4 +1,4 @@
-"""A survey as one page that needs no network.
+"""A report as one page that needs no network.
 
 It is built as a tree of elements, so a name can only ever be text or an attribute's value.
 """
@@ -8,9 +8,9 @@ from hashlib import sha256
 from importlib.resources import files
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from webhook.capacity_report import words
+from webhook.capacity_report.model import CapacityReport, Domain, Gang, Node, Pool, totals_of
 from webhook.manifests.formats.text import printable
-from webhook.survey import words
-from webhook.survey.model import Domain, Gang, Node, Pool, Survey, totals_of
 
 _DENSE_FROM = 400  # nodes; tiles shrink, and the narrowest domains lose their captions
 _COLOURS = 8  # the classes c0 to c7 in page.css
@@ -24,11 +24,11 @@ _KEY = {
 }
 
 
-def render(survey: Survey) -> str:
+def render(report: CapacityReport) -> str:
     page = Element("html", lang="en")
     head, body = _add(page, "head"), _add(page, "body")
     style, script = (
-        files("webhook.survey").joinpath(name).read_text("utf-8")
+        files("webhook.capacity_report").joinpath(name).read_text("utf-8")
         for name in ("page.css", "page.js")
     )
     digest = b64encode(sha256(script.encode()).digest()).decode()
@@ -38,17 +38,17 @@ def render(survey: Survey) -> str:
     SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     _add(head, "title", text="closeranks capacity")
     SubElement(head, "style").text = style
-    body.set("class", "dense" if survey.totals.nodes >= _DENSE_FROM else "roomy")
-    _header(_add(body, "header"), survey)
+    body.set("class", "dense" if report.totals.nodes >= _DENSE_FROM else "roomy")
+    _header(_add(body, "header"), report)
     main = _add(body, "main")
-    for pool in survey.pools:
-        _pool(_add(main, "section"), pool, survey.gangs)
-    if survey.nodes_without_accelerators:
-        _without_accelerators(_add(main, "section"), survey)
-    if not survey.totals.nodes:
+    for pool in report.pools:
+        _pool(_add(main, "section"), pool, report.gangs)
+    if report.nodes_without_accelerators:
+        _without_accelerators(_add(main, "section"), report)
+    if not report.totals.nodes:
         _add(main, "section", text=words.NO_NODES)
-    if survey.gangs:
-        _gangs(_add(body, "aside"), survey.gangs)
+    if report.gangs:
+        _gangs(_add(body, "aside"), report.gangs)
     SubElement(body, "script").text = script
     return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"
 
@@ -62,16 +62,16 @@ def _add(
     return element
 
 
-def _header(header: Element, survey: Survey) -> None:
+def _header(header: Element, report: CapacityReport) -> None:
     title = _add(header, "h1")
     _add(title, "small", text="closeranks").tail = "Capacity"
-    totals = survey.totals
+    totals = report.totals
     figures = _add(header, "dl")
     for name, figure, whole in (
-        (f"Free {words.unit(survey)}", totals.free_accelerators, totals.accelerators),
-        ("Free nodes", totals.free_nodes, sum(pool.tree.totals.nodes for pool in survey.pools)),
+        (f"Free {words.unit(report)}", totals.free_accelerators, totals.accelerators),
+        ("Free nodes", totals.free_nodes, sum(pool.tree.totals.nodes for pool in report.pools)),
         ("Out of service", totals.cordoned_nodes + totals.not_ready_nodes, 0),
-        ("Gangs waiting", sum(bool(gang.waiting_pods) for gang in survey.gangs), len(survey.gangs)),
+        ("Gangs waiting", sum(bool(gang.waiting_pods) for gang in report.gangs), len(report.gangs)),
     ):
         pair = _add(figures, "div")
         _add(pair, "dt", text=name)
@@ -121,15 +121,15 @@ def _domains(parent: Element, outer: Domain, gangs: list[Gang]) -> None:
             _domains(box, domain, gangs)
 
 
-def _without_accelerators(section: Element, survey: Survey) -> None:
-    nodes = survey.nodes_without_accelerators
+def _without_accelerators(section: Element, report: CapacityReport) -> None:
+    nodes = report.nodes_without_accelerators
     summary = (words.counted(len(nodes), "node"), words.out_of_service(totals_of(nodes)))
     _heading(section, "No accelerators", ", ".join(filter(None, summary)))
     row = _add(section, "div", "domains")
     for name, same in words.by_type(nodes):
         box = _add(row, "div", "branch")
         _add(_add(box, "h3"), "b", text=name)
-        _tiles(box, same, survey.gangs)
+        _tiles(box, same, report.gangs)
 
 
 def _tiles(parent: Element, nodes: list[Node], gangs: list[Gang]) -> None:

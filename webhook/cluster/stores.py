@@ -14,7 +14,7 @@ Key = tuple[str, str]
 _decode = msgspec.json.Decoder(Object).decode
 
 
-class DictSink(Generic[T]):
+class DictStore(Generic[T]):
     """Holds in `objects` what `keep` makes of each object, unless that is None.
 
     `on_change(key, old, new)` runs after each change to `objects`, with None for absent. An update

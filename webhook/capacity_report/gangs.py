@@ -5,8 +5,8 @@ from itertools import takewhile
 
 from webhook import keys
 from webhook.capacity.layout import Layout
-from webhook.placement.terms import read_terms
-from webhook.survey.model import Gang
+from webhook.capacity_report.model import Gang
+from webhook.fit.gang_spec import read_gang_spec
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json, annotations, dig, labels
@@ -23,7 +23,7 @@ class GangPods:
         own = labels(pod)
         if keys.GANG not in own or dig(pod, "status", "phase") in ("Succeeded", "Failed"):
             return
-        terms = read_terms(str(annotations(pod).get(keys.PLACEMENT)))
+        terms = read_gang_spec(str(annotations(pod).get(keys.PLACEMENT)))
         kind = self._kinds.by_resource.get(terms.kind) if terms else None
         # The runs and revisions of one workload share a label, but each is a gang.
         instance = (own.get(label, "") for label in (kind.instance_labels if kind else ()))

@@ -1,4 +1,4 @@
-"""What a survey holds. Encoded as it stands, it is the JSON of `closeranks capacity`."""
+"""What a report holds. Encoded as it stands, it is the JSON of `closeranks capacity`."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -28,7 +28,7 @@ class Node(_Record):
     state: State
     accelerators: int
     free_accelerators: int  # none while it is out of service
-    gangs: list[int]  # places in the survey's list
+    gangs: list[int]  # places in the report's list
 
     @property
     def is_free(self) -> bool:
@@ -77,7 +77,7 @@ class Gang(_Record):
     bottom_domains: int
 
 
-class Survey(_Record):
+class CapacityReport(_Record):
     totals: Totals
     pools: list[Pool]
     nodes_without_accelerators: list[Node]

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from webhook.admission.context import Context
 from webhook.admission.picks import RecentPicks
 from webhook.capacity.fleet import Fleet
-from webhook.controllers.index import NodeSink, PodSink
+from webhook.controllers.index import NodeStore, PodStore
 from webhook.placement.placer import Placer
 from webhook.policy.loading import load_policies
 
 
-class Mirror:
+class Informers:
     def __init__(self, nodes: Iterable[bytes], pods: Iterable[bytes] = ()) -> None:
         policies = load_policies(None)
         self.fleet = Fleet(policies.levels)
         self.context = Context(policies, self.fleet, picks=RecentPicks())
         self.placer = Placer(self.fleet)
-        self.nodes = NodeSink(self.fleet, lambda: None)
-        self.pods = PodSink(self.context, self.placer, lambda: None)
+        self.nodes = NodeStore(self.fleet, lambda: None)
+        self.pods = PodStore(self.context, self.placer, lambda: None)
         for node in nodes:
             self.nodes.upsert(node)
         for pod in pods:

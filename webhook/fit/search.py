@@ -1,4 +1,4 @@
-"""Finding the domain for a demand. Admission and the placer both pick this way."""
+"""Finding the domain for a request. Admission and the placer both pick this way."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -8,9 +8,9 @@ import numpy as np
 from webhook.capacity.arrays import Counts, Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Layout, Pool
-from webhook.placement.demand import Demand
-from webhook.placement.outlook import Outlook
-from webhook.placement.packing import pack
+from webhook.fit.packing import pack
+from webhook.fit.request import TopologyRequest
+from webhook.fit.snapshot import Snapshot
 from webhook.workloads.selectors import Requirement
 
 # A score is one int64: siblings nearby, then free room, then size. Lowest wins.
@@ -18,17 +18,17 @@ _FIELD = 2**26
 _TRIED = 2**62
 
 
-def pools_for(fleet: Fleet, demand: Demand) -> tuple[Layout, list[Pool]]:
-    """The pools in which every part could run.
+def pools_for(fleet: Fleet, request: TopologyRequest) -> tuple[Layout, list[Pool]]:
+    """The pools in which every pod_set could run.
 
     A gang stays on one instance type, unless its own roles ask for different ones.
     """
-    if len(demand.parts) == 1:
-        layout = fleet.layout(demand.tree)
-        return layout, fleet.room(demand.parts[0].shape).tally(layout).pools
-    rooms = [fleet.room(part.shape) for part in demand.parts]
+    if len(request.pod_sets) == 1:
+        layout = fleet.layout(request.tree)
+        return layout, fleet.room(request.pod_sets[0].shape).tally(layout).pools
+    rooms = [fleet.room(pod_set.shape) for pod_set in request.pod_sets]
     for by_type in (True, False):
-        layout = fleet.layout(demand.tree, by_type=by_type)
+        layout = fleet.layout(request.tree, by_type=by_type)
         each = [room.tally(layout).pools for room in rooms]
         pools = [pool for pool in each[0] if all(pool in own for own in each)]
         if pools or not all(each):
@@ -36,67 +36,72 @@ def pools_for(fleet: Fleet, demand: Demand) -> tuple[Layout, list[Pool]]:
     return layout, pools
 
 
-def find(outlook: Outlook, demand: Demand, within: Domain | None = None) -> Domain | None:
+def find(
+    snapshot: Snapshot, request: TopologyRequest, within: Domain | None = None
+) -> Domain | None:
     """The best domain at the narrowest depth that has one."""
-    return next(fitting(outlook, demand, within), None)
+    return next(fitting(snapshot, request, within), None)
 
 
 def fitting(
-    outlook: Outlook, demand: Demand, within: Domain | None = None, rank_by: Outlook | None = None
+    snapshot: Snapshot,
+    request: TopologyRequest,
+    within: Domain | None = None,
+    rank_by: Snapshot | None = None,
 ) -> Iterator[Domain]:
-    """Domains that hold the demand, best first. With `rank_by`, the freest there comes first."""
-    layout, pools = pools_for(outlook.fleet, demand)
-    (shape, pods), *others = demand.parts
-    free = outlook.by_cell(shape, layout)
+    """Domains that hold the request, best first. With `rank_by`, the freest there comes first."""
+    layout, pools = pools_for(snapshot.fleet, request)
+    (shape, pods), *others = request.pod_sets
+    free = snapshot.by_cell(shape, layout)
     holds = free >= pods
     for other in others:
-        holds &= outlook.by_cell(other.shape, layout) >= other.pods
+        holds &= snapshot.by_cell(other.shape, layout) >= other.pods
     if rank_by:
         free = rank_by.by_cell(shape, layout)
-    tightest_first = demand.strategy == "best-fit" and rank_by is None
+    tightest_first = request.strategy == "best-fit" and rank_by is None
 
-    for tier in _tiers_inside(within, demand, pools) if within else layout.tiers(demand.span):
+    for tier in _tiers_inside(within, request, pools) if within else layout.tiers(request.span):
         cells = tier[holds[tier]]
         if not len(cells):
             continue
-        total = outlook.fleet.room(shape).tally(layout).total
+        total = snapshot.fleet.room(shape).tally(layout).total
         # Of two equally tight domains take the smaller, so that large ones stay whole.
         scores = free[cells] * (_FIELD if tightest_first else -_FIELD) + total[cells]
-        if demand.siblings and not demand.partition_level:
-            scores += _crowding(outlook.fleet, demand, layout.first_slots[cells]) * _FIELD**2
+        if request.siblings and not request.partition_level:
+            scores += _crowding(snapshot.fleet, request, layout.first_slots[cells]) * _FIELD**2
         for _ in range(len(cells)):
             best = scores.argmin()
             domain = layout.domain(cells.item(best))
-            if demand.simple or pack(outlook, demand, domain):
+            if request.simple or pack(snapshot, request, domain):
                 yield domain
             scores[best] = _TRIED
 
 
-def _tiers_inside(within: Domain, demand: Demand, pools: list[Pool]) -> Iterator[Ids]:
-    for depth in within.pool.depths(demand.span) if within.pool in pools else ():
+def _tiers_inside(within: Domain, request: TopologyRequest, pools: list[Pool]) -> Iterator[Ids]:
+    for depth in within.pool.depths(request.span) if within.pool in pools else ():
         if depth >= within.depth:
             numbers = within.below(depth)
             yield np.arange(numbers.start, numbers.stop) + within.pool.cells[depth].start
 
 
-def _crowding(fleet: Fleet, demand: Demand, slots: Ids) -> Counts:
+def _crowding(fleet: Fleet, request: TopologyRequest, slots: Ids) -> Counts:
     """For each of these nodes, the sibling gangs that share its value at the spread level."""
-    column = fleet.table.labels.columns.get(demand.spread_level)
+    column = fleet.table.labels.columns.get(request.spread_level)
     if column is None:
         return np.zeros(len(slots), np.int64)
     crowd = np.zeros(len(column.values), np.int64)
     for value, gangs in Counter(
-        fleet.label(n, demand.spread_level) for n in demand.siblings
+        fleet.label(n, request.spread_level) for n in request.siblings
     ).items():
         if value is not None:
             crowd[column.id_of[value]] = min(gangs, 1000)
     return crowd[column.ids[slots]]
 
 
-def selecting(fleet: Fleet, demand: Demand, domain: Domain) -> list[Requirement]:
-    """What keeps the demand's pods in a domain, and on one instance type where it has several."""
+def selecting(fleet: Fleet, request: TopologyRequest, domain: Domain) -> list[Requirement]:
+    """What keeps the request's pods in a domain, and on one instance type where it has several."""
     instance_type = domain.pool.type_requirement
-    others = (pool for pool in pools_for(fleet, demand)[1] if pool is not domain.pool)
+    others = (pool for pool in pools_for(fleet, request)[1] if pool is not domain.pool)
     if instance_type and any(pool.holds(domain) for pool in others):
         return [*domain.requirements(), instance_type]
     return domain.requirements()

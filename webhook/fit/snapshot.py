@@ -12,7 +12,7 @@ from webhook.capacity.room import whole_pods
 from webhook.workloads.shape import PodShape
 
 
-class Outlook:
+class Snapshot:
     """The room that is free now."""
 
     def __init__(self, fleet: Fleet) -> None:
@@ -32,7 +32,7 @@ class Outlook:
         return whole_pods(shape, self.amounts, self.limits(shape, slots), slots)
 
 
-class Empty(Outlook):
+class IdleSnapshot(Snapshot):
     """No pod runs, and every node is in service."""
 
     @property
@@ -46,7 +46,7 @@ class Empty(Outlook):
         return self.fleet.room(shape).tally(layout).total
 
 
-class Relieved(Outlook):
+class Relieved(Snapshot):
     """The pods below a priority have gone, from all nodes or from `only` some."""
 
     def __init__(self, fleet: Fleet, priority: int, only: Mask | None = None) -> None:

@@ -2,7 +2,7 @@
 
 from itertools import groupby
 
-from webhook.survey.model import Gang, Node, Pool, Survey, Totals
+from webhook.capacity_report.model import CapacityReport, Gang, Node, Pool, Totals
 
 NO_NODES = "There are no nodes."
 NO_TOPOLOGY = "No topology labels, so no domain can be picked among these nodes."
@@ -12,8 +12,8 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def unit(survey: Survey) -> str:
-    return "GPUs" if {pool.unit for pool in survey.pools} == {"GPUs"} else "accelerators"
+def unit(report: CapacityReport) -> str:
+    return "GPUs" if {pool.unit for pool in report.pools} == {"GPUs"} else "accelerators"
 
 
 def type_name(instance_type: str) -> str:

@@ -8,17 +8,17 @@ import numpy as np
 from webhook.capacity.arrays import Counts
 from webhook.capacity.layout import Domain
 from webhook.capacity.room import whole_pods
-from webhook.placement.demand import Demand, Group, merged
-from webhook.placement.outlook import Outlook
+from webhook.fit.request import Group, TopologyRequest, merged
+from webhook.fit.snapshot import Snapshot
 from webhook.workloads.shape import NO_LIMIT, PodShape
 
 
-def pack(outlook: Outlook, demand: Demand, domain: Domain) -> list[str] | None:
-    """The hosts in rank order, or None if the demand doesn't fit."""
-    sketch = _Sketch(outlook, demand, domain)
+def pack(snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> list[str] | None:
+    """The hosts in rank order, or None if the request doesn't fit."""
+    sketch = _Sketch(snapshot, request, domain)
     positions: list[int] = []
-    for index, group in enumerate(demand.groups):
-        homes = sketch.homes_for(group, len(demand.groups) - index)
+    for index, group in enumerate(request.groups):
+        homes = sketch.homes_for(group, len(request.groups) - index)
         placed = next(filter(None, (sketch.place(group, home) for home in homes)), None)
         if placed is None:
             return None
@@ -39,25 +39,29 @@ def shares(rooms: Counts, wanted: int) -> list[tuple[int, int]]:
 class _Sketch:
     """A private copy of one domain's room. A position counts from the domain's first node."""
 
-    def __init__(self, outlook: Outlook, demand: Demand, domain: Domain) -> None:
-        self._demand = demand
+    def __init__(self, snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> None:
+        self._request = request
         self._domain = domain
         slots = domain.slots
-        shapes = [part.shape for part in demand.parts]
-        needed = {name for shape in shapes for name, _ in shape.requests} & outlook.amounts.keys()
-        self._free = {resource: outlook.amounts[resource][slots] for resource in needed}
-        self._limits = {shape: outlook.limits(shape, slots) for shape in shapes}
+        shapes = [pod_set.shape for pod_set in request.pod_sets]
+        needed = {name for shape in shapes for name, _ in shape.requests} & snapshot.amounts.keys()
+        self._free = {resource: snapshot.amounts[resource][slots] for resource in needed}
+        self._limits = {shape: snapshot.limits(shape, slots) for shape in shapes}
         # Pods with a limit per node count against each other's, whatever their role.
         self._limited = np.zeros(len(slots), np.int64)
-        if demand.avoid:
-            known = outlook.fleet.table.slots
-            self._limited += np.isin(slots, [known[node] for node in demand.avoid if node in known])
-        self._spread = Counter(outlook.fleet.label(n, demand.spread_level) for n in demand.siblings)
+        if request.avoid:
+            known = snapshot.fleet.table.slots
+            self._limited += np.isin(
+                slots, [known[node] for node in request.avoid if node in known]
+            )
+        self._spread = Counter(
+            snapshot.fleet.label(n, request.spread_level) for n in request.siblings
+        )
         self._last_home: Domain | None = None
 
     def homes_for(self, group: Group, groups_left: int) -> Iterator[Domain]:
         """Where a partition might go, best first."""
-        pool, level = self._domain.pool, self._demand.partition_level
+        pool, level = self._domain.pool, self._request.partition_level
         depth = pool.depth_of(level) if level else 0
         if depth is None:
             return
@@ -69,7 +73,7 @@ class _Sketch:
         rooms = np.add.reduceat(self._counts(shape), self._starts(depth, numbers)[:-1])
         firsts = pool.starts[depth][numbers.start : numbers.stop]
         keys: list[Counts] = []  # the weightiest first; low is good
-        if self._demand.spread_level:
+        if self._request.spread_level:
             values = (self._spread_value(Domain(pool, depth, number)) for number in numbers)
             keys.append(np.array([self._spread[value] for value in values]))
         # Level by level: stay with the last partition, or else take the tightest branch that
@@ -98,7 +102,7 @@ class _Sketch:
             self._take(shape, np.bincount(positions, minlength=len(counts)))
             taken[shape] = iter(positions)
         self._last_home = home
-        if self._demand.spread_level:
+        if self._request.spread_level:
             self._spread[self._spread_value(home)] += 1
         return [next(taken[shape]) for shape, pods in group for _ in range(pods)]
 
@@ -136,4 +140,4 @@ class _Sketch:
         return starts - self._domain.start
 
     def _spread_value(self, home: Domain) -> str | None:
-        return home.pool.table.labels.value(home.slots.item(0), self._demand.spread_level)
+        return home.pool.table.labels.value(home.slots.item(0), self._request.spread_level)

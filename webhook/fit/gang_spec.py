@@ -1,4 +1,4 @@
-"""What admission tells the placer, in an annotation on each gang pod."""
+"""What admission tells the scheduler, in an annotation on each gang pod."""
 
 from functools import lru_cache
 from typing import Annotated
@@ -11,35 +11,38 @@ _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 ANYWHERE = ""  # as a level: the whole fleet
 
 
-class Terms(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
-    """A stored format: fields may be added, with a default, but never changed."""
+class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """A stored format: fields may be added, with a default, but never changed.
+
+    A level is a label key, or a name such as `bottom`. Those that are stored are keys.
+    """
 
     kind: str  # such as jobs.batch
     role: str
-    key: str  # of the level that the gang must share
+    level: str = msgspec.field(name="key")  # that the gang must share
     widen_to: str | None = None  # a key, or ANYWHERE
     widen_after: float = 0
     start_when_full: bool = False
     strategy: Strategy = "best-fit"
     regroup: bool = False
     partition_size: _Count = 0
-    partition_key: str = ""
+    partition_level: str = msgspec.field(default="", name="partitionKey")
     min_partitions: _Count = 0
-    spread_key: str = ""
+    spread_level: str = msgspec.field(default="", name="spreadKey")
     size: _Count = 0  # for bare pods, which have no workload to say so
 
     @property
     def limit(self) -> str:
         """The broadest level that the pods' affinity allows."""
-        return self.key if self.widen_to is None else self.widen_to
+        return self.level if self.widen_to is None else self.widen_to
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
 
 
 @lru_cache(maxsize=1024)
-def read_terms(text: str) -> Terms | None:
+def read_gang_spec(text: str) -> GangSpec | None:
     try:
-        return msgspec.json.decode(text, type=Terms)
+        return msgspec.json.decode(text, type=GangSpec)
     except (ValueError, RecursionError):
         return None

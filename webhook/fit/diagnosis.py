@@ -8,53 +8,52 @@ from webhook.capacity.arrays import Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Pool
 from webhook.capacity.room import eligible_nodes
-from webhook.placement.demand import Demand
-from webhook.placement.outlook import Empty, Outlook
-from webhook.placement.packing import pack
-from webhook.placement.search import pools_for
+from webhook.fit.packing import pack
+from webhook.fit.request import TopologyRequest
+from webhook.fit.search import pools_for
+from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.topology.levels import BOTTOM
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+from webhook.wording import counted
 
 
 def described(domain: Domain) -> str:
     return f"{domain.level.name} domain {domain.value}" if domain.level else "several domains"
 
 
-def shortfall(outlook: Outlook, demand: Demand, within: Domain | None = None) -> str:
+def shortfall(snapshot: Snapshot, request: TopologyRequest, within: Domain | None = None) -> str:
     """Such as: needs 16 x p5.48xlarge in one layer-3 domain; the best has 12 free."""
-    fleet = outlook.fleet
-    pools = pools_for(fleet, demand)[1]
+    fleet = snapshot.fleet
+    pools = pools_for(fleet, request)[1]
     options = [within] if within else []
     for pool in [] if within else pools:
-        if allowed := pool.depths(demand.span):
-            options.append(_roomiest(outlook, demand, pool, allowed[-1]))
+        if allowed := pool.depths(request.span):
+            options.append(_roomiest(snapshot, request, pool, allowed[-1]))
     if not options:
-        return f"needs room for {counted(demand.pods, 'pod')}, but {_why_no_node(fleet, demand)}"
+        return f"needs room for {counted(request.pods, 'pod')}, but {_why_no_node(fleet, request)}"
 
-    def room(domain: Domain, part: int = 0) -> int:
-        return int(outlook.by_node(demand.parts[part].shape, domain.slots).sum())
+    def room(domain: Domain, pod_set: int = 0) -> int:
+        return int(snapshot.by_node(request.pod_sets[pod_set].shape, domain.slots).sum())
 
     def large_enough(domain: Domain) -> bool:
-        shape, pods = demand.parts[0]
+        shape, pods = request.pod_sets[0]
         return int(fleet.room(shape).could[domain.slots].sum()) >= pods
 
     best = max(options, key=lambda domain: (large_enough(domain), room(domain)))
-    lacking = [i for i, part in enumerate(demand.parts) if room(best, i) < part.pods]
+    lacking = [i for i, pod_set in enumerate(request.pod_sets) if room(best, i) < pod_set.pods]
     short = lacking[0] if lacking else 0
-    shape, pods = demand.parts[short]
+    shape, pods = request.pod_sets[short]
     could = fleet.room(shape).could[best.slots]
     where = described(best) if within else f"one {best.level.name} domain" if best.level else ""
     where = f" in {where}" if best.level else ""
-    subject = "it" if within else "the largest" if isinstance(outlook, Empty) else "the best"
-    if best.pool.instance_type and could.max() == 1 and pods == demand.pods:
+    subject = (
+        "it" if within else "the largest" if isinstance(snapshot, IdleSnapshot) else "the best"
+    )
+    if best.pool.instance_type and could.max() == 1 and pods == request.pods:
         needs = f"needs {pods} x {best.pool.instance_type}{where}"
-        has = f"has {room(best, short)}{'' if isinstance(outlook, Empty) else ' free'}"
+        has = f"has {room(best, short)}{'' if isinstance(snapshot, IdleSnapshot) else ' free'}"
     else:
-        needs = f"needs room for {counted(demand.pods, 'pod')}{where}"
-        if pods == demand.pods:
+        needs = f"needs room for {counted(request.pods, 'pod')}{where}"
+        if pods == request.pods:
             has = f"has room for {room(best, short)}"
         elif not lacking:
             has = "has room for each role alone"
@@ -63,19 +62,19 @@ def shortfall(outlook: Outlook, demand: Demand, within: Domain | None = None) ->
         else:
             has = f"has room for {room(best, short)} of the {pods} that are alike"
     clauses = [needs, f"{subject} {has}"]
-    if not (lacking or demand.simple):
-        clauses[-1] += f", but {_why_no_packing(outlook, demand, best)}"
-    if not isinstance(outlook, Empty):
+    if not (lacking or request.simple):
+        clauses[-1] += f", but {_why_no_packing(snapshot, request, best)}"
+    if not isinstance(snapshot, IdleSnapshot):
         clauses += _out_of_service(fleet, best.slots[could > 0])
     return "; ".join(clauses)
 
 
-def _roomiest(outlook: Outlook, demand: Demand, pool: Pool, depth: int) -> Domain:
+def _roomiest(snapshot: Snapshot, request: TopologyRequest, pool: Pool, depth: int) -> Domain:
     """The freest of the domains that are large enough, or else of all."""
-    layout = pools_for(outlook.fleet, demand)[0]
-    shape, pods = demand.parts[0]
-    total = outlook.fleet.room(shape).tally(layout).total[pool.cells[depth]]
-    free = outlook.by_cell(shape, layout)[pool.cells[depth]]
+    layout = pools_for(snapshot.fleet, request)[0]
+    shape, pods = request.pod_sets[0]
+    total = snapshot.fleet.room(shape).tally(layout).total[pool.cells[depth]]
+    free = snapshot.by_cell(shape, layout)[pool.cells[depth]]
     return Domain(pool, depth, int(np.lexsort((-total, -free, total < pods))[0]))
 
 
@@ -92,22 +91,22 @@ def _out_of_service(fleet: Fleet, slots: Ids) -> list[str]:
     ]
 
 
-def _why_no_packing(outlook: Outlook, demand: Demand, domain: Domain) -> str:
+def _why_no_packing(snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> str:
     """Drops one limit after another, to see which is in the way."""
-    looser = replace(demand, avoid=frozenset())
-    if demand.avoid and pack(outlook, looser, domain):
+    looser = replace(request, avoid=frozenset())
+    if request.avoid and pack(snapshot, looser, domain):
         return "anti-affinity rules some of it out"
-    if demand.partition_level and pack(outlook, replace(looser, partition_level=""), domain):
-        size = max(sum(part.pods for part in group) for group in demand.groups)
-        level = outlook.fleet.levels.name(demand.partition_level)
+    if request.partition_level and pack(snapshot, replace(looser, partition_level=""), domain):
+        size = max(sum(pod_set.pods for pod_set in group) for group in request.groups)
+        level = snapshot.fleet.levels.name(request.partition_level)
         return f"not with each {size} in one {level} domain"
     return "not for all of them together"
 
 
-def _why_no_node(fleet: Fleet, demand: Demand) -> str:
+def _why_no_node(fleet: Fleet, request: TopologyRequest) -> str:
     table = fleet.table
-    they, their = ("it", "its") if demand.pods == 1 else ("they", "their")
-    for shape, _ in demand.parts:
+    they, their = ("it", "its") if request.pods == 1 else ("they", "their")
+    for shape, _ in request.pod_sets:
         if fleet.room(shape).could.any():
             continue
         eligible = eligible_nodes(table, shape)
@@ -120,8 +119,8 @@ def _why_no_node(fleet: Fleet, demand: Demand) -> str:
             ):
                 return f"no node that {they} may run on has enough {resource}"
         return f"no node that {they} may run on is large enough"
-    if not pools_for(fleet, demand)[1]:
+    if not pools_for(fleet, request)[1]:
         return "its roles run on nodes with different network levels"
-    if demand.level == BOTTOM:
+    if request.level == BOTTOM:
         return f"no node that {they} may run on has a network topology label"
-    return f"no node that {they} may run on has the level {fleet.levels.name(demand.level)}"
+    return f"no node that {they} may run on has the level {fleet.levels.name(request.level)}"

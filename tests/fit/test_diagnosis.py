@@ -9,17 +9,17 @@ from tests.builders import INSTANCE_TYPE, LAYER_3, leaves, node
 from tests.capacity import chance
 from tests.capacity.fleets import busy, domains, fleet_of, gang, shape
 from webhook.capacity.snapshot import add_object
-from webhook.placement.demand import Part
-from webhook.placement.outlook import Empty, Outlook
-from webhook.placement.reasons import shortfall
-from webhook.placement.search import find
-from webhook.placement.terms import ANYWHERE
+from webhook.fit.diagnosis import shortfall
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.request import PodSet
+from webhook.fit.search import find
+from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.workloads.shape import shape_of
 
 
-def why(fleet, demand, outlook=Outlook):
-    assert find(outlook(fleet), demand) is None
-    return shortfall(outlook(fleet), demand)
+def why(fleet, demand, snapshot=Snapshot):
+    assert find(snapshot(fleet), demand) is None
+    return shortfall(snapshot(fleet), demand)
 
 
 def test_it_gives_the_need_the_best_on_offer_and_the_nodes_out_of_service():
@@ -54,7 +54,7 @@ def test_where_no_domain_is_large_enough_the_best_is_still_the_freest():
 def test_a_gang_too_large_for_an_empty_fleet_hears_of_the_largest_domain():
     fleet = fleet_of(leaves({"a": 4, "b": 3}, cordoned=True))
     expected = "needs 5 x p5.48xlarge in one layer-3 domain; the largest has 4"
-    assert why(fleet, gang(5), Empty) == expected
+    assert why(fleet, gang(5), IdleSnapshot) == expected
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_gang_too_large_for_an_empty_fleet_hears_of_the_largest_domain():
         ),
         (gang(8, broadest=ANYWHERE), "needs 8 x p5.48xlarge; the best has 6 free"),
         (
-            gang(Part(shape(gpus=4), 7)),
+            gang(PodSet(shape(gpus=4), 7)),
             "needs room for 7 pods in one layer-3 domain; the best has room for 6",
         ),
         (
@@ -75,35 +75,35 @@ def test_a_gang_too_large_for_an_empty_fleet_hears_of_the_largest_domain():
             "but not with each 2 in one bottom domain",
         ),
         (
-            gang(4, Part(shape(gpus=1), 1)),
+            gang(4, PodSet(shape(gpus=1), 1)),
             "needs room for 5 pods in one layer-3 domain; "
             "the best has room for 3 of the 4 that are alike",
         ),
         (
-            gang(3, Part(shape(gpus=1), 1)),
+            gang(3, PodSet(shape(gpus=1), 1)),
             "needs room for 4 pods in one layer-3 domain; "
             "the best has room for each role alone, but not for all of them together",
         ),
         (
-            gang(2, Part(shape(gpus=4), 3)),
+            gang(2, PodSet(shape(gpus=4), 3)),
             "needs room for 5 pods in one layer-3 domain; "
             "the best has room for each role alone, but not for all of them together",
         ),
         (
-            gang(2, Part(shape(gpus=4), 4), partition=2),
+            gang(2, PodSet(shape(gpus=4), 4), partition=2),
             "needs room for 6 pods in one layer-3 domain; "
             "the best has room for each role alone, but not for all of them together",
         ),
         (
             replace(
-                gang(Part(shape()._replace(per_node=1), 2), partition=2),
+                gang(PodSet(shape()._replace(per_node=1), 2), partition=2),
                 avoid=frozenset({"a-00", "a-01", "b-00", "b-01"}),
             ),
             "needs 2 x p5.48xlarge in one layer-3 domain; the best has 3 free, "
             "but anti-affinity rules some of it out",
         ),
         (
-            gang(Part(shape(gpus=9), 1)),
+            gang(PodSet(shape(gpus=9), 1)),
             "needs room for 1 pod, but no node that it may run on has enough nvidia.com/gpu",
         ),
     ],
@@ -115,24 +115,24 @@ def test_each_kind_of_gang_is_told_in_its_own_terms(demand, expected):
 def test_a_role_of_one_pod_is_spoken_of_in_the_singular():
     fleet = fleet_of(leaves({"a": 3}), busy("a-00", "a-01", "a-02"))
     expected = "the best has no room for one that is unlike the others"
-    assert why(fleet, gang(1, Part(shape(gpus=4), 2))).endswith(expected)
+    assert why(fleet, gang(1, PodSet(shape(gpus=4), 2))).endswith(expected)
 
 
 def test_a_gang_that_is_tied_to_a_domain_hears_of_that_one():
     fleet = fleet_of(leaves({"a": 2, "b": 9}), busy("a-00"))
     home = next(domain for domain in domains(fleet.layout()) if domain.value == "a")
     expected = "needs 2 x p5.48xlarge in layer-3 domain a; it has 1 free"
-    assert shortfall(Outlook(fleet), gang(2), home) == expected
+    assert shortfall(Snapshot(fleet), gang(2), home) == expected
 
 
 @pytest.mark.parametrize(
     ("demand", "cause"),
     [
         (
-            gang(Part(shape(nodeSelector={"disk": "ssd"}), 2)),
+            gang(PodSet(shape(nodeSelector={"disk": "ssd"}), 2)),
             "no node matches their selectors, affinity, volumes and tolerations",
         ),
-        (gang(Part(shape(gpus=9), 2)), "no node that they may run on has enough nvidia.com/gpu"),
+        (gang(PodSet(shape(gpus=9), 2)), "no node that they may run on has enough nvidia.com/gpu"),
         (gang(2, level="layer-4"), "no node that they may run on has the level layer-4"),
     ],
 )
@@ -149,7 +149,9 @@ def test_nodes_with_no_network_labels_are_said_to_have_none():
 
 def test_roles_that_can_never_meet_are_told_so():
     fleet = fleet_of(leaves({"a": 1}), [node("x", {LAYER_3: "b"}, instance_type="g6.xlarge")])
-    roles = [Part(shape(nodeSelector={INSTANCE_TYPE: t}), 1) for t in ("p5.48xlarge", "g6.xlarge")]
+    roles = [
+        PodSet(shape(nodeSelector={INSTANCE_TYPE: t}), 1) for t in ("p5.48xlarge", "g6.xlarge")
+    ]
     expected = "needs room for 2 pods, but its roles run on nodes with different network levels"
     assert why(fleet, gang(*roles)) == expected
 
@@ -162,16 +164,16 @@ def test_every_miss_has_a_reason_that_names_no_other_tenant(seed):
     misses = 0
     for _ in range(20):
         parts = [
-            Part(shape_of({"spec": chance.spec(rng)}), rng.randint(1, 9))
+            PodSet(shape_of({"spec": chance.spec(rng)}), rng.randint(1, 9))
             for _ in range(rng.randint(1, 2))
         ]
         level = rng.choice(("bottom", "layer-2", "layer-4", "hostname"))
         broadest = rng.choice((level, ANYWHERE))
         demand = gang(*parts, level=level, broadest=broadest, partition=rng.choice((0, 2)))
-        for outlook in (Outlook(fleet), Empty(fleet)):
-            if find(outlook, demand) is None:
+        for snapshot in (Snapshot(fleet), IdleSnapshot(fleet)):
+            if find(snapshot, demand) is None:
                 misses += 1
-                reason = shortfall(outlook, demand)
+                reason = shortfall(snapshot, demand)
                 assert reason.startswith("needs ")
                 assert not any(pod["metadata"]["name"] in reason for pod in pods)
     assert misses

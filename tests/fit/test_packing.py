@@ -11,9 +11,9 @@ from tests.builders import LAYER_3, ZONE, leaves
 from tests.capacity import chance
 from tests.capacity.fleets import busy, domains, fleet_of, gang, identity, members, shape
 from tests.capacity.twin import Twin, path
-from webhook.placement.demand import Part
-from webhook.placement.outlook import Outlook
-from webhook.placement.packing import pack, shares
+from webhook.fit.packing import pack, shares
+from webhook.fit.request import PodSet
+from webhook.fit.snapshot import Snapshot
 from webhook.workloads.shape import shape_of
 
 SEEDS = range(20)
@@ -21,7 +21,7 @@ SEEDS = range(20)
 
 def hosts_in(fleet, value, demand):
     domain = next(domain for domain in domains(fleet.layout()) if domain.value == value)
-    return pack(Outlook(fleet), demand, domain)
+    return pack(Snapshot(fleet), demand, domain)
 
 
 def leaves_of(hosts):
@@ -58,8 +58,8 @@ def test_every_pod_of_any_gang_fits_where_it_is_put(seed):
     packed = 0
     for domain in homes * 3:
         roles = [(chance.spec(rng), rng.randint(1, 3)) for _ in range(rng.randint(1, 3))]
-        parts = [Part(shape_of({"spec": spec}), pods) for spec, pods in roles]
-        hosts = pack(Outlook(fleet), gang(*parts, partition=rng.choice((0, 0, 2))), domain)
+        parts = [PodSet(shape_of({"spec": spec}), pods) for spec, pods in roles]
+        hosts = pack(Snapshot(fleet), gang(*parts, partition=rng.choice((0, 0, 2))), domain)
         if hosts:
             packed += 1
             specs = [spec for spec, pods in roles for _ in range(pods)]
@@ -80,7 +80,7 @@ def test_alike_pods_pack_whenever_they_fit_in_the_fewest_children_and_in_rank_or
     for domain in homes:
         room = sum(fits[name] for name in members(domain))
         pods = rng.randint(1, room + 1)
-        hosts = pack(Outlook(fleet), gang(Part(shape_of({"spec": spec}), pods)), domain)
+        hosts = pack(Snapshot(fleet), gang(PodSet(shape_of({"spec": spec}), pods)), domain)
         assert (hosts is not None) == (pods <= room)
         if hosts is None:
             continue
@@ -108,21 +108,21 @@ def test_partitions_pack_whenever_they_can_and_each_is_in_one_domain(seed):
             for (k, levels, values), free in room.items()
             if (k, levels, values[: domain.depth], len(values)) == (kind, keys, start, len(keys))
         )
-        demand = gang(Part(shape_of({"spec": spec}), size * count), partition=size)
-        hosts = pack(Outlook(fleet), demand, domain)
+        demand = gang(PodSet(shape_of({"spec": spec}), size * count), partition=size)
+        hosts = pack(Snapshot(fleet), demand, domain)
         assert (hosts is not None) == (count <= could_hold)
         for first in range(0, len(hosts or ()), size):
             assert len({path(twin.nodes[host]) for host in hosts[first : first + size]}) == 1
 
 
 def test_part_node_pods_share_nodes():
-    hosts = hosts_in(fleet_of(leaves({"a": 4})), "a", gang(Part(shape(gpus=4), 4)))
+    hosts = hosts_in(fleet_of(leaves({"a": 4})), "a", gang(PodSet(shape(gpus=4), 4)))
     assert hosts == ["a-00", "a-00", "a-01", "a-01"]
 
 
 def test_part_node_pods_fill_a_gap_before_they_break_a_whole_node():
     fleet = fleet_of(leaves({"a": 3}), busy("a-02", gpus=4))
-    assert hosts_in(fleet, "a", gang(Part(shape(gpus=2), 2))) == ["a-02", "a-02"]
+    assert hosts_in(fleet, "a", gang(PodSet(shape(gpus=2), 2))) == ["a-02", "a-02"]
 
 
 def test_a_gang_across_leaves_takes_the_roomiest_and_then_the_tightest():
@@ -132,7 +132,7 @@ def test_a_gang_across_leaves_takes_the_roomiest_and_then_the_tightest():
 
 def test_the_largest_pods_are_placed_first_but_hosts_come_in_rank_order():
     fleet = fleet_of(leaves({"a": 2}), busy("a-01", gpus=4))
-    hosts = hosts_in(fleet, "a", gang(Part(shape(gpus=2), 2), 1))
+    hosts = hosts_in(fleet, "a", gang(PodSet(shape(gpus=2), 2), 1))
     assert hosts == ["a-01", "a-01", "a-00"]
 
 
@@ -156,13 +156,13 @@ def test_partitions_keep_apart_when_asked_and_able(level, expected):
 def test_pods_that_repel_each_other_get_a_node_each_and_none_that_is_ruled_out():
     fleet, apart = fleet_of(leaves({"a": 3})), shape(gpus=1)._replace(per_node=1)
     ruled_out = frozenset({"a-00", "gone"})
-    assert hosts_in(fleet, "a", gang(Part(apart, 2), avoid=ruled_out)) == ["a-01", "a-02"]
-    assert hosts_in(fleet, "a", gang(Part(apart, 3), avoid=ruled_out)) is None
+    assert hosts_in(fleet, "a", gang(PodSet(apart, 2), avoid=ruled_out)) == ["a-01", "a-02"]
+    assert hosts_in(fleet, "a", gang(PodSet(apart, 3), avoid=ruled_out)) is None
 
 
 def test_a_partition_that_half_fits_a_leaf_leaves_that_room_to_the_next():
     fleet = fleet_of(leaves({"a": 1, "b": 2}), busy("b-01", gpus=4))
-    demand = gang(1, Part(shape(gpus=4), 3), partition=2)
+    demand = gang(1, PodSet(shape(gpus=4), 3), partition=2)
     assert hosts_in(fleet, "spine-1", demand) == ["b-00", "b-01", "a-00", "a-00"]
 
 

@@ -10,45 +10,49 @@ from webhook.policy.placement import Strategy
 from webhook.workloads.shape import PodShape
 
 
-class Part(NamedTuple):
+class PodSet(NamedTuple):
     shape: PodShape
     pods: int
 
 
-Group = tuple[Part, ...]  # in rank order
+Group = tuple[PodSet, ...]  # in rank order
 
 
-def merged(parts: Group) -> list[Part]:
-    """One part for each shape. The hardest to fit comes first."""
-    if len(parts) == 1:
-        return list(parts)
+def merged(pod_sets: Group) -> list[PodSet]:
+    """One pod_set for each shape. The hardest to fit comes first."""
+    if len(pod_sets) == 1:
+        return list(pod_sets)
     counts: Counter[PodShape] = Counter()
-    for shape, pods in parts:
+    for shape, pods in pod_sets:
         counts[shape] += pods
-    return sorted(map(Part._make, counts.items()), key=_difficulty, reverse=True)
+    return sorted(map(PodSet._make, counts.items()), key=_difficulty, reverse=True)
 
 
-def _difficulty(part: Part) -> tuple[int, int, int]:
-    return part.shape.accelerators, len(part.shape.choices) + len(part.shape.selector), part.pods
+def _difficulty(pod_set: PodSet) -> tuple[int, int, int]:
+    return (
+        pod_set.shape.accelerators,
+        len(pod_set.shape.choices) + len(pod_set.shape.selector),
+        pod_set.pods,
+    )
 
 
-def partitioned(parts: Group, size: int) -> tuple[Group, ...]:
+def partitioned(pod_sets: Group, size: int) -> tuple[Group, ...]:
     """Runs of `size` consecutive ranks."""
-    groups: list[list[Part]] = []
+    groups: list[list[PodSet]] = []
     space = 0
-    for shape, pods in parts:
+    for shape, pods in pod_sets:
         while pods:
             if not space:
                 groups.append([])
                 space = size
             taken = min(pods, space)
-            groups[-1].append(Part(shape, taken))
+            groups[-1].append(PodSet(shape, taken))
             pods, space = pods - taken, space - taken
     return tuple(map(tuple, groups))
 
 
 @dataclass(frozen=True)
-class Demand:
+class TopologyRequest:
     groups: tuple[Group, ...]  # the partitions, or one group if there are none
     level: str  # the gang's own, as a name or key
     broadest: str  # the broadest that it may take now
@@ -60,12 +64,12 @@ class Demand:
     avoid: frozenset[str] = frozenset()  # nodes that anti-affinity rules out
 
     @cached_property
-    def parts(self) -> list[Part]:
-        return merged(tuple(part for group in self.groups for part in group))
+    def pod_sets(self) -> list[PodSet]:
+        return merged(tuple(pod_set for group in self.groups for pod_set in group))
 
     @property
     def pods(self) -> int:
-        return sum(part.pods for part in self.parts)
+        return sum(pod_set.pods for pod_set in self.pod_sets)
 
     @property
     def span(self) -> Span:
@@ -76,4 +80,4 @@ class Demand:
     @property
     def simple(self) -> bool:
         """Whether a domain's count alone says if the gang fits."""
-        return len(self.parts) == 1 and not self.partition_level and not self.avoid
+        return len(self.pod_sets) == 1 and not self.partition_level and not self.avoid

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from webhook.admission.context import Context
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
-from webhook.cluster.sinks import DictSink, Key
-from webhook.controllers.index import NodeSink, PodSink
+from webhook.cluster.stores import DictStore, Key
+from webhook.controllers.index import NodeStore, PodStore
 from webhook.controllers.pod_groups import PodGroup
 from webhook.controllers.workloads import Known, Workloads
 from webhook.placement.placer import Placer
@@ -16,7 +16,7 @@ from webhook.placement.volumes import read_claim, read_late_class, read_volume
 _TICK_SECONDS = 0.1
 
 
-class Mirror:
+class Informers:
     def __init__(
         self,
         api: Api,
@@ -34,10 +34,10 @@ class Mirror:
         self._namespaces: dict[str, Object] = {}
         context.namespaces = self._namespaces
         self._index = [
-            Reflector(api, "/api/v1/nodes", NodeSink(self._fleet, self.changed.set)),
-            Reflector(api, "/api/v1/pods", PodSink(context, placer, self.changed.set)),
+            Reflector(api, "/api/v1/nodes", NodeStore(self._fleet, self.changed.set)),
+            Reflector(api, "/api/v1/pods", PodStore(context, placer, self.changed.set)),
         ]
-        namespaces = DictSink(_namespace, self._namespace_changed)
+        namespaces = DictStore(_namespace, self._namespace_changed)
         self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
         self._storage = self._follow_storage(api)
 
@@ -74,8 +74,8 @@ class Mirror:
             self._placer.volumes_changed()
             self.changed.set()
 
-        claims, volumes = DictSink(read_claim, changed), DictSink(read_volume, changed)
-        classes = DictSink(read_late_class, changed)
+        claims, volumes = DictStore(read_claim, changed), DictStore(read_volume, changed)
+        classes = DictStore(read_late_class, changed)
         known = self._placer.world.volumes
         known.claims, known.volumes = claims.objects, volumes.objects
         known.late_classes = classes.objects

@@ -9,18 +9,18 @@ from tests.capacity import chance
 from tests.capacity.fleets import busy, domains, fleet_of, gang, identity, members, shape
 from tests.capacity.twin import Twin
 from webhook.capacity.snapshot import add_object
-from webhook.placement.demand import Part
-from webhook.placement.outlook import Drained, Empty, Outlook, Relieved
-from webhook.placement.search import common_domain, find, fitting, selecting
-from webhook.placement.terms import ANYWHERE
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.request import PodSet
+from webhook.fit.search import common_domain, find, fitting, selecting
+from webhook.fit.snapshot import Drained, IdleSnapshot, Relieved, Snapshot
 from webhook.workloads.selectors import matches
 from webhook.workloads.shape import shape_of
 
 SEEDS = range(25)
 
 
-def pick(fleet, demand, outlook=Outlook):
-    domain = find(outlook(fleet), demand)
+def pick(fleet, demand, snapshot=Snapshot):
+    domain = find(snapshot(fleet), demand)
     return domain and domain.value
 
 
@@ -47,12 +47,12 @@ def test_domains_come_in_the_order_of_a_naive_ranking(seed):
         spec, size = chance.spec(rng), rng.choice((1, 2, 3, 5, 12))
         may_widen, most_free = rng.random() < 0.5, rng.random() < 0.3
         demand = gang(
-            Part(shape_of({"spec": spec}), size),
+            PodSet(shape_of({"spec": spec}), size),
             broadest=ANYWHERE if may_widen else "bottom",
             strategy="most-free" if most_free else "best-fit",
         )
         expected = naive_ranking(twin, spec, size, may_widen=may_widen, most_free=most_free)
-        assert list(map(identity, fitting(Outlook(fleet), demand))) == expected
+        assert list(map(identity, fitting(Snapshot(fleet), demand))) == expected
 
 
 @pytest.mark.parametrize("seed", SEEDS)
@@ -64,9 +64,9 @@ def test_the_order_of_events_and_nodes_that_have_gone_change_no_pick(seed):
         add_object(other, obj)
     for gone in range(30, 40):
         other.table.remove(f"n{gone}")
-    demand = gang(Part(shape(gpus=2), 2), broadest=ANYWHERE)
+    demand = gang(PodSet(shape(gpus=2), 2), broadest=ANYWHERE)
     first, second = (
-        [(identity(domain), members(domain)) for domain in fitting(Outlook(fleet), demand)]
+        [(identity(domain), members(domain)) for domain in fitting(Snapshot(fleet), demand)]
         for fleet in (fleet_of(nodes, pods), other)
     )
     assert first == second != []
@@ -76,10 +76,10 @@ def test_the_order_of_events_and_nodes_that_have_gone_change_no_pick(seed):
 def test_what_selects_a_domain_selects_its_nodes_and_none_from_elsewhere(seed):
     nodes, _ = chance.cluster(Random(seed), 12)
     fleet = fleet_of(nodes)
-    labels, demand = fleet.node_labels(), gang(Part(shape(gpus=1), 1), broadest=ANYWHERE)
+    labels, demand = fleet.node_labels(), gang(PodSet(shape(gpus=1), 1), broadest=ANYWHERE)
     could = fleet.room(shape(gpus=1)).could
     eligible = {name for name in labels if could[fleet.table.slots[name]]}
-    for domain in fitting(Empty(fleet), demand):
+    for domain in fitting(IdleSnapshot(fleet), demand):
         selector = selecting(fleet, demand, domain)
         selected = {name for name in eligible if matches(selector, labels[name])}
         assert selected >= eligible & set(members(domain))
@@ -102,7 +102,7 @@ def test_of_two_equally_tight_domains_the_large_one_is_spared():
 def test_small_gangs_leave_the_large_domain_whole():
     fleet = fleet_of(leaves({"a": 16, "b": 6, "c": 4}))
     for _ in range(5):
-        domain = find(Outlook(fleet), gang(2))
+        domain = find(Snapshot(fleet), gang(2))
         for name in [n for n in members(domain) if fleet.room(shape()).fits[fleet.table.slots[n]]][
             :2
         ]:
@@ -134,7 +134,7 @@ def test_a_gang_stays_on_one_instance_type_unless_its_roles_differ():
     fleet = fleet_of([node(f"p5-{i}", {LAYER_3: "a"}) for i in "01"], others)
     assert pick(fleet, gang(3)) is None
     roles = [
-        Part(shape(nodeSelector={INSTANCE_TYPE: name}), 2)
+        PodSet(shape(nodeSelector={INSTANCE_TYPE: name}), 2)
         for name in ("p5.48xlarge", "p4d.24xlarge")
     ]
     assert pick(fleet, gang(*roles)) == "a"
@@ -142,7 +142,7 @@ def test_a_gang_stays_on_one_instance_type_unless_its_roles_differ():
 
 def test_roles_that_fit_one_at_a_time_but_not_together_move_on():
     fleet = fleet_of(leaves({"a": 2, "b": 3}))
-    assert pick(fleet, gang(2, Part(shape(gpus=4), 2))) == "b"
+    assert pick(fleet, gang(2, PodSet(shape(gpus=4), 2))) == "b"
 
 
 def test_a_gang_keeps_away_from_its_siblings():
@@ -153,19 +153,19 @@ def test_a_gang_keeps_away_from_its_siblings():
 def test_a_search_within_a_domain_looks_nowhere_else():
     fleet = fleet_of(leaves({"a": 2}, spine="x"), leaves({"b": 4, "c": 3}, spine="y"))
     spine = next(domain for domain in domains(fleet.layout()) if domain.value == "y")
-    assert [domain.value for domain in fitting(Outlook(fleet), gang(2), spine)] == ["c", "b"]
+    assert [domain.value for domain in fitting(Snapshot(fleet), gang(2), spine)] == ["c", "b"]
 
 
 def test_each_outlook_sees_the_room_that_it_stands_for():
     nodes = [*leaves({"a": 3}), *leaves({"b": 4}, cordoned=True)]
     fleet = fleet_of(nodes, [pod("low", on="a-00"), pod("high", on="a-01", priority=9)])
     outlooks = (
-        Outlook(fleet),
+        Snapshot(fleet),
         Relieved(fleet, 9),
         Drained(fleet, fleet.table.usable),
-        Empty(fleet),
+        IdleSnapshot(fleet),
     )
-    largest = [max(n for n in range(1, 9) if find(outlook, gang(n))) for outlook in outlooks]
+    largest = [max(n for n in range(1, 9) if find(snapshot, gang(n))) for snapshot in outlooks]
     assert largest == [1, 2, 3, 4]
 
 
