@@ -17,6 +17,8 @@ Param = str | int | bool | None
 PatchKind = Literal["merge", "json", "strategic"]
 
 PAGE_SIZE = 500
+# The API server gives a write 34 s, all admission webhooks included, and then answers by itself.
+WRITE_SECONDS = 35
 # A call in flight takes a connection of its own, so this also bounds the TLS handshakes that one
 # burst can cost the event loop.
 _CALLS_AT_ONCE = 32
