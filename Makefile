@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start closeranks a hundred times, and would else compile it for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check bench
+.PHONY: demo test check bench manifests
 
 demo: .venv/installed
 	$(BIN)/closeranks demo
@@ -20,6 +20,10 @@ check: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks
+
+manifests: .venv/installed
+	$(BIN)/closeranks crds >deploy/chart/files/crds.yaml
+	sh deploy/render.sh
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -14,8 +14,10 @@ reserveAfter: 5m
 drainSeconds: 10
 # Write the levels from topology sources on nodes, as labels. Grants `patch` on nodes.
 labelNodes: false
-# Keep tenants from removing our scheduling gate, with a ValidatingAdmissionPolicy.
+# Keep tenants from removing our scheduling gate or writing Gangs, with ValidatingAdmissionPolicies.
 guardGates: true
+# Install, upgrade and uninstall the Gang CRD. Turn it off if you apply `closeranks crds` yourself.
+installCRDs: true
 
 webhooks:
   # Refuse matching writes while closeranks can't be reached.

@@ -88,7 +88,7 @@ def test_the_plain_manifests_are_the_charts_render(program, tmp_path):
     environment = os.environ | {"HELM": str(program("helm"))}
     subprocess.run(["sh", DEPLOY / "render.sh", tmp_path], env=environment, check=True)
     for name in ("closeranks.yaml", "uninstall/release.yaml"):
-        assert (DEPLOY / name).read_text() == (tmp_path / name).read_text(), "run deploy/render.sh"
+        assert (DEPLOY / name).read_text() == (tmp_path / name).read_text(), "make manifests"
 
 
 def test_by_default_webhooks_fail_open_soon_and_only_where_they_were_asked_for(default):

@@ -49,7 +49,7 @@ REQUEST = re.compile(
 def right_needed(line):
     method, group, resource, name, subresource, query = REQUEST.fullmatch(line).groups("")
     reading = "get" if name else "watch" if "watch=" in query else "list"
-    verb = {"GET": reading, "POST": "create", "PUT": "update", "PATCH": "patch"}[method]
+    verb = {"GET": reading, "POST": "create", "PUT": "update"}.get(method, method.lower())
     return group, resource + subresource, verb
 
 
@@ -76,6 +76,7 @@ def run_the_release_job(cluster):
 def left_behind(cluster):
     kinds = (*CONFIGURATIONS, "ClusterRole", "ClusterRoleBinding", "ValidatingAdmissionPolicy")
     kinds += ("ValidatingAdmissionPolicyBinding", "Deployment", "Service", "Secret")
+    kinds += ("CustomResourceDefinition",)
     selector = "app.kubernetes.io/name=closeranks"
     return [kind for kind in kinds if cluster.list(kind, labelSelector=selector)]
 
@@ -170,7 +171,7 @@ def test_an_upgrade_keeps_the_certificates_and_uninstalling_leaves_no_pod_gated(
 
     assert printed.endswith("Released 2 pods.\n")
     assert not any(map(is_gated, cluster.list("Pod")))
-    assert left_behind(cluster) == []
+    wait_for(lambda: not left_behind(cluster), "all of it to go")
 
 
 def test_the_plain_manifests_install_and_uninstall(cluster, namespace, install):
@@ -182,6 +183,6 @@ def test_the_plain_manifests_install_and_uninstall(cluster, namespace, install):
     for folder in (DEPLOY / "uninstall", DEPLOY):
         cluster.kubectl("delete", "-k", folder, "--ignore-not-found", "--wait=false")
 
-    assert left_behind(cluster) == []
+    wait_for(lambda: not left_behind(cluster), "all of it to go")
     cluster.kubelet.finish(pods_of(cluster, job("running", namespace=namespace)))
     assert domains(cluster, await_running(cluster, waiting)) == {"a"}

@@ -18,6 +18,7 @@ from tests.harness.client import Object, Refused, refusal
 from tests.harness.control_plane import ControlPlane
 from tests.harness.processes import Process, free_port
 from tests.harness.waiting import wait_for
+from webhook.cluster.crds import gang_crd
 from webhook.server.configuration import configurations
 from webhook.tls.files import generate_folder
 
@@ -90,6 +91,7 @@ class Closeranks:
         policies: Iterable[Object] = (),
         replicas: int = 1,
         kubeconfig: Path | None = None,
+        crd: bool = True,
         **configuration: Any,
     ) -> None:
         self.replicas: list[Replica] = []
@@ -98,6 +100,7 @@ class Closeranks:
         self._policies = list(policies)
         self._count = replicas
         self._kubeconfig = kubeconfig or cluster.kubeconfig
+        self._crd = crd
         self._configuration = configuration
 
     def __enter__(self) -> Self:
@@ -107,6 +110,8 @@ class Closeranks:
             self.policies.mkdir()
             self.write_policies(self._policies)
             generate_folder(self.folder / "certs", ["127.0.0.1"])
+            if self._crd:
+                self._cluster.install_crd(gang_crd())
             for _ in range(self._count):
                 self.add_replica()
             self.port = self.replicas[0].port

@@ -21,6 +21,7 @@ COMMANDS = {
     "capacity": "capacity",
     "topology": "topology",
     "certs": "certs",
+    "crds": "crds",
     "webhook-config": "webhook_config",
     "release": "release",
 }

@@ -75,6 +75,8 @@ class Reflector:
         self.path = path
         self.synced = False
         """Whether the sink has ever held a whole list."""
+        self.found = False
+        """Whether the kind was installed at the last list."""
         self.error: str | None = None
         """Why the last attempt failed, until one succeeds."""
         self._api = api
@@ -125,10 +127,11 @@ class Reflector:
                 raise
             version = None
             self._store.begin_list()  # The kind may have gone between two pages.
+        self.found = version is not None
         self._store.end_list()
         self._version, self._current_at = version, started_at
         self.synced, self.error = True, None
-        return version is not None
+        return self.found
 
     async def _read_pages(self) -> str:
         params = {"limit": PAGE_SIZE, **self._params}

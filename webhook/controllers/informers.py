@@ -23,6 +23,7 @@ class Informers:
         context: Context,
         placer: Placer,
         on_pod_group: Callable[[PodGroup | None, PodGroup | None], None] = lambda old, new: None,
+        gangs: Reflector | None = None,
     ) -> None:
         self.changed = asyncio.Event()
         self.workloads = Workloads(api, lambda: context.policies.kinds, self._workload_changed)
@@ -40,15 +41,16 @@ class Informers:
         namespaces = DictStore(_namespace, self._namespace_changed)
         self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
         self._storage = self._follow_storage(api)
+        self._optional = [*self._storage, *filter(None, [gangs])]
 
     @property
     def age_seconds(self) -> float:
         return max(reflector.age_seconds for reflector in self._index)
 
     def not_synced(self) -> str | None:
-        """What has never been listed. Workloads and storage are done without, if refused."""
+        """What has never been listed. Workloads, storage and Gangs are done without, if refused."""
         lacking = [r for r in self._needed if not r.synced]
-        lacking += [r for r in self._storage if not (r.synced or r.error)]
+        lacking += [r for r in self._optional if not (r.synced or r.error)]
         if lacking:
             return f"waiting for the first list of {lacking[0].path.rpartition('/')[2]}"
         return None if self.workloads.tried else "waiting for the first list of workloads"
@@ -62,7 +64,7 @@ class Informers:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for reflector in (*self._needed, *self._storage):
+            for reflector in (*self._needed, *self._optional):
                 tasks.create_task(reflector.run(), name=reflector.path)
             tasks.create_task(self.workloads.run(), name="workloads")
             while True:

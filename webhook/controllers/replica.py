@@ -11,6 +11,7 @@ from webhook.admission.context import Context
 from webhook.capacity.fleet import Fleet
 from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
+from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Informers
 from webhook.controllers.placing import Placing
 from webhook.controllers.pod_groups import PodGroups
@@ -53,7 +54,10 @@ class Replica:
             fleet, reserve_after_seconds=reserve_after_seconds, held_keys=self.sources.held_keys
         )
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
-        self.informers = Informers(api, context, self.placer, self._pod_groups.change)
+        self.gangs = GangObjects(api, lambda: self.election.is_leader)
+        self.informers = Informers(
+            api, context, self.placer, self._pod_groups.change, self.gangs.reflector
+        )
         self._placing = Placing(api, self.placer, self.informers, self.election, self._started)
 
     @property
@@ -77,7 +81,7 @@ class Replica:
             self.informers.check_freshness()
             self._synced = True
             on_synced()
-            for part in (self.election, self._placing, self.sources, self._pod_groups):
+            for part in (self.election, self._placing, self.sources, self._pod_groups, self.gangs):
                 tasks.create_task(part.run(), name=type(part).__name__)
 
     async def hand_over(self) -> None:

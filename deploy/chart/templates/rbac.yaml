@@ -14,13 +14,21 @@ metadata:
   labels:
     {{- include "closeranks.labels" . | nindent 4 }}
 rules:
-  # The capacity index, and the zones that volumes tie pods to.
+  # The capacity index, and the nodes that volumes tie pods to.
   - apiGroups: [""]
     resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
     verbs: [list, watch]
+  # Whether a quota lets all of a gang's pods be created.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  # Each gang's state, for its users and for the next leader.
+  - apiGroups: [closeranks.dev]
+    resources: [gangs]
+    verbs: [list, watch, create, patch, delete]
   # Releasing a gang, regrouping one, and saying why one waits.
   - apiGroups: [""]
     resources: [pods]
@@ -31,6 +39,13 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list]
+  # Under `regroup`: failing and removing pods on dead nodes, whose kubelets never will.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
   # A gang's size, and writing its domain back. A CronJob has no gang: its Jobs do.
   {{- range include "closeranks.workloads" . | fromYamlArray }}
   - apiGroups: [{{ .group }}]

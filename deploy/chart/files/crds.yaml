@@ -1,0 +1,203 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gangs.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+spec:
+  group: closeranks.dev
+  scope: Namespaced
+  names:
+    kind: Gang
+    plural: gangs
+    singular: gang
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Size
+      type: integer
+      jsonPath: .spec.size
+    - name: Position
+      type: integer
+      jsonPath: .status.position
+    - name: Domain
+      type: string
+      jsonPath: .status.domain
+    - name: Kind
+      type: string
+      jsonPath: .spec.workload.kind
+      priority: 1
+    - name: Workload
+      type: string
+      jsonPath: .spec.workload.name
+      priority: 1
+    - name: Priority
+      type: integer
+      jsonPath: .status.priority
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Reason
+      type: string
+      jsonPath: .status.message
+    schema:
+      openAPIV3Schema:
+        description: A Gang is a set of pods that start together, in one network domain. closeranks makes one for each gang that it schedules, and nobody else writes it. To change a gang, change its workload.
+        type: object
+        required:
+        - spec
+        - status
+        properties:
+          spec:
+            description: Whose gang this is.
+            type: object
+            required:
+            - workload
+            - size
+            - label
+            properties:
+              workload:
+                description: The workload whose pods these are. For bare Pods, one of them.
+                type: object
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                properties:
+                  apiVersion:
+                    description: The workload's API group and version.
+                    type: string
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name, in the Gang's namespace.
+                    type: string
+                  uid:
+                    description: The workload's UID.
+                    type: string
+              size:
+                description: The number of pods in the whole gang.
+                type: integer
+                format: int64
+              label:
+                description: The value of the label closeranks.dev/gang on its pods.
+                type: string
+              run:
+                description: Which run or replica group of the workload this is, if it can have several.
+                type: string
+              revision:
+                description: Which revision of the workload this is, if it can have several.
+                type: string
+          status:
+            description: Where the gang stands. It may be a few seconds behind the scheduler.
+            type: object
+            required:
+            - phase
+            properties:
+              phase:
+                description: 'Waiting: it has not started. Provisioning: nodes have been asked for. Running: its pods have their nodes. Degraded: it has started, and lacks pods. Stuck: it can''t go on until someone acts.'
+                type: string
+              message:
+                description: Why it is in that phase.
+                type: string
+              domain:
+                description: 'The network domain that it was given: the value of the label in topologyKey.'
+                type: string
+              topologyKey:
+                description: The node label of the level that was settled when it was released.
+                type: string
+              position:
+                description: Its place in the queue, from 1. Only the first hundred have one.
+                type: integer
+                format: int64
+              expectedStart:
+                description: When it is expected to start, where that can be known.
+                type: string
+                format: date-time
+              priority:
+                description: The priority of its pods.
+                type: integer
+                format: int64
+              waitingPods:
+                description: The number of its pods that wait at the scheduling gate.
+                type: integer
+                format: int64
+              waitingSince:
+                description: When those pods began to wait.
+                type: string
+                format: date-time
+              startTime:
+                description: When it was released.
+                type: string
+                format: date-time
+              hosts:
+                description: The node of each rank, in order. Empty for a rank that has none.
+                type: array
+                items:
+                  type: string
+              reservations:
+                description: Room that no other gang is given.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - reason
+                  - ranks
+                  - hosts
+                  - requests
+                  properties:
+                    reason:
+                      description: 'Released: for pods on their way to their nodes. Replacement: for pods that a started gang lacks. Queued: for the turn of a gang that waits, as the room drains.'
+                      type: string
+                    ranks:
+                      description: The ranks that the room is for.
+                      type: array
+                      items:
+                        type: integer
+                        format: int64
+                    hosts:
+                      description: The node of each of those ranks.
+                      type: array
+                      items:
+                        type: string
+                    requests:
+                      description: What each pod requests. cpu is in thousandths of a core.
+                      type: object
+                      additionalProperties:
+                        type: integer
+                        format: int64
+                    ports:
+                      description: The host ports that each pod needs.
+                      type: array
+                      items:
+                        type: string
+                    until:
+                      description: When the room is given up, if it is still unused.
+                      type: string
+                      format: date-time
+              lastEvent:
+                description: The last Event posted on the workload, which a new leader won't repeat.
+                type: object
+                required:
+                - reason
+                - message
+                - time
+                properties:
+                  reason:
+                    description: The Event's reason.
+                    type: string
+                  message:
+                    description: The Event's message.
+                    type: string
+                  time:
+                    description: When it was posted.
+                    type: string
+                    format: date-time

@@ -1,0 +1,130 @@
+"""The Gang CRD. Its schema is derived from the structs that are written to it."""
+
+from msgspec import inspect
+
+from webhook.cluster.api import Object
+from webhook.cluster.gangs import GROUP, KIND, PLURAL, VERSION
+from webhook.scheduler.status import Spec, Status
+
+_SUMMARY = (
+    "A Gang is a set of pods that start together, in one network domain. closeranks makes one for "
+    "each gang that it schedules, and nobody else writes it. To change a gang, change its workload."
+)
+# What `kubectl explain gangs` shows.
+_DESCRIPTIONS = {
+    "spec": "Whose gang this is.",
+    "spec.workload": "The workload whose pods these are. For bare Pods, one of them.",
+    "spec.workload.apiVersion": "The workload's API group and version.",
+    "spec.workload.kind": "The workload's kind.",
+    "spec.workload.name": "The workload's name, in the Gang's namespace.",
+    "spec.workload.uid": "The workload's UID.",
+    "spec.size": "The number of pods in the whole gang.",
+    "spec.label": "The value of the label closeranks.dev/gang on its pods.",
+    "spec.run": "Which run or replica group of the workload this is, if it can have several.",
+    "spec.revision": "Which revision of the workload this is, if it can have several.",
+    "status": "Where the gang stands. It may be a few seconds behind the scheduler.",
+    "status.phase": (
+        "Waiting: it has not started. Provisioning: nodes have been asked for. Running: its pods "
+        "have their nodes. Degraded: it has started, and lacks pods. Stuck: it can't go on until "
+        "someone acts."
+    ),
+    "status.message": "Why it is in that phase.",
+    "status.domain": "The network domain that it was given: the value of the label in topologyKey.",
+    "status.topologyKey": "The node label of the level that was settled when it was released.",
+    "status.position": "Its place in the queue, from 1. Only the first hundred have one.",
+    "status.expectedStart": "When it is expected to start, where that can be known.",
+    "status.priority": "The priority of its pods.",
+    "status.waitingPods": "The number of its pods that wait at the scheduling gate.",
+    "status.waitingSince": "When those pods began to wait.",
+    "status.startTime": "When it was released.",
+    "status.hosts": "The node of each rank, in order. Empty for a rank that has none.",
+    "status.reservations": "Room that no other gang is given.",
+    "status.reservations.reason": (
+        "Released: for pods on their way to their nodes. Replacement: for pods that a started gang "
+        "lacks. Queued: for the turn of a gang that waits, as the room drains."
+    ),
+    "status.reservations.ranks": "The ranks that the room is for.",
+    "status.reservations.hosts": "The node of each of those ranks.",
+    "status.reservations.requests": "What each pod requests. cpu is in thousandths of a core.",
+    "status.reservations.ports": "The host ports that each pod needs.",
+    "status.reservations.until": "When the room is given up, if it is still unused.",
+    "status.lastEvent": "The last Event posted on the workload, which a new leader won't repeat.",
+    "status.lastEvent.reason": "The Event's reason.",
+    "status.lastEvent.message": "The Event's message.",
+    "status.lastEvent.time": "When it was posted.",
+}
+_COLUMNS = [
+    {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
+    {"name": "Size", "type": "integer", "jsonPath": ".spec.size"},
+    {"name": "Position", "type": "integer", "jsonPath": ".status.position"},
+    {"name": "Domain", "type": "string", "jsonPath": ".status.domain"},
+    {"name": "Kind", "type": "string", "jsonPath": ".spec.workload.kind", "priority": 1},
+    {"name": "Workload", "type": "string", "jsonPath": ".spec.workload.name", "priority": 1},
+    {"name": "Priority", "type": "integer", "jsonPath": ".status.priority", "priority": 1},
+    {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+    {"name": "Reason", "type": "string", "jsonPath": ".status.message"},
+]
+_SCALARS: dict[type[inspect.Type], Object] = {
+    inspect.StrType: {"type": "string"},
+    inspect.BoolType: {"type": "boolean"},
+    inspect.IntType: {"type": "integer", "format": "int64"},
+    inspect.FloatType: {"type": "number"},
+    inspect.DateTimeType: {"type": "string", "format": "date-time"},
+    # Its values aren't listed, so that a newer server may write one that this CRD doesn't know.
+    inspect.EnumType: {"type": "string"},
+}
+
+
+def gang_crd() -> Object:
+    parts = {"spec": Spec, "status": Status}
+    schema = {
+        "description": _SUMMARY,
+        "type": "object",
+        "required": list(parts),
+        "properties": {name: _field(name, inspect.type_info(part)) for name, part in parts.items()},
+    }
+    version = {
+        "name": VERSION,
+        "served": True,
+        "storage": True,
+        "additionalPrinterColumns": _COLUMNS,
+        "schema": {"openAPIV3Schema": schema},
+    }
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{PLURAL}.{GROUP}",
+            "labels": {"app.kubernetes.io/name": "closeranks"},
+        },
+        "spec": {
+            "group": GROUP,
+            "scope": "Namespaced",
+            "names": {"kind": KIND, "plural": PLURAL, "singular": KIND.lower()},
+            "versions": [version],
+        },
+    }
+
+
+def _field(path: str, kind: inspect.Type) -> Object:
+    described = {"description": _DESCRIPTIONS[path]} if path in _DESCRIPTIONS else {}
+    return described | _schema(path, kind)
+
+
+def _schema(path: str, kind: inspect.Type) -> Object:
+    match kind:
+        case inspect.StructType(fields=fields):
+            names = {field.encode_name: field for field in fields}
+            return {
+                "type": "object",
+                "required": [name for name, field in names.items() if field.required],
+                "properties": {n: _field(f"{path}.{n}", field.type) for n, field in names.items()},
+            }
+        case inspect.UnionType(types=(optional, inspect.NoneType())):
+            return _schema(path, optional)  # None is left out
+        case inspect.CollectionType(item_type=item):
+            return {"type": "array", "items": _schema(path, item)}
+        case inspect.DictType(value_type=value):
+            return {"type": "object", "additionalProperties": _schema(path, value)}
+        case _:
+            return _SCALARS[type(kind)]
