@@ -247,6 +247,7 @@ class Planner:
             broadest=broadest,
             tree=self._widest if self._widest and self._levels.is_site(self._widest) else level,
             strategy=self._spec.domain.strategy,
+            spare_nodes=self._spec.domain.spare_nodes,
             partition_level=(wishes.partition_level or BOTTOM) if split else "",
         )
 

@@ -30,6 +30,8 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     min_partitions: _Count = 0
     spread_level: str = msgspec.field(default="", name="spreadKey")
     size: _Count = 0  # for bare pods, which have no workload to say so
+    independent: bool = False  # its pods prefer one domain, but never wait for one
+    spare_nodes: _Count = 0  # prefer a domain that has so many to spare
 
     @property
     def limit(self) -> str:

@@ -62,6 +62,7 @@ class TopologyRequest:
     spread_level: str = ""  # partitions, or else sibling gangs, keep apart at this level
     siblings: tuple[str, ...] = ()  # a node of each group to keep apart from
     avoid: frozenset[str] = frozenset()  # nodes that anti-affinity rules out
+    spare_nodes: int = 0  # a domain that has so many nodes to spare is preferred
 
     @cached_property
     def pod_sets(self) -> list[PodSet]:

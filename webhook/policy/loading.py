@@ -50,6 +50,7 @@ class _Resources:
         own = self._read(folder) if folder else {}
         defaults = {name: found for name, found in self._read(DEFAULTS).items() if name not in own}
         self._found = own | defaults
+        self.own = [resource for resource, _ in own.values()]
 
     def of(self, model: type[R]) -> Iterator[tuple[R, Document]]:
         """The user's first, so that they win wherever order decides."""
@@ -94,6 +95,12 @@ def load_policies(folder: Path | None = None) -> PolicySet:
     return PolicySet(
         revision=resources.digest(),
         placements=tuple(sorted(placements, key=lambda p: (-p.spec.priority, p.name))),
+        strict_placements=frozenset(
+            policy.name
+            for policy in resources.own
+            if isinstance(policy, PlacementPolicy)
+            and policy.spec.model_fields_set & {"colocate", "gang"}
+        ),
         tiers=tuple(tier for tier, _ in resources.of(HardwareTier)),
         exceptions=tuple(exception for exception, _ in resources.of(PolicyException)),
         topologies=topologies,

@@ -42,6 +42,12 @@ class Match(Model):
 
     def accepts(self, candidate: Candidate) -> bool:
         """Raises CelError if `when` can't be evaluated."""
+        return self.selects(candidate) and (
+            self.when is None or self.when.holds(candidate.bindings(self.when))
+        )
+
+    def selects(self, candidate: Candidate) -> bool:
+        """Whether all but `when` matches."""
         workload = candidate.workload
         kind = workload.kind
         if self.kinds and not {kind.kind, f"{kind.kind}.{kind.group}"}.intersection(self.kinds):
@@ -52,11 +58,9 @@ class Match(Model):
             return False
         if self.selector and not matches(self.selector.selector(), workload.labels):
             return False
-        if self.namespace_selector and not matches(
+        return not self.namespace_selector or matches(
             self.namespace_selector.selector(), labels(candidate.namespace_object)
-        ):
-            return False
-        return self.when is None or self.when.holds(candidate.bindings(self.when))
+        )
 
 
 def _any_matches(patterns: tuple[str, ...], name: str) -> bool:

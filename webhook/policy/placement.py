@@ -47,6 +47,8 @@ class DomainChoice(Model):
     """How the domain picked at admission goes into the template."""
     strategy: Strategy = "best-fit"
     """`best-fit` takes the fullest domain that fits, which keeps room for large gangs."""
+    spare_nodes: int = Field(default=0, ge=0, le=10_000)
+    """Prefer a domain that has this many nodes to spare, for when one of the gang's fails."""
     when_full: Literal["wait", "start", "deny"] = "wait"
     """What happens to a gang that no domain has room for now."""
     reservation: Annotated[str, AfterValidator(checked_reservation)] | None = None

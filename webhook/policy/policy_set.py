@@ -15,6 +15,7 @@ from webhook.workloads.kinds import Kinds
 class PolicySet:
     revision: str  # a digest of the content, which comments and file names don't change
     placements: tuple[PlacementPolicy, ...]  # by falling priority, then by name
+    strict_placements: frozenset[str]  # the names of the user's own that set `colocate` or `gang`
     tiers: tuple[HardwareTier, ...]
     exceptions: tuple[PolicyException, ...]
     topologies: tuple[Topology, ...]

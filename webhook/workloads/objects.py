@@ -40,6 +40,14 @@ def annotations(obj: Json) -> Json:
     return mapping(obj, "metadata", "annotations")
 
 
+def has_condition(obj: Json, *types: str) -> bool:
+    """Whether a status condition of one of these types is true."""
+    return any(
+        dig(condition, "type") in types and dig(condition, "status") == "True"
+        for condition in sequence(obj, "status", "conditions")
+    )
+
+
 def name_of(obj: Json) -> str:
     metadata = mapping(obj, "metadata")
     return str(metadata.get("name") or metadata.get("generateName") or "")

@@ -34,6 +34,7 @@ class Role:
     rank_labels: tuple[tuple[str, int], ...] = ()  # a pod's index is the sum of label x factor
     first_index: int = 0
     left: int | None = None  # pods still to run, where the workload's status tells
+    over: frozenset[int] = frozenset()  # indexes below `count` that will never run again
     scaffold: Json | None = None  # the list entry to create where `path` doesn't exist yet
     unreadable: bool = field(init=False, default=False)  # a quantity is a `${VAR}`, or wrong
     spec: Json = field(init=False)
@@ -88,6 +89,7 @@ class Kind:
     run_label: str = ""  # tells apart the runs, or the replica groups, that share a gang label
     revision_label: str = ""
     rolls_in_steps: bool = False  # a new revision's pods never all exist at once
+    replaces_evicted_pods: bool = False  # and counts no failure for them
     prefix: str = ""  # of the gang label, where the kind's name would be ambiguous
     name_labels: tuple[str, ...] = ()  # pod labels that hold the workload's name
     role_labels: tuple[str, ...] = ()  # other labels that its controller gives to pods
@@ -116,6 +118,9 @@ class Workload:
     minimum: int | None = None  # pods, of all roles, that are enough to start
     work_queue: bool = False
     idle: bool = False  # suspended or finished
+    # Where `true` makes its controller delete the pods, count no failure, and make them again on
+    # `false`. Empty if it has no such field.
+    suspend_path: Path = ()
     group: str = ""  # stands for the name in the gang label
     overrides: tuple[Path, ...] = ()  # parts of pod specs that belong to no role
     name: str = field(init=False)

@@ -139,6 +139,7 @@ class GangEditor:
                 min_partitions=wishes.min_partitions,
                 spread_level=spread_key,
                 size=role.count if self._workload.kind is POD else 0,
+                spare_nodes=spec.domain.spare_nodes,
             )
             self._editor.set(role, ("metadata", "annotations", keys.PLACEMENT), terms.encode())
 

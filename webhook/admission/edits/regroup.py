@@ -10,15 +10,23 @@ _IGNORE_EVICTIONS = {
     "action": "Ignore",
     "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}],
 }
-_REPLACE_FREELY = ("apps", "leaderworkerset.x-k8s.io", "ray.io")
 _DEFAULT_BACKOFF_LIMIT = 6
 _UNLIMITED = 2**31 - 1
 _MOST_INDEXES = 100_000  # above this the API server wants maxFailedIndexes too
 
 
+def evictions_are_safe(workload: Workload, roles: list[Role]) -> bool:
+    """Whether the workload, as it is, replaces an evicted pod and counts no failure."""
+    return workload.kind.replaces_evicted_pods or all(
+        sequence(workload.object, *role.path[:-1], "podFailurePolicy", "rules")[:1]
+        == [_IGNORE_EVICTIONS]
+        for role in roles
+    )
+
+
 def allow_evictions(workload: Workload, roles: list[Role], editor: Editor) -> str | None:
     """Returns why that can't be done, if so."""
-    if workload.kind.group in _REPLACE_FREELY:
+    if workload.kind.replaces_evicted_pods:
         return None
     if workload.kind not in (JOB, JOB_SET):
         return f"an eviction may count as a failure of a {workload.kind.kind}"

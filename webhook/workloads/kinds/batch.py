@@ -1,9 +1,14 @@
 """Job and CronJob."""
 
-from webhook.workloads.objects import Json, dig, mapping, sequence
-from webhook.workloads.workload import Kind, Workload, count_of, role_at
+import re
+
+from webhook.workloads.objects import Json, Path, has_condition, mapping
+from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
 
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+SUSPEND: Path = ("spec", "suspend")
+MOST_INDEXES = 100_000  # the API server's limit on an Indexed Job's parallelism
+_INDEX_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
 _ENDINGS = ("Complete", "Failed", "FailureTarget", "SuccessCriteriaMet")
 
 
@@ -20,15 +25,42 @@ def _job(kind: Kind, obj: Json) -> Workload:
     spec = mapping(obj, "spec")
     ranks = ((COMPLETION_INDEX, 1),)
     role = role_at(obj, "pods", ("spec", "template"), job_size(spec), rank_labels=ranks)
-    idle = spec.get("suspend") is True
     if status := mapping(obj, "status"):
-        completions = count_of(spec.get("completions"), role.count)
-        role.left = max(completions - count_of(status.get("succeeded"), 0), 0)
-        idle = idle or any(
-            dig(condition, "type") in _ENDINGS and dig(condition, "status") == "True"
-            for condition in sequence(status, "conditions")
-        )
-    return Workload(kind, obj, [role], work_queue=is_work_queue(spec), idle=idle)
+        _read_progress(role, spec, status)
+    return Workload(
+        kind,
+        obj,
+        [role],
+        work_queue=is_work_queue(spec),
+        idle=spec.get("suspend") is True or has_condition(obj, *_ENDINGS),
+        suspend_path=SUSPEND,
+    )
+
+
+def _read_progress(role: Role, spec: Json, status: Json) -> None:
+    succeeded = count_of(status.get("succeeded"), 0)
+    if spec.get("completions") is None:
+        # After its first success, such a Job creates no more pods.
+        role.left = count_of(status.get("active"), 0) if succeeded else role.count
+        return
+    failed = _index_ranges(status.get("failedIndexes"))
+    role.left = max(count_of(spec["completions"]) - succeeded - sum(map(len, failed)), 0)
+    limit = min(role.count, MOST_INDEXES)
+    role.over = frozenset(
+        index
+        for indexes in (*_index_ranges(status.get("completedIndexes")), *failed)
+        for index in range(indexes.start, min(indexes.stop, limit))
+    )
+
+
+def _index_ranges(text: object) -> list[range]:
+    """From `1,3-5`. They rise, so no index is listed twice."""
+    ranges: list[range] = []
+    for first, last in _INDEX_RANGE.findall(text) if isinstance(text, str) else ():
+        start = max(int(first), ranges[-1].stop if ranges else 0)
+        if indexes := range(start, int(last or first) + 1):
+            ranges.append(indexes)
+    return ranges
 
 
 def _cron_job(kind: Kind, obj: Json) -> Workload:

@@ -1,8 +1,16 @@
 """JobSet: all its replicated Jobs are one gang."""
 
-from webhook.workloads.kinds.batch import COMPLETION_INDEX, JOB_NAME_LABELS, is_work_queue, job_size
-from webhook.workloads.objects import Json, dig, mapping, sequence
+from webhook.workloads.kinds.batch import (
+    COMPLETION_INDEX,
+    JOB_NAME_LABELS,
+    SUSPEND,
+    is_work_queue,
+    job_size,
+)
+from webhook.workloads.objects import Json, dig, has_condition, mapping, sequence
 from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
+
+_ENDINGS = ("Completed", "Failed")
 
 
 def _job_set(kind: Kind, obj: Json) -> Workload:
@@ -29,12 +37,14 @@ def _job_set(kind: Kind, obj: Json) -> Workload:
                 rank_labels=(("jobset.sigs.k8s.io/job-index", size), (COMPLETION_INDEX, 1)),
             )
         )
+    has_ended = bool(dig(obj, "status", "terminalState")) or has_condition(obj, *_ENDINGS)
     return Workload(
         kind,
         obj,
         roles,
         work_queue=all(is_work_queue(mapping(job, "template", "spec")) for job in jobs),
-        idle=dig(obj, "spec", "suspend") is True or bool(dig(obj, "status", "terminalState")),
+        idle=dig(obj, *SUSPEND) is True or has_ended,
+        suspend_path=SUSPEND,
     )
 
 

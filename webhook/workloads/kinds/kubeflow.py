@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 
-from webhook.workloads.objects import Json, dig, mapping
+from webhook.workloads.objects import Json, dig, has_condition, mapping
 from webhook.workloads.workload import Kind, Workload, count_of, role_at
 
 _LABEL = "training.kubeflow.org/"
+_SUSPEND = ("spec", "runPolicy", "suspend")
+_ENDINGS = ("Succeeded", "Failed")
 
 
 def _read(kind: Kind, obj: Json, field: str) -> Workload:
@@ -21,10 +23,19 @@ def _read(kind: Kind, obj: Json, field: str) -> Workload:
         )
         for name in sorted(specs)  # Launcher and Master come before Worker
     ]
-    policy = mapping(obj, "spec", "runPolicy")
-    minimum = dig(policy, "schedulingPolicy", "minAvailable")
-    idle = policy.get("suspend") is True or bool(dig(obj, "status", "completionTime"))
-    return Workload(kind, obj, roles, minimum=count_of(minimum, 0) or None, idle=idle)
+    for role in roles:
+        if status := mapping(obj, "status", "replicaStatuses", role.name):
+            role.left = max(role.count - count_of(status.get("succeeded"), 0), 0)
+    minimum = dig(obj, "spec", "runPolicy", "schedulingPolicy", "minAvailable")
+    has_ended = bool(dig(obj, "status", "completionTime")) or has_condition(obj, *_ENDINGS)
+    return Workload(
+        kind,
+        obj,
+        roles,
+        minimum=count_of(minimum, 0) or None,
+        idle=dig(obj, *_SUSPEND) is True or has_ended,
+        suspend_path=_SUSPEND,
+    )
 
 
 def _pytorch_job(kind: Kind, obj: Json) -> Workload:

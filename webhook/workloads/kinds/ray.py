@@ -1,5 +1,6 @@
 """RayCluster, and the RayJob and RayService that describe one."""
 
+from webhook.workloads.kinds.batch import SUSPEND
 from webhook.workloads.objects import Json, Path, dig, mapping, sequence
 from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
 
@@ -22,7 +23,16 @@ def _read(kind: Kind, obj: Json) -> Workload:
     if dig(obj, "spec", "submitterPodTemplate"):
         submitter = ("spec", "submitterPodTemplate")
         roles.append(role_at(obj, "submitter", submitter, 0, coordinator=True))
-    return Workload(kind, obj, roles, idle=dig(obj, "spec", "suspend") is True)
+    # Without this a RayJob's cluster outlives it, and KubeRay refuses to suspend it.
+    shuts_down = dig(obj, "spec", "shutdownAfterJobFinishes") is True
+    has_ended = shuts_down and dig(obj, "status", "jobDeploymentStatus") in ("Complete", "Failed")
+    return Workload(
+        kind,
+        obj,
+        roles,
+        idle=dig(obj, *SUSPEND) is True or has_ended,
+        suspend_path=SUSPEND if shuts_down or kind.kind == "RayCluster" else (),
+    )
 
 
 def _pods(group: Json) -> int:
@@ -41,6 +51,7 @@ def _kind(kind: str, *makes: str) -> Kind:
         *("ray.io", "v1", kind, f"{kind.lower()}s", _read),
         template="rolled" if kind == "RayService" else "kept",
         run_label=_CLUSTER,
+        replaces_evicted_pods=True,
         name_labels=(_CLUSTER,) if kind == "RayCluster" else (),  # the others generate a name
         role_labels=("ray.io/group", "ray.io/node-type"),
         makes=makes,

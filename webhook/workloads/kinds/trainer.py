@@ -7,9 +7,9 @@ an affinity, which ours would replace. Its JobSet, which shows all of these, is 
 from collections.abc import Iterator
 
 from webhook import keys
-from webhook.workloads.kinds.batch import COMPLETION_INDEX
+from webhook.workloads.kinds.batch import COMPLETION_INDEX, SUSPEND
 from webhook.workloads.kinds.jobset import JOB_SET
-from webhook.workloads.objects import Json, Path, dig, mapping, sequence
+from webhook.workloads.objects import Json, Path, dig, has_condition, mapping, sequence
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
 
@@ -37,9 +37,18 @@ def _train_job(kind: Kind, obj: Json) -> Workload:
             scaffold={"manager": MANAGER, "trainingRuntimeSpec": jobs},
         )
         role.shape, role.unreadable = _patched_shape(patches, resources)
+        for status in sequence(obj, "status", "jobsStatus"):
+            if dig(status, "name") == _TRAINER and dig(status, "succeeded"):
+                role.left = 0
         roles.append(role)
-    idle = dig(obj, "spec", "suspend") is True
-    return Workload(kind, obj, roles, idle=idle, overrides=tuple(_overrides(obj)))
+    return Workload(
+        kind,
+        obj,
+        roles,
+        idle=dig(obj, *SUSPEND) is True or has_condition(obj, "Complete", "Failed"),
+        suspend_path=SUSPEND,
+        overrides=tuple(_overrides(obj)),
+    )
 
 
 def settings_patch(settings: Json) -> Json:

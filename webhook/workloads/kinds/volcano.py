@@ -3,6 +3,8 @@
 from webhook.workloads.objects import Json, dig, mapping, sequence
 from webhook.workloads.workload import Kind, Workload, count_of, role_at
 
+_ENDINGS = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Terminated", "Failed")
+
 
 def _job(kind: Kind, obj: Json) -> Workload:
     roles = [
@@ -19,7 +21,17 @@ def _job(kind: Kind, obj: Json) -> Workload:
     direct = {role.name: role.after for role in roles}
     for role in roles:
         role.after = _reachable(role.after, direct)
-    return Workload(kind, obj, roles, minimum=count_of(dig(obj, "spec", "minAvailable"), 0) or None)
+        if phases := mapping(obj, "status", "taskStatusCount", role.name, "phase"):
+            # A pod that has ended stays, unless a policy deletes it to start it again.
+            ended = sum(count_of(phases.get(phase), 0) for phase in ("Succeeded", "Failed"))
+            role.left = max(role.count - ended, 0)
+    return Workload(
+        kind,
+        obj,
+        roles,
+        minimum=count_of(dig(obj, "spec", "minAvailable"), 0) or None,
+        idle=dig(obj, "status", "state", "phase") in _ENDINGS,
+    )
 
 
 def _reachable(first: tuple[str, ...], direct: dict[str, tuple[str, ...]]) -> tuple[str, ...]:

@@ -1,0 +1,68 @@
+"""What a stored gang's annotations and the policies ask for now, which the scheduler follows."""
+
+from msgspec.structs import replace
+
+from webhook import keys
+from webhook.admission.checks.partitions import partition_faults
+from webhook.admission.context import Context
+from webhook.admission.edits.regroup import evictions_are_safe
+from webhook.admission.findings import Severity
+from webhook.admission.history import without_edits
+from webhook.admission.request import Request
+from webhook.admission.requested_spec import own_term, requested_spec
+from webhook.admission.subject import Subject
+from webhook.fit.gang_spec import GangSpec, read_gang_spec
+from webhook.policy.match import Match
+from webhook.workloads.workload import Role, Workload
+
+_KNOWN_ONLY_AT_ADMISSION = frozenset({"request", "oldObject", "fleet"})
+
+
+def current_spec(workload: Workload, namespace: str, context: Context) -> GangSpec | None:
+    """None if nobody asks for it to be held any longer, or ever did.
+
+    It doesn't depend on the nodes, so its levels are names or keys, as they were asked for. Its
+    `role` is the first that is gated.
+    """
+    stored = {role.name: spec for role in workload.roles if (spec := _stored_spec(role))}
+    if not stored:
+        return None
+    subject = _StoredSubject(workload, namespace, context)
+    policy, written = subject.policy, subject.workload
+    if subject.wishes.skip or policy is None:
+        return None
+    if policy.spec.mode == "audit" or policy.spec.gang.backend == "none":
+        return None
+    roles = [role for role in written.roles if role.name in stored]
+    faults = (*subject.wishes.faults, *partition_faults(subject, written.object))
+    if not roles or any(fault.severity is Severity.ERROR for fault in faults):
+        return next(iter(stored.values()))
+    # One that has shrunk to a single pod may grow again.
+    if sum(role.count for role in roles) > 1 and not subject.gang:
+        return None
+    gated = [role for role in workload.roles if role.name in stored]
+    levels = context.policies.levels
+    # Admission may have corrected its key, so the term is read as it is stored.
+    with_own = {role.name for role in roles if own_term([role], levels)}
+    own = own_term([role for role in gated if role.name in with_own], levels)
+    spec = requested_spec(subject, policy, roles, own)
+    return replace(spec, regroup=spec.regroup and evictions_are_safe(workload, gated))
+
+
+def _stored_spec(role: Role) -> GangSpec | None:
+    text = role.annotations.get(keys.PLACEMENT)
+    return read_gang_spec(text) if isinstance(text, str) else None
+
+
+class _StoredSubject(Subject):
+    """With no request to go by, a `when` that needs one holds as it did at admission."""
+
+    def __init__(self, stored: Workload, namespace: str, context: Context) -> None:
+        self._admitted_by = stored.annotations.get(keys.POLICY)
+        written = without_edits(stored)
+        super().__init__(Request(written.object, namespace), context, written)
+
+    def matches(self, match: Match, owner: str) -> bool:
+        if match.when and match.when.variables & _KNOWN_ONLY_AT_ADMISSION:
+            return owner == self._admitted_by and match.selects(self)
+        return super().matches(match, owner)
