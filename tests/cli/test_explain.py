@@ -3,18 +3,11 @@ import json
 import pytest
 
 from tests.admission.site import ON_P5, together
-from tests.builders import LAYER_2, LAYER_3, deployment, job, leaves, node, pod, policy
+from tests.builders import LAYER_2, deployment, job, leaves, node, pod, policy
 from tests.manifests.samples import closeranks
 from tests.reference import reference
 from tests.workloads.samples import cron_job, leader_worker_set, mpi_job, volcano_job
-from webhook.capacity.fleet import Fleet
-from webhook.capacity.snapshot import add_object
-from webhook.explain.waiting import Rehearsal
-from webhook.fit.gang_spec import GangSpec
-from webhook.placement.volumes import Volumes
-from webhook.policy.loading import load_policies
 
-GATE = "closeranks.dev/gang"
 FLEET = [*leaves({"a": 2, "b": 4, "c": 8, "d": 5}), pod("busy", on="b-00")]
 
 
@@ -165,24 +158,6 @@ def test_a_broken_file_hides_no_other(tmp_path):
 def test_bad_usage_names_its_cause(arguments, message):
     result = closeranks("explain", *arguments, stdin="")
     assert (result.exit_code, message in result.stderr) == (2, True)
-
-
-def test_a_gated_gang_that_has_room_points_at_the_placer():
-    policies, terms = load_policies(None), GangSpec("pods", "pods", LAYER_3, size=2)
-    fleet = Fleet(policies.levels)
-    for each in leaves({"a": 2}):
-        add_object(fleet, each)
-    gated = {"labels": {GATE: "g"}, "schedulingGates": [{"name": GATE}]}
-    pods = [pod(name, **gated) for name in "xy"]
-    for each in pods:
-        notes = {"closeranks.dev/placement": terms.encode()}
-        each["metadata"] |= {"uid": each["metadata"]["name"], "annotations": notes}
-    workload = policies.kinds.read(pods[0])
-
-    why = Rehearsal(fleet, policies.kinds, workload, pods, Volumes(), now=1).why_gated(pods)
-
-    assert why.startswith("There is room for it now, in layer-3 domain a.")
-    assert "no placer is running" in why
 
 
 def test_every_public_manifest_can_be_explained(tmp_path):

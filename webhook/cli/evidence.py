@@ -1,27 +1,25 @@
 """What `explain` reads of a cluster. It does without all that it may not read, and says so."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote
 
 from webhook import keys
 from webhook.admission.lineage import was_placed_above
 from webhook.cluster.api import Api, ApiError
+from webhook.cluster.gangs import gang_name, read_gangs
 from webhook.cluster.snapshot import read_fleet, read_once
 from webhook.errors import InputError
 from webhook.explain.accounts import Evidence
+from webhook.explain.choices import terms_of
 from webhook.explain.pods import gang_label, own_pods
-from webhook.placement.volumes import Volumes, read_claim, read_late_class, read_volume
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.kinds.jobset import JOB_SET
 from webhook.workloads.kinds.trainer import TRAIN_JOB
-from webhook.workloads.objects import Json, dig, labels, sequence
+from webhook.workloads.objects import Json, dig, sequence
 from webhook.workloads.workload import Kind, Workload
-
-T = TypeVar("T")
 
 _MOST_OWNERS = 8  # owner references can form a cycle
 
@@ -60,12 +58,10 @@ class _Reader:
         if label := gang_label(workload):
             pods = await self._list(f"{self._scope}/pods", labelSelector=f"{keys.GANG}={label}")
             evidence.pods = own_pods(workload, pods)
+            if terms_of(workload):
+                await self._read_gangs(evidence, label)
         with self._doing_without("the fleet's free room"):
-            await self._read_fleet(evidence)
-        volumes = (v for pod in evidence.pods for v in sequence(pod, "spec", "volumes"))
-        if evidence.fleet and any("persistentVolumeClaim" in volume for volume in volumes):
-            with self._doing_without("where its volumes are"):
-                evidence.volumes = await self._volumes()
+            evidence.fleet = await read_fleet(self._api, levels=self._policies.levels)
         return evidence
 
     async def _decided_at(self, workload: Workload) -> Workload:
@@ -99,31 +95,12 @@ class _Reader:
                 raise
             return None
 
-    async def _read_fleet(self, evidence: Evidence) -> None:
-        def keep(pod: Json) -> None:
-            if keys.GANG in labels(pod):
-                evidence.gang_pods.append(pod)
-
-        evidence.fleet = await read_fleet(self._api, levels=self._policies.levels, on_pod=keep)
-
-    async def _volumes(self) -> Volumes:
-        return Volumes(
-            claims=await self._by_name(f"{self._scope}/persistentvolumeclaims", read_claim),
-            volumes=await self._by_name("/api/v1/persistentvolumes", read_volume),
-            late_classes=await self._by_name(
-                "/apis/storage.k8s.io/v1/storageclasses", read_late_class
-            ),
-            known=True,
-        )
-
-    async def _by_name(
-        self, path: str, keep: Callable[[Json], T | None]
-    ) -> dict[tuple[str, str], T]:
-        return {
-            (obj["metadata"].get("namespace", ""), obj["metadata"]["name"]): kept
-            async for obj in self._api.items(path)
-            if (kept := keep(obj)) is not None
-        }
+    async def _read_gangs(self, evidence: Evidence, label: str) -> None:
+        with self._doing_without("its Gang"):
+            if (gangs := await read_gangs(self._api, self._namespace, label)) is None:
+                self._notes.append("The Gang CRD is not installed, so its Gang is left out.")
+            else:
+                evidence.gangs = {gang_name(gang.spec): gang for gang in gangs}
 
     async def _list(self, path: str, **selectors: str) -> list[Json]:
         return [obj async for obj in self._api.items(path, **selectors)]

@@ -18,6 +18,7 @@ COMMANDS = {
     "test": "policy_tests",
     "schema": "schema",
     "explain": "explain",
+    "queue": "queue",
     "capacity": "capacity",
     "topology": "topology",
     "certs": "certs",

@@ -7,7 +7,7 @@ from urllib.parse import quote
 import msgspec
 
 from webhook import keys
-from webhook.cluster.api import Object
+from webhook.cluster.api import Api, ApiError, Object
 from webhook.scheduler.status import Gang, Spec
 
 GROUP, VERSION, KIND, PLURAL = "closeranks.dev", "v1alpha1", "Gang", "gangs"
@@ -49,3 +49,16 @@ def from_object(obj: Object) -> Gang | None:
     except msgspec.ValidationError:
         return None
     return gang if gang_name(gang.spec) == obj["metadata"]["name"] else None
+
+
+async def read_gangs(
+    api: Api, namespace: str | None, label: str | None = None
+) -> list[Gang] | None:
+    """None if the CRD is not installed. Raises ApiError."""
+    objects = api.items(gangs_path(namespace), labelSelector=label and f"{keys.GANG}={label}")
+    try:
+        return [gang async for obj in objects if (gang := from_object(obj))]
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None

@@ -1,7 +1,6 @@
 """The whole account of one workload, whether it is a manifest or is stored in a cluster."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from webhook import keys
@@ -17,12 +16,12 @@ from webhook.admission.subject import Subject
 from webhook.backends.choice import named_backend
 from webhook.capacity.fleet import Fleet
 from webhook.explain.choices import domain_choice, level_choice, terms_of, why_no_gang
-from webhook.explain.model import Event, Explanation, Remark, RoleSummary, State
-from webhook.explain.pods import ENDED, UNSCHEDULED, gang_reports, state_of
-from webhook.explain.waiting import Rehearsal
+from webhook.explain.model import Event, Explanation, GangReport, Remark, RoleSummary
+from webhook.explain.pods import gang_reports, own_gangs
+from webhook.explain.state import condition_of, state_of_workload
 from webhook.manifests.defaults import as_received
 from webhook.manifests.templates import allowing_placeholders
-from webhook.placement.volumes import Volumes
+from webhook.scheduler.status import Gang, Status
 from webhook.workloads.objects import Json, dig, labels
 from webhook.workloads.workload import Workload
 
@@ -38,9 +37,8 @@ class Evidence:
     namespace: Json | None = None
     pods: list[Json] = field(default_factory=list)  # its own, finished ones too
     events: list[Json] = field(default_factory=list)
-    fleet: Fleet | None = None
-    gang_pods: list[Json] = field(default_factory=list)  # of every gang in the cluster
-    volumes: Volumes = field(default_factory=Volumes)
+    fleet: Fleet | None = None  # for this account alone, which takes the workload's pods out of it
+    gangs: dict[str, Gang] | None = None  # with its label, by name; None if they can't be read
     notes: list[str] = field(default_factory=list)
 
 
@@ -82,30 +80,51 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
     has_policy = subject.policy is not None and subject.policy.name == policy
     if not has_policy:
         account.notes.append(f"To see why the policy {policy!r} chose this, give --policies.")
-    with fleet.without(pod["metadata"]["uid"] for pod in evidence.pods) if fleet else nullcontext():
-        plan = rewrite(subject, place=True).plan if fleet and has_policy else None
-        _describe_gang(account, subject, placed, plan)
-    _add_findings(account, (f for f in (plan.findings if plan else ()) if f.rule != "no-room"))
-    rehearsal = None
     if fleet:
-        kinds, now = context.policies.kinds, context.clock()
-        rehearsal = Rehearsal(fleet, kinds, placed, evidence.gang_pods, evidence.volumes, now)
-    account.gangs = gang_reports(placed, evidence.pods, fleet, rehearsal)
-    account.state, account.why = _state(placed, evidence.pods)
+        for pod in evidence.pods:
+            fleet.remove_pod(pod["metadata"]["uid"])
+    plan = rewrite(subject, place=True).plan if fleet and has_policy else None
+    gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
+    _describe_gang(account, subject, placed, plan, _newest(gangs.values()))
+    _add_findings(account, (f for f in (plan.findings if plan else ()) if f.rule != "no-room"))
+    ours = _events([event for event in evidence.events if _is_ours(event)])
+    last_event = ours[-1].message if ours else ""
+    account.gangs = gang_reports(placed, evidence.pods, gangs, fleet, last_event)
+    account.state, why = state_of_workload(placed, evidence.pods, gangs.values())
+    account.condition, cause = condition_of(placed)
+    account.why = cause if account.condition else why
+    if evidence.gangs is not None and any(map(_awaits_its_gang, account.gangs)):
+        account.notes.append(
+            "It has no Gang yet. If none comes in seconds, closeranks has no leader."
+        )
     return account
 
 
+def _awaits_its_gang(report: GangReport) -> bool:
+    return report.status is None and "gated" in report.pods
+
+
+def _newest(gangs: Iterable[Gang]) -> Status | None:
+    """The one that the workload's present spec speaks of. One that has not started is newest."""
+    statuses = (gang.status for gang in gangs)
+    return max(statuses, key=lambda s: (not s.start_time, s.start_time or 0), default=None)
+
+
 def _describe_gang(
-    account: Explanation, subject: Subject, placed: Workload, plan: Plan | None
+    account: Explanation,
+    subject: Subject,
+    placed: Workload,
+    plan: Plan | None,
+    status: Status | None = None,
 ) -> None:
     backend = named_backend(placed)
     account.policy = placed.annotations.get(keys.POLICY, "")
     account.backend = "gate" if terms_of(placed) else backend.title if backend else ""
     account.roles = [RoleSummary(role.name, role.count, role.in_gang) for role in placed.roles]
     account.gang_size = sum(role.count for role in placed.roles if role.in_gang)
-    account.level = level_choice(subject, placed, plan)
+    account.level = level_choice(subject, placed, plan, status)
     if account.level and account.level.strength != "delegated":
-        account.domain = domain_choice(subject, placed, plan)
+        account.domain = domain_choice(subject, placed, plan, status, account.level.key)
 
 
 def _why_left_alone(subject: Subject, findings: Iterable[Finding]) -> list[str]:
@@ -128,19 +147,8 @@ def _why_unseen(subject: Subject, evidence: Evidence) -> list[str]:
     ]
 
 
-def _state(workload: Workload, pods: list[Json]) -> tuple[State, list[str]]:
-    states = set(map(state_of, pods))
-    if states.intersection(UNSCHEDULED):
-        return "waiting", []
-    if states.difference(ENDED):
-        return "placed", []
-    if states == {"succeeded"} or dig(workload.object, "status", "completionTime"):
-        return "finished", []
-    if workload.idle:
-        return "no-pods", ["It is suspended, or has ended."]
-    if not (workload.gangs and any(role.count for role in workload.roles if role.in_gang)):
-        return "no-pods", ["It is scaled to zero."]
-    return "no-pods", ["Its controller has no pod of it now. Look for a quota in the Events."]
+def _is_ours(event: Json) -> bool:
+    return bool(dig(event, "source", "component") == "closeranks")
 
 
 def _events(events: list[Json]) -> list[Event]:
@@ -152,7 +160,7 @@ def _events(events: list[Json]) -> list[Event]:
             event.get("message", ""),
         )
         for event in events
-        if dig(event, "source", "component") == "closeranks" or event.get("type") == "Warning"
+        if _is_ours(event) or event.get("type") == "Warning"
     ]
     return sorted(found, key=lambda event: event.time)[-_EVENTS_SHOWN:]
 

@@ -1,6 +1,7 @@
 """The reasons for a gang's level and its domain."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from webhook import keys
 from webhook.admission.gangs import is_serving, own_network_term
@@ -12,6 +13,7 @@ from webhook.explain.model import Candidate, DomainChoice, LevelChoice
 from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.fit.request import TopologyRequest
 from webhook.fit.search import pools_for
+from webhook.scheduler.status import Status
 from webhook.topology.levels import BOTTOM
 from webhook.wording import counted
 from webhook.workloads.workload import Workload
@@ -30,10 +32,13 @@ def terms_of(placed: Workload) -> GangSpec | None:
     return next((read_gang_spec(text) for text in found if isinstance(text, str)), None)
 
 
-def level_choice(subject: Subject, placed: Workload, plan: Plan | None) -> LevelChoice | None:
+def level_choice(
+    subject: Subject, placed: Workload, plan: Plan | None, status: Status | None
+) -> LevelChoice | None:
     """`subject` is as its owner wrote it. `plan` is what admission would decide now, if known."""
     terms, levels = terms_of(placed), subject.policies.levels
-    key = terms.level if terms else placed.annotations.get(keys.TOPOLOGY_KEY)
+    written = placed.annotations.get(keys.TOPOLOGY_KEY) or (terms.level if terms else "")
+    key = (status.topology_key if status else "") or written
     if not key:
         return None
     affinity = [t for role in placed.roles for t in role.terms.affinity]
@@ -42,11 +47,11 @@ def level_choice(subject: Subject, placed: Workload, plan: Plan | None) -> Level
     if terms and terms.widen_to is not None:
         after = f" after {terms.widen_after:g} s" if terms.widen_after else ""
         why.append(f"With no room, it widens to {levels.name(terms.limit) or 'any nodes'}{after}.")
-    if (widened := str(placed.annotations.get(keys.TOPOLOGY_KEY, key))) != key:
-        why.append(f"The placer has widened it to {levels.name(widened)}.")
-    if not own:
+    if not (own or terms):
         return LevelChoice(levels.name(key), key, "delegated", why)
-    return LevelChoice(levels.name(key), key, "required" if any(own) else "preferred", why)
+    # A level that was settled after admission is in no term: the gate holds the gang to it.
+    is_required = any(own) or not own
+    return LevelChoice(levels.name(key), key, "required" if is_required else "preferred", why)
 
 
 def _why_this_level(
@@ -64,11 +69,15 @@ def _why_this_level(
         yield f"The policy {policy!r} chose it."
         return
     meaning = _what_bottom_means(subject, plan) if asked == BOTTOM and plan else ""
-    yield f"{asker} asks for the level {levels.name(asked)}{meaning}."
+    request = f"asks for the level {levels.name(asked)}{meaning}"
     if plan and plan.key == key:
+        yield f"{asker} {request}."
         yield from (found.text for found in plan.findings if found.rule in _ABOUT_THE_LEVEL)
-    elif plan and plan.key:
-        yield f"It keeps the level that it was admitted with. Today's is {levels.name(plan.key)}."
+    elif asked in (key, levels.name(key)) or (asked == BOTTOM and not (plan and plan.key)):
+        yield f"{asker} {request}."
+    else:
+        asker = asker[0].lower() + asker[1:]
+        yield f"It was settled at {levels.name(key)}, though {asker} {request}."
 
 
 def _what_bottom_means(subject: Subject, plan: Plan) -> str:
@@ -82,9 +91,13 @@ def _what_bottom_means(subject: Subject, plan: Plan) -> str:
     return f", which is {name} on {', '.join(families)}" if families else ""
 
 
-def domain_choice(subject: Subject, placed: Workload, plan: Plan | None) -> DomainChoice:
+def domain_choice(
+    subject: Subject, placed: Workload, plan: Plan | None, status: Status | None, key: str
+) -> DomainChoice:
     fleet, terms = subject.context.fleet, terms_of(placed)
     value = placed.annotations.get(keys.DOMAIN, "")
+    if status and placed.gangs == 1:
+        value = status.domain
     choice = DomainChoice(value, [])
     if subject.wishes.pin:
         choice.why.append(f"Its annotation {keys.PIN} pins it to {subject.wishes.pin}.")
@@ -93,11 +106,12 @@ def domain_choice(subject: Subject, placed: Workload, plan: Plan | None) -> Doma
     elif value and (picker := terms or (plan and plan.demand)):
         choice.why.append(_STRATEGIES[picker.strategy])
     elif terms:
-        choice.why.append("No domain had room at admission. The placer takes the first that has.")
+        when = "It gets one when it is released." if status else "No domain had room at admission."
+        choice.why.append(f"{when} closeranks takes the first that has room.")
     elif not value:
         choice.why.append(_why_no_domain(subject, plan))
     if fleet and plan and plan.demand:
-        found = _candidates(fleet, plan.demand, value)
+        found = _candidates(fleet, replace(plan.demand, level=key), value)
         choice.candidates, choice.domains = found[:_CANDIDATES_SHOWN], len(found)
     return choice
 

@@ -1,5 +1,6 @@
 """What an explanation holds. Encoded as it stands, it is the JSON of `closeranks explain`."""
 
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -11,8 +12,11 @@ State = Literal[
     "no-pods",
     "waiting",
     "placed",
+    "degraded",  # its pods have nodes, but some are missing or lost
+    "stuck",  # and it can't recover until someone acts
     "finished",
 ]
+Condition = Literal["suspended", "failed", "succeeded"]
 
 
 class _Record(msgspec.Struct, rename="camel"):
@@ -52,6 +56,26 @@ class Whereabouts(_Record):
     nodes: list[str]
 
 
+class Reserved(_Record):
+    reason: str
+    pods: int
+    nodes: list[str]
+    until: datetime | None
+
+
+class GangStatus(_Record):
+    """What its Gang object says."""
+
+    name: str
+    phase: str
+    message: str
+    position: int | None
+    expected_start: datetime | None
+    domain: str
+    topology_key: str
+    reserved: list[Reserved]
+
+
 class GangReport(_Record):
     """One run, revision or replica group."""
 
@@ -59,6 +83,7 @@ class GangReport(_Record):
     pods: dict[str, int]  # by state
     places: list[Whereabouts]
     waits: list[str]
+    status: GangStatus | None = None  # None if it has no Gang, or that can't be read
 
 
 class Event(_Record):
@@ -90,3 +115,4 @@ class Explanation(_Record):
     events: list[Event] = []  # oldest first
     findings: list[Remark] = []
     notes: list[str] = []  # on what was read, and what couldn't be
+    condition: Condition | None = None  # by the workload's own word; None while it should run

@@ -1,13 +1,13 @@
 """Where a stored workload's pods are, and what those that have no node are waiting for."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from webhook import keys
 from webhook.capacity.fleet import Fleet
-from webhook.explain.model import GangReport, Whereabouts
-from webhook.explain.waiting import Rehearsal
+from webhook.explain.model import GangReport, GangStatus, Reserved, Whereabouts
 from webhook.fit.search import common_domain
+from webhook.scheduler.status import Gang, Phase
 from webhook.topology.levels import BOTTOM
 from webhook.wording import counted
 from webhook.workloads.objects import Json, dig, labels, name_of, sequence
@@ -36,6 +36,18 @@ def own_pods(workload: Workload, labelled: Iterable[Json]) -> list[Json]:
     ]
 
 
+def own_gangs(
+    workload: Workload, pods: list[Json], labelled: Mapping[str, Gang]
+) -> dict[str, Gang]:
+    """A Gang outlives its pods, and that of bare pods names only one of them."""
+    uid, instances = workload.object["metadata"]["uid"], {_instance(workload, pod) for pod in pods}
+    return {
+        name: gang
+        for name, gang in labelled.items()
+        if gang.spec.workload.uid == uid or (gang.spec.run, gang.spec.revision) in instances
+    }
+
+
 def state_of(pod: Json) -> str:
     phase = str(dig(pod, "status", "phase")).lower()
     if phase in ENDED:
@@ -48,27 +60,53 @@ def state_of(pod: Json) -> str:
 
 
 def gang_reports(
-    workload: Workload, pods: list[Json], fleet: Fleet | None, rehearsal: Rehearsal | None
+    workload: Workload,
+    pods: list[Json],
+    gangs: Mapping[str, Gang],
+    fleet: Fleet | None,
+    last_event: str,
 ) -> list[GangReport]:
-    gangs: dict[str, list[Json]] = defaultdict(list)
+    """`gangs` are by name. `last_event` stands in for the message of one that is missing."""
+    named = {(gang.spec.run, gang.spec.revision): name for name, gang in gangs.items()}
+    instances: dict[tuple[str, str], list[Json]] = {}
     for pod in sorted(pods, key=name_of):
-        gangs[_instance(workload, pod)].append(pod)
+        instances.setdefault(_instance(workload, pod), []).append(pod)
     reports = []
-    for members in gangs.values():
-        states = Counter(map(state_of, members))
+    for instance in {**instances, **named}:
+        members, name = instances.get(instance, []), named.get(instance, "")
+        states, gang = Counter(map(state_of, members)), gangs.get(name)
         reports.append(
             GangReport(
-                name=name_of(members[0]),
+                name=name_of(members[0]) if members else name,
                 pods={state: states[state] for state in STATES if states[state]},
                 places=_places(members, fleet),
-                waits=list(_waits(members, rehearsal)),
+                waits=list(_waits(members, gang, last_event)),
+                status=_status(name, gang) if gang else None,
             )
         )
     return reports
 
 
-def _instance(workload: Workload, pod: Json) -> str:
-    return "/".join(labels(pod).get(key, "") for key in workload.kind.instance_labels)
+def _instance(workload: Workload, pod: Json) -> tuple[str, str]:
+    own, kind = labels(pod), workload.kind
+    return own.get(kind.run_label, ""), own.get(kind.revision_label, "")
+
+
+def _status(name: str, gang: Gang) -> GangStatus:
+    status = gang.status
+    return GangStatus(
+        name=name,
+        phase=status.phase.value,
+        message=status.message,
+        position=status.position,
+        expected_start=status.expected_start,
+        domain=status.domain,
+        topology_key=status.topology_key,
+        reserved=[
+            Reserved(room.reason.value, len(room.hosts), sorted(set(room.hosts)), room.until)
+            for room in status.reservations
+        ],
+    )
 
 
 def _places(pods: list[Json], fleet: Fleet | None) -> list[Whereabouts]:
@@ -84,7 +122,7 @@ def _bottom_domain(fleet: Fleet, node: str) -> str:
     return domain.up_to(domain.pool.depth_of(BOTTOM) or 0).value if domain else ""
 
 
-def _waits(pods: list[Json], rehearsal: Rehearsal | None) -> Iterator[str]:
+def _waits(pods: list[Json], gang: Gang | None, last_event: str) -> Iterator[str]:
     gates = Counter(
         gate["name"]
         for pod in pods
@@ -92,14 +130,22 @@ def _waits(pods: list[Json], rehearsal: Rehearsal | None) -> Iterator[str]:
         for gate in sequence(pod, "spec", "schedulingGates")
     )
     if ours := gates.pop(keys.GANG, 0):
-        why = rehearsal.why_gated(pods) if rehearsal else None
-        yield why or f"The placer holds {counted(ours, 'pod')}. Its Events say what for."
+        yield _why_gated(ours, gang, last_event)
     for gate, count in sorted(gates.items()):
         yield f"The scheduling gate {gate}, which isn't ours, holds {counted(count, 'pod')}."
     pending = Counter(_complaint(pod) for pod in pods if state_of(pod) == "pending")
     for (scheduler, complaint), count in pending.most_common(3):
         said = f"which says: {complaint}" if complaint else "which has not answered yet."
         yield f"{counted(count, 'pod')} with {scheduler}, {said}"
+
+
+def _why_gated(count: int, gang: Gang | None, last_event: str) -> str:
+    held = f"closeranks holds {counted(count, 'pod')}"
+    if gang is None:
+        return f"{held}. Its latest Event says: {last_event}" if last_event else f"{held}."
+    if gang.status.phase is Phase.RUNNING and not gang.status.waiting_pods:
+        return f"{held}, which its Gang doesn't show yet."
+    return gang.status.message or f"{held}."
 
 
 def _complaint(pod: Json) -> tuple[str, str]:

@@ -5,27 +5,44 @@ from datetime import datetime
 
 import click
 
-from webhook.explain.model import DomainChoice, Event, Explanation, GangReport, Whereabouts
+from webhook.explain.model import (
+    DomainChoice,
+    Event,
+    Explanation,
+    GangReport,
+    GangStatus,
+    Reserved,
+    Whereabouts,
+)
 from webhook.manifests.formats.text import printable
-from webhook.wording import counted
+from webhook.wording import counted, duration, table
 
 _LABEL_WIDTH = 10
 _NODES_SHOWN = 4
 _PLACES_SHOWN = 8
 _GANGS_SHOWN = 10
-_COLOURS = {"denied": "red", "waiting": "yellow", "placed": "green", "admitted": "green"}
+_COLOURS = {
+    **dict.fromkeys(("denied", "stuck", "failed"), "red"),
+    **dict.fromkeys(("waiting", "degraded"), "yellow"),
+    **dict.fromkeys(("placed", "admitted"), "green"),
+}
 _STARTS = {
     "gate": "held at the gate until all fit",
     "": "started one by one",
     None: "held at the gate if the nodes allow",
 }
-_UNITS = (("d", 86_400), ("h", 3600), ("m", 60))
+_RESERVED_FOR = {
+    "Released": "on the way there",
+    "Replacement": "that it lacks",
+    "Queued": "when its turn comes",
+}
 
 
 def render(account: Explanation, now: float) -> str:
     """Styled; `click.echo` drops the styles when it is not writing to a terminal."""
     subject = printable(f"{account.kind}/{account.name} in {account.namespace}")
-    state = click.style(account.state.replace("-", " "), fg=_COLOURS.get(account.state), bold=True)
+    word = account.condition if account.condition in ("suspended", "failed") else account.state
+    state = click.style(word.replace("-", " "), fg=_COLOURS.get(word), bold=True)
     lines = [f"{click.style(subject, bold=True)}: {state}"]
     for label, paragraph in _paragraphs(account, now):
         for number, line in enumerate(paragraph):
@@ -40,7 +57,11 @@ def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Sequenc
     gangs = sorted(account.gangs, key=lambda gang: not gang.waits)
     for gang in gangs[:_GANGS_SHOWN]:
         yield "Pods", list(_pods(gang, named=len(gangs) > 1))
+        if gang.status:
+            yield "Phase", list(_phase(gang.status, gang.waits, now))
         yield "Waiting", gang.waits
+        if gang.status:
+            yield "Reserved", [_reserved(room, now) for room in gang.status.reserved]
     if more := gangs[_GANGS_SHOWN:]:
         yield "Pods", [f"And {counted(len(more), 'more gang')}, which --format json lists."]
     if account.roles:
@@ -66,7 +87,7 @@ def _gang(account: Explanation) -> Iterator[str]:
 
 
 def _pods(gang: GangReport, *, named: bool) -> Iterator[str]:
-    counts = ", ".join(f"{count} {state}" for state, count in gang.pods.items())
+    counts = ", ".join(f"{count} {state}" for state, count in gang.pods.items()) or "none"
     yield f"{counts} (the gang of {gang.name})" if named else counts
     yield from map(_place, gang.places[:_PLACES_SHOWN])
     if more := gang.places[_PLACES_SHOWN:]:
@@ -74,10 +95,29 @@ def _pods(gang: GangReport, *, named: bool) -> Iterator[str]:
 
 
 def _place(place: Whereabouts) -> str:
-    nodes = ", ".join(place.nodes[:_NODES_SHOWN])
-    if more := place.nodes[_NODES_SHOWN:]:
-        nodes += f" and {len(more)} more"
-    return f"{place.pods}{f' in {place.domain},' if place.domain else ''} on {nodes}"
+    return f"{place.pods}{f' in {place.domain},' if place.domain else ''} on {_some(place.nodes)}"
+
+
+def _some(nodes: list[str]) -> str:
+    more = nodes[_NODES_SHOWN:]
+    return ", ".join(nodes[:_NODES_SHOWN]) + (f" and {len(more)} more" if more else "")
+
+
+def _phase(status: GangStatus, waits: list[str], now: float) -> Iterator[str]:
+    line = status.phase
+    if status.position:
+        line += f", number {status.position} in the queue"
+    if status.expected_start:
+        line += f", expected to start in {duration(status.expected_start.timestamp() - now)}"
+    yield f"{line} (gang/{status.name})"
+    if status.message and status.message not in waits:
+        yield status.message
+
+
+def _reserved(room: Reserved, now: float) -> str:
+    until = f", for another {duration(room.until.timestamp() - now)}" if room.until else ""
+    pods = f"{counted(room.pods, 'pod')} {_RESERVED_FOR.get(room.reason, '')}".rstrip()
+    return f"Room on {_some(room.nodes)} for {pods}{until}"
 
 
 def _candidates(domain: DomainChoice) -> list[str]:
@@ -87,21 +127,14 @@ def _candidates(domain: DomainChoice) -> list[str]:
         [each.domain, each.instance_type or "-", str(each.room), str(each.room_when_idle)]
         for each in domain.candidates
     ]
-    lines = _table([["DOMAIN", "TYPE", "PODS NOW", "WHEN IDLE"], *rows])
+    lines = table([["DOMAIN", "TYPE", "PODS NOW", "WHEN IDLE"], *rows])
     more = domain.domains - len(rows)
     return [*lines, f"and {more} more"] if more else lines
 
 
 def _events(events: list[Event], now: float) -> list[str]:
-    return _table([[_age(event.time, now), event.reason, event.message] for event in events])
-
-
-def _table(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return table([[_age(event.time, now), event.reason, event.message] for event in events])
 
 
 def _age(time: str, now: float) -> str:
-    seconds = max(int(now - datetime.fromisoformat(time).timestamp()), 0)
-    unit, size = next(((u, size) for u, size in _UNITS if seconds >= 2 * size), ("s", 1))
-    return f"{seconds // size}{unit} ago"
+    return f"{duration(now - datetime.fromisoformat(time).timestamp())} ago"

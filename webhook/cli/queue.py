@@ -1,0 +1,135 @@
+"""`closeranks queue`: the gangs that wait, in order."""
+
+import math
+import time
+from datetime import datetime
+from pathlib import Path
+
+import click
+import msgspec
+
+from webhook.cli import names
+from webhook.cluster.api import Api, ApiError
+from webhook.cluster.gangs import read_gangs
+from webhook.cluster.snapshot import read_once
+from webhook.errors import InputError
+from webhook.manifests.formats.text import printable
+from webhook.scheduler.status import Gang
+from webhook.wording import duration, table
+
+_HEADINGS = ("POSITION", "NAMESPACE", "WORKLOAD", "PODS", "PRIORITY", "WAITING", "STARTS", "REASON")
+
+
+class _Entry(msgspec.Struct, rename="camel"):
+    """Encoded as it stands, it is the JSON of one gang."""
+
+    namespace: str
+    kind: str
+    name: str
+    position: int | None
+    pods: int
+    priority: int
+    waiting_seconds: int
+    expected_start: datetime | None
+    message: str
+
+
+@click.command(short_help="List the gangs that wait, in order.")
+@click.option(
+    "-n",
+    "--namespace",
+    type=names.NAMESPACE,
+    metavar="NAME",
+    help="[default: the kubeconfig context's]",
+)
+@click.option("-A", "--all-namespaces", is_flag=True, help="The whole cluster's queue.")
+@click.option(
+    "--kubeconfig",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="[default: $KUBECONFIG, or ~/.kube/config]",
+)
+@click.option(
+    "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
+)
+def command(
+    namespace: str | None, all_namespaces: bool, kubeconfig: Path | None, output: str
+) -> None:
+    """List the gangs that wait, in order, and say why each does.
+
+    A position counts the gangs of every namespace. Only the first hundred have one.
+    """
+    if namespace and all_namespaces:
+        raise click.UsageError("Give either --namespace or --all-namespaces.")
+
+    async def read(api: Api) -> tuple[str | None, list[Gang]]:
+        scope = None if all_namespaces else namespace or api.namespace
+        return scope, await _read(api, scope)
+
+    scope, gangs = read_once(kubeconfig, read)
+    now = time.time()
+    waiting = sorted((gang for gang in gangs if gang.status.waiting_pods), key=_order)
+    entries = [_entry(gang, now) for gang in waiting]
+    if output == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode({"gangs": entries})))
+    elif entries:
+        click.echo("\n".join(table([list(_HEADINGS), *(_row(entry, now) for entry in entries)])))
+    else:
+        click.echo(f"No gang waits in {_described(scope)}.")
+
+
+async def _read(api: Api, namespace: str | None) -> list[Gang]:
+    try:
+        gangs = await read_gangs(api, namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        remedy = "The role `view` allows it" if namespace else "Name your own with --namespace"
+        raise InputError(f"you may not list Gangs in {_described(namespace)}. {remedy}.") from None
+    if gangs is None:
+        raise InputError(
+            "the Gang CRD is not installed, so the queue can't be read. An administrator installs "
+            "it with `closeranks crds | kubectl apply -f -`."
+        )
+    return gangs
+
+
+def _described(namespace: str | None) -> str:
+    return f"the namespace {namespace!r}" if namespace else "the whole cluster"
+
+
+def _order(gang: Gang) -> tuple[float, int, float]:
+    status = gang.status
+    since = status.waiting_since.timestamp() if status.waiting_since else math.inf
+    return status.position or math.inf, -status.priority, since
+
+
+def _entry(gang: Gang, now: float) -> _Entry:
+    status = gang.status
+    since = status.waiting_since.timestamp() if status.waiting_since else now
+    return _Entry(
+        namespace=gang.namespace,
+        kind=gang.spec.workload.kind,
+        name=gang.spec.workload.name,
+        position=status.position,
+        pods=status.waiting_pods,
+        priority=status.priority,
+        waiting_seconds=max(int(now - since), 0),
+        expected_start=status.expected_start,
+        message=status.message,
+    )
+
+
+def _row(entry: _Entry, now: float) -> list[str]:
+    start = entry.expected_start
+    cells = (
+        entry.position or "-",
+        entry.namespace,
+        f"{entry.kind}/{entry.name}",
+        entry.pods,
+        entry.priority,
+        duration(entry.waiting_seconds),
+        f"in {duration(start.timestamp() - now)}" if start else "-",
+        entry.message,
+    )
+    return [printable(str(cell)) for cell in cells]
