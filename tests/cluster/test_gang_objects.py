@@ -1,6 +1,5 @@
 """Gang objects follow the scheduler's word, on the real API server, for few writes."""
 
-import asyncio
 import re
 from contextlib import asynccontextmanager
 
@@ -152,19 +151,32 @@ async def test_nothing_is_written_after_the_term(proxy, proxied, gang):
 async def test_without_the_crd_it_says_so_once_and_takes_it_up_later(
     cluster, proxy, proxied, gang, caplog
 ):
-    proxy.answer(404, "gangs")
     async with leading(proxied) as objects:
-        await objects.write(gang())
-        objects.reflector.nudge()
-        await eventually(lambda: len(proxy.requests) > 1, "another look")
+
+        def looks_again():
+            objects.reflector.nudge()
+            return objects.reflector.found
+
+        await objects.write(gang(position=2))
+        cluster.delete(gang_crd())
+        await eventually(lambda: not looks_again(), "the CRD to go")
+        proxy.requests.clear()
+        await objects.write(gang(position=1))
+        await eventually(lambda: not looks_again() and len(proxy.requests) > 2, "further lists")
         assert writes(proxy) == []
 
-        proxy.heal()
-        while not objects.reflector.found:
-            objects.reflector.nudge()
-            await asyncio.sleep(0.05)
-        await await_stored(objects, gang())
+        cluster.install_crd(gang_crd())
+        await eventually(looks_again, "the CRD to be found")
+        await await_stored(objects, gang(position=1))
     assert caplog.text.count("the Gang CRD is not installed") == 1
+
+
+async def test_without_the_right_it_says_so_once_and_writes_nothing(proxy, proxied, gang, caplog):
+    refusals = proxy.answer(403, "gangs")
+    async with leading(proxied) as objects:
+        await objects.write(gang())
+        await eventually(lambda: refusals.hits > 2, "further lists")
+    assert (writes(proxy), caplog.text.count("403")) == ([], 1)
 
 
 @pytest.mark.parametrize("label", ["", "A_b..c", "_", "x" * 63, "x" * 53 + "-y"])
