@@ -1,6 +1,8 @@
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager
+from itertools import count
 
 import pytest
 
@@ -153,6 +155,51 @@ async def test_a_quiet_watch_stays_fresh_and_a_black_holed_one_goes_stale(cluste
         proxy.heal()
         await eventually(lambda: not reflector.stale, "recovery, with no event to help")
         assert store.lists == 1
+
+
+async def churn(api, name):
+    for number in count():
+        await api.patch(f"{MAPS}/{name}", {"data": {"n": str(number)}})
+        await asyncio.sleep(0.05)
+
+
+async def test_a_busy_watch_is_fresh_while_it_keeps_up_and_stale_while_it_lags(
+    cluster, api, proxy, proxied
+):
+    cluster.create(config_map("busy"))
+    async with (
+        following(proxied, store := Informers(), stale_after_seconds=6) as reflector,
+        running(churn(api, "busy")),
+    ):
+        listed_at = reflector.current_at
+        await eventually(lambda: reflector.stale or reflector.current_at > listed_at + 6, "proofs")
+        assert not reflector.stale
+        # Old events keep coming, and the watch is never silent for long.
+        proxy.drip(0.5)
+        await eventually(lambda: reflector.stale, "staleness")
+        seen = len(store.changes)
+        await eventually(lambda: len(store.changes) > seen, "another event")
+        assert (reflector.stale, reflector.error) == (True, None)
+        proxy.heal()
+        await eventually(lambda: not reflector.stale, "recovery")
+        assert store.lists == 1
+
+
+@pytest.mark.parametrize("is_busy", [False, True])
+async def test_a_hurried_watch_is_current_only_once_it_has_all_earlier_changes(
+    cluster, api, proxy, proxied, is_busy
+):
+    cluster.create(config_map("busy"))
+    async with (
+        following(proxied, store := Informers(), stale_after_seconds=3600) as reflector,
+        running(churn(api, "busy") if is_busy else asyncio.Event().wait()),
+    ):
+        proxy.lag(1.5)
+        cluster.create(config_map("late"))
+        moment = time.monotonic()
+        reflector.hurry()
+        await eventually(lambda: reflector.current_at >= moment, "it to catch up")
+        assert (("default", "late") in store.objects, store.lists) == (True, 1)
 
 
 async def test_it_survives_an_api_server_restart_and_a_compaction(cluster, api):

@@ -1,4 +1,4 @@
-"""Two replicas, and one of them leaving: killed, cut off, or asked to stop."""
+"""Two replicas, and one of them leaving: killed, cut off, behind, or asked to stop."""
 
 import json
 import time
@@ -7,13 +7,15 @@ from contextlib import closing, suppress
 from datetime import datetime
 
 from tests.builders import job, leaves
-from tests.harness import Refused, wait_for
+from tests.harness import Refused, hurried, wait_for
 from tests.harness.chart import NAMESPACE
 from tests.harness.gangs import (
+    await_event,
     await_gated,
     await_running,
     create_all,
     domains,
+    full_with_one_waiting,
     hosts,
     is_gated,
     is_live,
@@ -134,6 +136,41 @@ def test_a_leader_that_cannot_renew_its_lease_stops_writing(cluster, namespace, 
     proxy.heal()
     wait_for(lambda: "".join(proxy.requests[seen:]).count("/leases/") > 2, "it to see the Lease")
     assert [line for line in proxy.requests[seen:] if not line.startswith("GET")] == []
+
+
+def test_a_successor_whose_watch_lags_does_not_give_the_same_room_again(
+    cluster, namespace, install
+):
+    nodes = leaves({"a": 3})
+    nodes[2]["spec"] = {"unschedulable": True}
+    closeranks = install(nodes, proxied=True)
+    leader, other = leader_and_other(closeranks)
+    large = cluster.create(job("large", 3, namespace=namespace))
+    await_event(cluster, large, "Waiting")
+
+    closeranks.proxies[other].lag(4, r"/pods\?")
+    small = await_running(cluster, cluster.create(job("small", 2, namespace=namespace)))
+    closeranks.terminate(leader)
+    cluster.patch(nodes[2], {"spec": {"unschedulable": False}})
+
+    wait_for(lambda: other.metric("leader"), "the other replica to lead")
+    closeranks.await_free(8)
+    assert all(map(is_gated, pods_of(cluster, large)))
+    cluster.kubelet.finish(small)
+    await_running(cluster, large)
+
+
+def test_a_leader_whose_watch_fails_makes_way_for_one_that_can_see(cluster, namespace, install):
+    closeranks = install(leaves({"a": 2}), command=hurried.COMMAND, proxied=True)
+    leader, other = leader_and_other(closeranks)
+    running, waiting = full_with_one_waiting(cluster, namespace)
+
+    closeranks.proxies[leader].answer(500, r"/pods\?")
+    closeranks.proxies[leader].drop_streams(r"/pods\?")
+    cluster.kubelet.finish(running)
+
+    assert promised(await_running(cluster, waiting))
+    assert (leader.metric("leader"), other.metric("leader")) == (0, 1)
 
 
 def test_on_sigterm_it_hands_over_the_lease_and_answers_until_it_has_drained(

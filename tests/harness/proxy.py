@@ -6,8 +6,9 @@ import math
 import re
 import ssl
 import threading
-from collections.abc import Coroutine
-from contextlib import suppress
+import time
+from collections.abc import AsyncGenerator, Coroutine
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
@@ -45,9 +46,13 @@ class FaultProxy:
         self.port = port
         self.kubeconfig = kubeconfig
         self.requests: list[str] = []
+        self.calls_upstream: set[asyncio.Task[None]] = set()
+        self._stays_connected = False
+        self._drip_seconds = 0.0
         self._upstream = upstream
         self._certificate = certificate
         self._faults: list[Fault] = []
+        self._lags: dict[str, float] = {}
         self._streams: list[tuple[web.BaseRequest, web.StreamResponse]] = []
         self._swallowed: list[web.BaseRequest] = []
 
@@ -86,6 +91,18 @@ class FaultProxy:
         self._faults.append(fault := Fault(matching))
         return fault
 
+    def lag(self, seconds: float, matching: str = "") -> None:
+        """Delivers all that watches carry that much later, their ends included."""
+        self._lags = {**self._lags, matching: seconds}
+
+    def drip(self, seconds: float) -> None:
+        """Watches pause before each event, so a busy one falls ever further behind."""
+        self._drip_seconds = seconds
+
+    def stay_connected(self) -> None:
+        """Like a broken network, it no longer tells the API server that a caller has gone."""
+        self._stays_connected = True
+
     def drop_streams(self, matching: str = "") -> None:
         """Cuts the connections of open watches."""
         self._run(_cut([r for r, _ in self._streams if re.search(matching, _line(r))]))
@@ -98,7 +115,7 @@ class FaultProxy:
 
     def heal(self) -> None:
         """Ends all faults, and cuts the connections that were left hanging."""
-        self._faults = []
+        self._faults, self._lags, self._drip_seconds = [], {}, 0
         self._run(_cut(self._swallowed))
 
     def _run(self, coroutine: Coroutine[Any, Any, None]) -> None:
@@ -131,13 +148,18 @@ class FaultProxy:
                 fault.hits += 1
                 return _refusal(fault, fault.status)
         response = web.StreamResponse()
-        try:
-            await self._forward(request, response)
-        except (aiohttp.ClientError, ConnectionError):
-            await _cut([request])
+        self.calls_upstream.add(call := asyncio.create_task(self._forward(request, response)))
+        call.add_done_callback(self.calls_upstream.discard)
+        await (asyncio.shield(call) if self._stays_connected else call)
         return response
 
     async def _forward(self, request: web.BaseRequest, response: web.StreamResponse) -> None:
+        try:
+            await self._relay(request, response)
+        except (aiohttp.ClientError, ConnectionError):
+            await _cut([request])
+
+    async def _relay(self, request: web.BaseRequest, response: web.StreamResponse) -> None:
         async with self._session.request(
             request.method,
             self._upstream + request.raw_path,
@@ -153,13 +175,44 @@ class FaultProxy:
             self._streams.append((request, response))
             try:
                 partial = b""
-                async for chunk in upstream.content.iter_any():
-                    await self._hang_if_black_holed(request)
-                    lines, newline, partial = (partial + chunk).rpartition(b"\n")
-                    await response.write(lines + newline)
+                async with aclosing(self._lagging(request, upstream.content)) as chunks:
+                    async for chunk in chunks:
+                        await self._hang_if_black_holed(request)
+                        lines, newline, partial = (partial + chunk).rpartition(b"\n")
+                        await response.write(lines + newline)
                 await self._hang_if_black_holed(request)
             finally:
                 self._streams = [pair for pair in self._streams if pair[0] is not request]
+
+    async def _lagging(
+        self, request: web.BaseRequest, content: aiohttp.StreamReader
+    ) -> AsyncGenerator[bytes, None]:
+        arrivals: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue()
+
+        async def read() -> None:
+            try:
+                async for chunk in content.iter_any():
+                    arrivals.put_nowait((time.monotonic(), chunk))
+            finally:
+                arrivals.put_nowait((time.monotonic(), b""))
+
+        def lag() -> float:
+            lags = (s for pattern, s in self._lags.items() if re.search(pattern, _line(request)))
+            return max(lags, default=0)
+
+        reading = asyncio.create_task(read())
+        try:
+            while True:
+                arrived_at, chunk = await arrivals.get()
+                while time.monotonic() < arrived_at + lag():  # noqa: ASYNC110 (`heal` ends it)
+                    await asyncio.sleep(0.02)
+                if not chunk:
+                    await reading  # which raises if the upstream was cut
+                    return
+                await asyncio.sleep(self._drip_seconds)
+                yield chunk
+        finally:
+            reading.cancel()
 
     async def _hang_if_black_holed(self, request: web.BaseRequest) -> None:
         for fault in self._faults:

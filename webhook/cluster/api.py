@@ -1,7 +1,7 @@
 """Calls to the API server, as plain dicts. No model object is ever built."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,9 @@ from webhook.cluster.credentials import Credentials
 Object = dict[str, Any]
 Param = str | int | bool | None
 PatchKind = Literal["merge", "json", "strategic"]
+Write = Callable[[float], Coroutine[Any, Any, Object]]
+"""Sends a write, which the API server is to give up after that many seconds."""
+SendWrite = Callable[[Write], Coroutine[Any, Any, Object]]
 
 PAGE_SIZE = 500
 # The API server gives a write 34 s, all admission webhooks included, and then answers by itself.
@@ -64,10 +67,14 @@ class Status(msgspec.Struct):
 class Api:
     """Paths are the API's own (`/api/v1/nodes`), and keywords become query parameters.
 
-    Nothing is retried, except once with fresh credentials after a 401.
+    Nothing is retried, except once with fresh credentials after a 401. `timeout_seconds` is for
+    reads. A write has WRITE_SECONDS, or what its fence allows.
     """
 
-    def __init__(self, credentials: Credentials, timeout_seconds: float) -> None:
+    def __init__(
+        self, credentials: Credentials, timeout_seconds: float, fence: SendWrite | None = None
+    ) -> None:
+        self._fence = fence
         self._credentials = credentials
         self._timeout_seconds = timeout_seconds
         self._slots = asyncio.Semaphore(_CALLS_AT_ONCE)
@@ -78,25 +85,30 @@ class Api:
 
     def lane(self, timeout_seconds: float | None = None) -> "Api":
         """The same connection, for calls that must not queue behind everybody else's."""
-        return Api(self._credentials, timeout_seconds or self._timeout_seconds)
+        return Api(self._credentials, timeout_seconds or self._timeout_seconds, self._fence)
+
+    def fenced(self, fence: SendWrite) -> "Api":
+        """A lane whose writes go through `fence`, as do those of its own lanes."""
+        return Api(self._credentials, self._timeout_seconds, fence)
 
     async def get(self, path: str, /, **params: Param) -> Object:
-        return await self._call("GET", path, params)
+        async with self._slots:
+            return await self._call("GET", path, params, self._timeout_seconds)
 
     async def create(self, path: str, body: Object, **params: Param) -> Object:
-        return await self._call("POST", path, params, body)
+        return await self._write("POST", path, params, body)
 
     async def replace(self, path: str, body: Object, **params: Param) -> Object:
-        return await self._call("PUT", path, params, body)
+        return await self._write("PUT", path, params, body)
 
     async def patch(
         self, path: str, body: Object | list[Object], kind: PatchKind = "merge", **params: Param
     ) -> Object:
-        return await self._call("PATCH", path, params, body, _PATCH_TYPES[kind])
+        return await self._write("PATCH", path, params, body, _PATCH_TYPES[kind])
 
     async def delete(self, path: str, body: Object | None = None, **params: Param) -> Object:
         """`body` is a DeleteOptions, for preconditions."""
-        return await self._call("DELETE", path, params, body)
+        return await self._write("DELETE", path, params, body)
 
     async def items(self, path: str, /, **params: Param) -> AsyncIterator[Object]:
         """Every object of a collection, a page at a time, from one snapshot."""
@@ -121,24 +133,41 @@ class Api:
         except (aiohttp.ClientError, OSError) as error:
             raise _no_answer(error, f"GET {path}", silence_seconds) from error
 
+    async def _write(
+        self,
+        method: str,
+        path: str,
+        params: dict[str, Param],
+        body: object,
+        media_type: str = _JSON,
+    ) -> Object:
+        async def within(seconds: float) -> Object:
+            limited = {**params, "timeout": f"{seconds:.3f}s"}
+            return await self._call(method, path, limited, seconds, body, media_type)
+
+        async with self._slots:
+            if self._fence:
+                return await self._fence(within)
+            return await self._call(method, path, params, WRITE_SECONDS, body, media_type)
+
     async def _call(
         self,
         method: str,
         path: str,
         params: dict[str, Param],
+        seconds: float,
         body: object = None,
         media_type: str = _JSON,
     ) -> Object:
         payload = None if body is None else msgspec.json.encode(body)
         try:
             async with (
-                asyncio.timeout(self._timeout_seconds),
-                self._slots,
+                asyncio.timeout(seconds),
                 await self._send(method, path, params, payload, media_type) as response,
             ):
                 return _decode_object(await response.read())
         except (aiohttp.ClientError, OSError) as error:
-            raise _no_answer(error, f"{method} {path}", self._timeout_seconds) from error
+            raise _no_answer(error, f"{method} {path}", seconds) from error
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
             raise ApiError(0, "BadResponse", f"{method} {path}: {error}") from error
 
@@ -217,5 +246,5 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
 
 def _no_answer(error: Exception, call: str, seconds: float) -> ApiError:
     if isinstance(error, TimeoutError):
-        return ApiError(0, "Timeout", f"{call}: the API server said nothing for {seconds:g} s")
+        return ApiError(0, "Timeout", f"{call}: the API server said nothing for {seconds:.3g} s")
     return ApiError(0, "NetworkError", f"{call}: {str(error) or type(error).__name__}")

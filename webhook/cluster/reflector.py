@@ -13,6 +13,7 @@ import msgspec
 
 from webhook.cluster.api import PAGE_SIZE, Api, ApiError, Param, Status
 from webhook.cluster.framing import LineSplitter, PageSplitter
+from webhook.cluster.freshness import Freshness, Metadata
 
 log = logging.getLogger(__name__)
 
@@ -42,12 +43,8 @@ class _Event(msgspec.Struct):
     object: msgspec.Raw
 
 
-class _Metadata(msgspec.Struct, rename={"version": "resourceVersion"}):
-    version: str
-
-
 class _Versioned(msgspec.Struct):
-    metadata: _Metadata
+    metadata: Metadata
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
@@ -58,8 +55,8 @@ class Reflector:
     """Mirrors `path` into `sink`. With `optional`, a kind that isn't installed counts as empty.
 
     Silence can mean a quiet cluster or a dead connection, and bookmarks are not promised. So each
-    watch asks the server to end it after a third of `stale_after_seconds`: an end that comes on
-    time proves that nothing was missed, and the next watch resumes on the same connection.
+    watch asks the server to end it after a third of `stale_after_seconds`: its end is a chance to
+    prove that nothing was missed, and the next watch resumes on the same connection.
     """
 
     def __init__(
@@ -86,26 +83,52 @@ class Reflector:
         self._stale_after_seconds = stale_after_seconds
         self._version: str | None = None  # Where the next watch resumes. None calls for a list.
         self._latest: msgspec.Raw | None = None  # The object of this watch's last event.
-        self._current_at = -math.inf
+        self._changed: msgspec.Raw | None = None  # The same, bookmarks aside.
+        self._freshness = Freshness(api, path)
+        self._hurried_at = -math.inf
+        self._watch_limit: asyncio.Timeout | None = None
+        self._last_status = 0
         self._failures = 0
         self._rejects = 0
         self._slice_ends_at = 0.0
         self._nudged = asyncio.Event()
 
     @property
+    def current_at(self) -> float:
+        """The store has every change that was made before this `time.monotonic()`."""
+        return self._freshness.current_at
+
+    @property
     def age_seconds(self) -> float:
-        """Time since we last knew the sink to be current. Infinite before the first list."""
-        return time.monotonic() - self._current_at
+        """Infinite before the first list."""
+        return time.monotonic() - self.current_at
 
     @property
     def stale(self) -> bool:
         return self.age_seconds > self._stale_after_seconds
+
+    @property
+    def refused(self) -> bool:
+        """Whether it is stale because the API server answers with errors."""
+        return self.stale and bool(self.error and self._last_status)
+
+    def hurry(self) -> None:
+        """Brings `current_at` past the present, within a second if the watch keeps up."""
+        self._hurried_at = time.monotonic()
+        self.nudge()
+        if self._watch_limit and not self._watch_limit.expired():
+            self._watch_limit.reschedule(0)
 
     def nudge(self) -> None:
         """Cuts short the wait before the next attempt."""
         self._nudged.set()
 
     async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._freshness.run())
+            await self._follow()
+
+    async def _follow(self) -> None:
         while True:
             self._nudged.clear()
             try:
@@ -129,7 +152,8 @@ class Reflector:
             self._store.begin_list()  # The kind may have gone between two pages.
         self.found = version is not None
         self._store.end_list()
-        self._version, self._current_at = version, started_at
+        self._version = version
+        self._freshness.note_current(as_of=started_at)
         self.synced, self.error = True, None
         return self.found
 
@@ -156,7 +180,29 @@ class Reflector:
     async def _watch(self) -> None:
         usual = max(1, int(self._stale_after_seconds / 3))
         # When in doubt, a short watch brings the proof sooner.
-        seconds = 1 if self._failures or self.age_seconds > usual else usual
+        in_doubt = self._failures or self.age_seconds > usual or self.current_at < self._hurried_at
+        seconds = 1 if in_doubt else usual
+        started_at = time.monotonic()
+        self._freshness.set_target()
+        try:
+            async with asyncio.timeout(None) as self._watch_limit:
+                await self._read_events(seconds, silence=seconds + max(2, usual / 2))
+        except TimeoutError:
+            return  # hurried
+        finally:
+            self._watch_limit = None
+            changed, self._changed = self._changed, None
+            self._note_version()
+            if changed is not None:
+                self._freshness.example = _decode_versioned(changed).metadata
+        if changed is None:
+            if time.monotonic() - started_at < seconds * 0.9:
+                raise ApiError(0, "WatchClosed", "the watch ended early, with nothing in it")
+            self._note_working()
+            # We may be reading its end late.
+            self._freshness.note_current(as_of=started_at + seconds * 0.9)
+
+    async def _read_events(self, seconds: int, silence: float) -> None:
         params = {
             **self._params,
             "watch": True,
@@ -164,23 +210,16 @@ class Reflector:
             "allowWatchBookmarks": True,
             "timeoutSeconds": seconds,
         }
-        started_at = time.monotonic()
         lines = LineSplitter()
-        silence = seconds + max(2, usual / 2)
-        try:
-            async with self._api.stream(self.path, params, silence_seconds=silence) as chunks:
-                async for chunk in chunks:
-                    for line in lines.feed(chunk):
-                        self.apply(line)
-                        if time.monotonic() > self._slice_ends_at:
-                            await self._give_way()
-        finally:
-            self._note_version()
+        async with self._api.stream(self.path, params, silence_seconds=silence) as chunks:
+            async for chunk in chunks:
+                for line in lines.feed(chunk):
+                    self.apply(line)
+                    if time.monotonic() > self._slice_ends_at:
+                        await self._give_way()
+                if self._freshness.targets:
+                    self._note_version()
         lines.finish()
-        if time.monotonic() - started_at >= seconds * 0.9:
-            self._note_current(as_of=started_at + seconds * 0.9)  # We may be reading it late.
-        elif self._version == params["resourceVersion"]:
-            raise ApiError(0, "WatchClosed", "the watch ended early, with nothing in it")
 
     def apply(self, line: bytes) -> None:
         """One line of a watch."""
@@ -190,12 +229,12 @@ class Reflector:
             if status.code != 429:
                 self._version = self._latest = None  # The same watch would meet the same error.
             raise ApiError(status.code, status.reason, status.message)
-        if event.type == "DELETED":
-            self._deliver(self._store.delete, event.object)
-        elif event.type != "BOOKMARK":
-            self._deliver(self._store.upsert, event.object)
+        if event.type != "BOOKMARK":
+            store = self._store
+            self._deliver(store.delete if event.type == "DELETED" else store.upsert, event.object)
+            self._changed = event.object
         self._latest = event.object
-        self._note_current(as_of=time.monotonic())
+        self._note_working()
 
     def _note_version(self) -> None:
         """Finding a version takes a scan of the whole object, and only the last one is needed."""
@@ -203,6 +242,8 @@ class Reflector:
         if latest is not None:
             self._version = None  # in case it has none
             self._version = _decode_versioned(latest).metadata.version
+        if self._version is not None:
+            self._freshness.note_reached(self._version)
 
     def _deliver(self, receive: Callable[[msgspec.Raw], None], raw: msgspec.Raw) -> None:
         try:
@@ -212,10 +253,9 @@ class Reflector:
             if self._rejects.bit_count() == 1:  # The 1st, 2nd, 4th, 8th...
                 log.exception("skipped an object of %s (%d so far)", self.path, self._rejects)
 
-    def _note_current(self, as_of: float) -> None:
+    def _note_working(self) -> None:
         if self.error:
             log.info("following %s again", self.path)
-        self._current_at = max(self._current_at, as_of)
         self._failures, self.error = 0, None
 
     def _note_failure(self, error: Exception) -> float:
@@ -229,7 +269,7 @@ class Reflector:
         if str(error) != self.error:
             level = logging.INFO if error.status == 410 else logging.WARNING
             log.log(level, "can't follow %s, and will try again: %s", self.path, error)
-        self.error = str(error)
+        self.error, self._last_status = str(error), error.status
         # Only a working watch resets this. Were a list enough, endless 410s would be a list storm.
         self._failures += 1
         longest = self._stale_after_seconds / 10

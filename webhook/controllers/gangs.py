@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from webhook.cluster.api import WRITE_SECONDS, Api, ApiError, Object
+from webhook.cluster.api import Api, ApiError, Object
 from webhook.cluster.gangs import from_object, gang_name, gangs_path, to_object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
@@ -60,7 +60,7 @@ class GangObjects:
     """`may_write` is asked right before each call."""
 
     def __init__(self, api: Api, may_write: Callable[[], bool]) -> None:
-        self._api = api.lane(WRITE_SECONDS)
+        self._api = api.lane()
         self._may_write = may_write
         self._store = _Store(self._observed, self._listed)
         self.reflector = Reflector(api, gangs_path(), self._store, optional=True)

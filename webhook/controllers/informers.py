@@ -26,6 +26,9 @@ class Informers:
         gangs: Reflector | None = None,
     ) -> None:
         self.changed = asyncio.Event()
+        self.behind = True
+        """Whether a watch that scheduling rests on is stale."""
+        self._gangs = [gangs] if gangs else []
         self.workloads = Workloads(api, lambda: context.policies.kinds, self._workload_changed)
         self._context = context
         self._placer = placer
@@ -41,7 +44,7 @@ class Informers:
         namespaces = DictStore(_namespace, self._namespace_changed)
         self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
         self._storage = self._follow_storage(api)
-        self._optional = [*self._storage, *filter(None, [gangs])]
+        self._optional = [*self._storage, *self._gangs]
 
     @property
     def age_seconds(self) -> float:
@@ -55,7 +58,16 @@ class Informers:
             return f"waiting for the first list of {lacking[0].path.rpartition('/')[2]}"
         return None if self.workloads.tried else "waiting for the first list of workloads"
 
+    def hurry(self) -> None:
+        for reflector in (*self._index, *self.workloads.reflectors, *self._gangs):
+            reflector.hurry()
+
+    def have_reached(self, moment: float) -> bool:
+        return all(reflector.current_at >= moment for reflector in self._relied_on())
+
     def check_freshness(self) -> None:
+        # A kind that policy has just added is not behind during its first list.
+        self.behind = any(r.stale and (r.synced or r.error) for r in self._relied_on())
         stale = any(reflector.stale for reflector in self._index)
         if stale != self._fleet.stale:
             self._fleet.stale = stale
@@ -70,6 +82,11 @@ class Informers:
             while True:
                 self.check_freshness()
                 await asyncio.sleep(_TICK_SECONDS)
+
+    def _relied_on(self) -> list[Reflector]:
+        """One kind's broken conversion webhook, or a missing right, must not stop all gangs."""
+        others = (*self.workloads.reflectors, *self._gangs)
+        return [*self._index, *(reflector for reflector in others if not reflector.refused)]
 
     def _follow_storage(self, api: Api) -> list[Reflector]:
         def changed(*_: object) -> None:

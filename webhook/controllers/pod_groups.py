@@ -49,7 +49,7 @@ def pod_group_for(workload: Workload) -> PodGroup | None:
 class PodGroups:
     def __init__(self, api: Api, is_leader: Callable[[], bool]) -> None:
         self._api = api
-        self._writes = api.lane(timeout_seconds=3)
+        self._writes = api.lane()
         self._is_leader = is_leader
         self._wanted: dict[str, PodGroup] = {}  # by the workload's uid, as are the next two
         self._due: set[str] = set()

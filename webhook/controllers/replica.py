@@ -40,13 +40,14 @@ class Replica:
         self._synced = False
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self.election = Election(api, namespace, LEASE, identity)
+        fenced = api.fenced(self.election.fence.send)  # for the writes that give or take room
         node_labels = lru_cache(maxsize=1)(lambda _version: fleet.node_labels())
         self.sources = TopologySources(
-            api.lane(timeout_seconds=3),
+            api,
             namespace=namespace,
             topologies=lambda: context.policies.topologies,
             nodes=lambda: node_labels(fleet.table.version),
-            is_leader=lambda: self.election.is_leader and not fleet.stale,
+            is_leader=lambda: self.election.is_leader,
             keys_in_use=lambda: self.placer.keys_in_use(),
             label_nodes=label_nodes,
         )
@@ -54,11 +55,11 @@ class Replica:
             fleet, reserve_after_seconds=reserve_after_seconds, held_keys=self.sources.held_keys
         )
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
-        self.gangs = GangObjects(api, lambda: self.election.is_leader)
+        self.gangs = GangObjects(fenced, lambda: self.election.is_leader)
         self.informers = Informers(
             api, context, self.placer, self._pod_groups.change, self.gangs.reflector
         )
-        self._placing = Placing(api, self.placer, self.informers, self.election, self._started)
+        self._placing = Placing(fenced, self.placer, self.informers, self.election, self._started)
 
     @property
     def index_age_seconds(self) -> float | None:
@@ -67,6 +68,8 @@ class Replica:
     @property
     def has_placer(self) -> bool:
         """If no replica can take the Lease, a gated pod would wait for ever."""
+        if self.informers.behind and self.election.is_vacant:
+            return False
         return self.election.leaderless_seconds < _LEADERLESS_SECONDS
 
     def not_ready(self) -> str | None:
@@ -74,14 +77,14 @@ class Replica:
 
     async def run(self, on_synced: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self.informers.run(), name="mirror")
-            # Only a replica that has seen the cluster may lead.
+            tasks.create_task(self.informers.run(), name="informers")
             while self.informers.not_synced():  # noqa: ASYNC110 (many lists, and no one event)
                 await asyncio.sleep(0.02)
             self.informers.check_freshness()
             self._synced = True
             on_synced()
-            for part in (self.election, self._placing, self.sources, self._pod_groups, self.gangs):
+            tasks.create_task(self.election.run(self.informers), name="election")
+            for part in (self._placing, self.sources, self._pod_groups, self.gangs):
                 tasks.create_task(part.run(), name=type(part).__name__)
 
     async def hand_over(self) -> None:

@@ -83,10 +83,13 @@ class Workloads:
         self._watches: dict[str, _Watch] = {}
 
     @property
+    def reflectors(self) -> list[Reflector]:
+        return [watch.reflector for watch in self._watches.values()]
+
+    @property
     def tried(self) -> bool:
         """Whether each kind has been listed, or has been refused."""
-        reflectors = [watch.reflector for watch in self._watches.values()]
-        return bool(reflectors) and all(r.synced or r.error for r in reflectors)
+        return bool(self._watches) and all(r.synced or r.error for r in self.reflectors)
 
     def look_again(self, resource: str) -> None:
         """Its CRD may have been installed since the last look."""

@@ -18,8 +18,6 @@ _MOVES_AT_ONCE = 16
 _ERRANDS_AT_ONCE = 4
 _MOST_QUEUED = 10_000  # Events and annotations, while the API server takes none
 _ATTEMPTS = 6
-# No longer than the Lease outlasts our leading, so that no write lands in a successor's term.
-_WRITE_SECONDS = 3
 
 _Move = Release | Evict
 _Errand = Annotate | Notice
@@ -31,7 +29,7 @@ class Writer:
     def __init__(
         self, api: Api, placer: Placer, may_write: Callable[[], bool], wake: Callable[[], None]
     ) -> None:
-        self._api = api.lane(timeout_seconds=_WRITE_SECONDS)
+        self._api = api.lane()
         self._placer = placer
         self._may_write = may_write
         self._wake = wake
