@@ -21,7 +21,7 @@ PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 GANG = "closeranks.dev/gang"
 HOSTNAME = "kubernetes.io/hostname"
 ON_P5 = {INSTANCE_TYPE: "p5.48xlarge"}
-JOB_TERMS = {"kind": "jobs.batch", "role": "pods", "key": LAYER_3, "strategy": "best-fit"}
+JOB_SPEC = {"kind": "jobs.batch", "role": "pods", "key": LAYER_3, "strategy": "best-fit"}
 TENANT = {"username": "ada", "groups": ["system:authenticated"]}
 NEW_YEAR_2030 = 1_893_456_000.0
 
@@ -113,8 +113,8 @@ class Outcome:
         return [_values(term) for term in required["nodeSelectorTerms"]]
 
     @property
-    def terms(self):
-        """What the placer is told, or None if the pods will not be gated."""
+    def gang_spec(self):
+        """What the scheduler is told, or None if the pods will not be gated."""
         notes = self.template.get("metadata", {}).get("annotations", {})
         text = notes.get("closeranks.dev/placement")
         return text and {"strategy": "best-fit"} | json.loads(text)

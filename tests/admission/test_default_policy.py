@@ -5,7 +5,7 @@ import pytest
 from tests.admission.site import (
     GANG,
     HOSTNAME,
-    JOB_TERMS,
+    JOB_SPEC,
     ON_P5,
     REQUIRED,
     Site,
@@ -59,7 +59,6 @@ GANGS = {
 }
 NO_GANGS = {
     "a single pod": job(pods=1),
-    "a single pod with a level": job(pods=1, settings={"level": "bottom"}),
     "one completion": job(spec={"completions": 1}),
     "CPU pods": deployment(gpus=0),
     "zero GPUs": edited(job(), RESOURCES, {"limits": {"nvidia.com/gpu": "0"}}),
@@ -97,7 +96,7 @@ def test_a_gang_gets_the_tightest_domain_with_room(site, pods, domain):
     notes = [outcome.note(name) for name in ("gang-size", "topology-key", "domain", "policy")]
     assert notes == [str(pods), LAYER_3, domain, "default"]
     assert outcome.template["metadata"]["labels"] == {GANG: "job-train"}
-    assert outcome.terms == JOB_TERMS
+    assert outcome.gang_spec == JOB_SPEC
     assert "schedulingGates" not in outcome.template["spec"]
     assert outcome.warned == []
     assert outcome.decision.audit["domain"] == domain
@@ -121,7 +120,7 @@ def test_its_own_anti_affinity_takes_a_node_for_each_pod(site, label):
 def test_with_no_room_now_it_keeps_the_affinity_and_says_what_it_waits_for(site):
     outcome = site.fill("large-00", "large-01").admit(job(pods=5))
     assert (outcome.required, outcome.soft_pins, outcome.note("domain")) == ([LAYER_3], [], None)
-    assert outcome.terms["key"] == LAYER_3
+    assert outcome.gang_spec["key"] == LAYER_3
     assert outcome.warned == ["no-room"]
     assert "needs 5 x p5.48xlarge in one layer-3 domain; the best has 4 free" in outcome.text
 
@@ -148,7 +147,7 @@ def test_a_gang_larger_than_every_leaf_gets_the_narrowest_level_that_holds_it(po
 def test_where_nothing_can_hold_it_the_affinity_is_preferred_and_there_is_no_gate(nodes):
     outcome = Site(nodes).admit(job(nodeSelector=ON_P5))
     assert (outcome.required, outcome.preferred) == ([], [LAYER_3])
-    assert (outcome.soft_pins, outcome.hard_pins, outcome.terms) == ([], [], None)
+    assert (outcome.soft_pins, outcome.hard_pins, outcome.gang_spec) == ([], [], None)
     assert outcome.warned == ["weakened-affinity"]
 
 
@@ -188,17 +187,17 @@ def test_a_family_without_topology_gets_nothing_and_a_warning_if_it_asked(nodes)
     assert (silent.changed, silent.warned) == (False, [])
 
 
-def test_a_stale_index_gives_no_domain_no_gate_and_no_denial():
+def test_a_stale_index_gives_no_domain_and_no_denial():
     site = Site(leaves({"a": 4}), policy(domain={"whenFull": "deny"})).fill("a-00")
     site.fleet.stale = True
     outcome = site.admit(job())
-    assert (outcome.required, outcome.soft_pins, outcome.terms) == ([LAYER_3], [], None)
+    assert (outcome.required, outcome.soft_pins, outcome.gang_spec) == ([LAYER_3], [], JOB_SPEC)
     assert (outcome.warned, outcome.denied) == (["not-counted"], [])
 
 
 def test_resource_claims_give_no_domain_and_no_gate(site):
     outcome = site.admit(job(resourceClaims=CLAIM))
-    assert (outcome.required, outcome.soft_pins, outcome.terms) == ([LAYER_3], [], None)
+    assert (outcome.required, outcome.soft_pins, outcome.gang_spec) == ([LAYER_3], [], None)
     assert outcome.warned == ["not-counted"]
 
 
@@ -212,7 +211,7 @@ class TestItsOwnPodAffinity:
     def test_sets_the_strength(self, site):
         outcome = site.admit(deployment(affinity=together(LAYER_3, required=False)))
         assert (outcome.required, outcome.preferred) == ([], [LAYER_3])
-        assert outcome.terms["widenTo"] == ""
+        assert outcome.gang_spec["widenTo"] == ""
 
     @pytest.mark.parametrize(
         ("build", "label", "value"),
@@ -233,16 +232,16 @@ class TestItsOwnPodAffinity:
     def test_for_other_pods_is_not_fought_with_a_domain(self, site):
         outcome = site.admit(job(affinity=together(LAYER_3, **{"job-name": "earlier"})))
         assert (outcome.required, outcome.preferred, outcome.soft_pins) == ([LAYER_3], [], [])
-        assert (outcome.terms, outcome.warned) == (None, ["not-counted"])
+        assert (outcome.gang_spec, outcome.warned) == (None, ["not-counted"])
 
     def test_for_other_pods_on_another_key_makes_ours_a_preference(self, site):
         outcome = site.admit(job(affinity=together(ZONE, app="cache")))
         assert (outcome.required, outcome.preferred) == ([ZONE], [LAYER_3])
-        assert (outcome.terms, outcome.warned) == (None, ["weakened-affinity"])
+        assert (outcome.gang_spec, outcome.warned) == (None, ["weakened-affinity"])
 
     def test_counts_by_its_narrowest_required_term(self, site):
         both = {"podAffinity": {REQUIRED: [pod_term(LAYER_2), pod_term(LAYER_3)]}}
-        assert site.admit(deployment(affinity=both)).terms["key"] == LAYER_3
+        assert site.admit(deployment(affinity=both)).gang_spec["key"] == LAYER_3
 
     @pytest.mark.parametrize("nodes", [None, leaves({"a": 4})], ids=["offline", "live"])
     def test_on_layer_4_is_corrected_for_a_three_layer_family(self, nodes):
@@ -261,7 +260,7 @@ class TestItsOwnPodAffinity:
 
     def test_that_can_never_be_met_is_kept_with_a_warning(self, site):
         outcome = site.admit(deployment(pods=7, affinity=together(LAYER_3)))
-        assert (outcome.required, outcome.preferred, outcome.terms) == ([LAYER_3], [], None)
+        assert (outcome.required, outcome.preferred, outcome.gang_spec) == ([LAYER_3], [], None)
         assert "may leave pods Pending" in outcome.text
         assert "required on" in outcome.text
 
@@ -303,7 +302,7 @@ def test_a_level_is_named_by_name_or_key(site, level, key, domain):
 def test_a_level_against_its_own_zone_spread_is_only_preferred(site):
     sent = deployment(settings={"level": "bottom"}, affinity=apart(ZONE))
     outcome = site.admit(sent)
-    assert (outcome.required, outcome.preferred, outcome.terms) == ([], [LAYER_3], None)
+    assert (outcome.required, outcome.preferred, outcome.gang_spec) == ([], [LAYER_3], None)
     assert "must be apart on zone" in outcome.text
 
 

@@ -152,7 +152,7 @@ def test_nothing_keeps_an_autoscaler_from_scaling_from_zero(labelled):
     site = Site(leaves({"a": 1})).fill("a-00") if labelled else Site([node("cpu", gpus=0)])
     outcome = site.admit(job(nodeSelector=ON_P5))
     assert (outcome.required, outcome.hard_pins, outcome.soft_pins) == ([], [], [])
-    assert outcome.terms is None
+    assert outcome.gang_spec is None
     assert "scale from zero" in outcome.decision.warnings[0].text
 
 
@@ -233,7 +233,7 @@ def test_what_something_else_places_gets_no_competing_term(site, kind, holder, k
         edited(SAMPLES[kind](), (*holder, "metadata", "annotations", key), LAYER_2)
     )
     assert not any("affinity" in each["spec"] for each in outcome.templates.values())
-    assert (outcome.terms, outcome.note("domain")) == (None, None)
+    assert (outcome.gang_spec, outcome.note("domain")) == (None, None)
 
 
 def test_a_misspelt_level_is_an_error_and_any_weakening_is_reported(site):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.admission.site import JOB_TERMS, ON_P5, Site, edited, spread
+from tests.admission.site import JOB_SPEC, ON_P5, Site, edited, spread
 from tests.builders import LAYER_2, LAYER_3, deployment, job, leaves, policy
 from tests.workloads.samples import leader_worker_set, mpi_job, volcano_job
 
@@ -85,7 +85,7 @@ def test_only_the_broadest_level_allowed_is_required(spec, required, told):
         [LAYER_3],
         "a",
     )
-    assert outcome.terms == JOB_TERMS | told
+    assert outcome.gang_spec == JOB_SPEC | told
 
 
 @pytest.mark.parametrize(
@@ -99,7 +99,7 @@ def test_when_full(when_full, warned, denied):
 
 def test_no_backend_means_affinity_and_a_domain_but_no_gate():
     outcome = Site(NODES, policy(gang={"backend": "none"})).admit(job())
-    assert (outcome.required, outcome.note("domain"), outcome.terms) == ([LAYER_3], "a", None)
+    assert (outcome.required, outcome.note("domain"), outcome.gang_spec) == ([LAYER_3], "a", None)
 
 
 def test_regrouping_makes_evictions_free_before_any_rule_of_the_users():
@@ -108,7 +108,7 @@ def test_regrouping_makes_evictions_free_before_any_rule_of_the_users():
     outcome = site.admit(job(spec={"podFailurePolicy": {"rules": [theirs]}}))
     ours, second = outcome.object["spec"]["podFailurePolicy"]["rules"]
     assert (ours["action"], ours["onPodConditions"][0]["type"]) == ("Ignore", "DisruptionTarget")
-    assert (second, outcome.terms["regroup"]) == (theirs, True)
+    assert (second, outcome.gang_spec["regroup"]) == (theirs, True)
 
 
 @pytest.mark.parametrize(
@@ -116,7 +116,7 @@ def test_regrouping_makes_evictions_free_before_any_rule_of_the_users():
 )
 def test_what_cannot_be_regrouped_is_told(sent):
     outcome = Site(NODES, policy(gang={"onFailure": "regroup"})).admit(sent)
-    assert "regroup" not in (outcome.terms or {})
+    assert "regroup" not in (outcome.gang_spec or {})
     assert "will not be regrouped" in outcome.text
 
 

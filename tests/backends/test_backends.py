@@ -63,11 +63,11 @@ def pod_group(backend, obj):
 
 def only_translated(outcome):
     affinities = [each.get("spec", {}).get("affinity") for each in outcome.templates.values()]
-    return not any(affinities) and outcome.terms is None and outcome.note("domain") is None
+    return not any(affinities) and outcome.gang_spec is None and outcome.note("domain") is None
 
 
 def picked_but_not_gated(outcome):
-    return (outcome.required, outcome.soft_pins, outcome.terms) == (
+    return (outcome.required, outcome.soft_pins, outcome.gang_spec) == (
         [LAYER_3],
         [{LAYER_3: "a"}],
         None,
@@ -79,7 +79,7 @@ def test_a_combination_that_cannot_work_warns_and_uses_the_gate(backend, kind):
     outcome = site(backend).admit(SAMPLES[kind]())
     assert outcome.warned == ["backend"]
     assert "The closeranks gate is used instead." in outcome.text
-    assert (outcome.required, outcome.terms["key"]) == ([LAYER_3], LAYER_3)
+    assert (outcome.required, outcome.gang_spec["key"]) == ([LAYER_3], LAYER_3)
     assert theirs(outcome.template) == theirs(outcome.object, "labels") == {}
     assert pod_group(backend, outcome.object) is None
 
@@ -142,13 +142,13 @@ def test_of_two_named_backends_the_one_with_a_level_places():
 
 def test_the_gate_can_be_asked_for_beside_a_queue():
     outcome = site("gate").admit(edited(job(), "metadata.labels", QUEUED))
-    assert (outcome.terms["key"], theirs(outcome.template)) == (LAYER_3, {})
+    assert (outcome.gang_spec["key"], theirs(outcome.template)) == (LAYER_3, {})
 
 
 @pytest.mark.parametrize("backend", ["volcano", "kai", "coscheduling", "yunikorn"])
 def test_another_scheduler_is_never_replaced(backend):
     outcome = site(backend).admit(job(schedulerName="mine"))
-    assert (schedulers(outcome), outcome.terms["key"]) == ({"mine"}, LAYER_3)
+    assert (schedulers(outcome), outcome.gang_spec["key"]) == ({"mine"}, LAYER_3)
     assert "it names the scheduler 'mine'" in outcome.text
 
 
@@ -400,7 +400,7 @@ class TestCoscheduling:
         stages = [replicated_job("a", 2), replicated_job("b", 2)]
         in_order = {"startupPolicy": {"startupPolicyOrder": "InOrder"}}
         outcome = site("coscheduling").admit(job_set(spec=in_order | {"replicatedJobs": stages}))
-        assert "created in stages" in outcome.text and outcome.terms
+        assert "created in stages" in outcome.text and outcome.gang_spec
         assert picked_but_not_gated(site("coscheduling").admit(job_set(spec=in_order)))
 
 

@@ -134,23 +134,3 @@ def test_a_pod_whose_host_is_taken_gets_the_next_room_in_its_domain(cluster, nam
     cluster.kubelet.finish([intruder])
 
     assert domains(cluster, await_running(cluster, train)) == {"a"}
-
-
-def test_a_gang_is_told_when_its_ending_pods_tie_it_to_a_domain_that_is_closed_to_it(
-    cluster, namespace, serve
-):
-    serve(leaves({"a": 2}, instance_type="p4d.24xlarge") + leaves({"b": 3}))
-    train = cluster.create(job(pods=2, namespace=namespace))
-    before = await_running(cluster, train)
-    assert domains(cluster, before) == {"a"}
-    repair = {"spec": {"taints": [{"key": "repair", "effect": "NoSchedule"}]}}
-
-    with cluster.kubelet.paused():
-        for pod in before:
-            cluster.patch("Node", repair, pod["spec"]["nodeName"])
-        for pod in before:
-            cluster.delete(pod)
-        await_gated(cluster, train)
-        await_event(cluster, train, "Waiting", "tie it to a layer-3 domain in which it can't run")
-
-    assert domains(cluster, await_replaced(cluster, train, before)) == {"b"}

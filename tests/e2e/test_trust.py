@@ -21,7 +21,7 @@ from tests.harness.gangs import (
     pods_of,
 )
 from tests.server.reviews import review
-from webhook.workloads.affinity import REQUIRED
+from webhook.workloads.affinity import PREFERRED
 
 GANG, HOST, PLACEMENT = (f"closeranks.dev/{key}" for key in ("gang", "host", "placement"))
 RBAC = "rbac.authorization.k8s.io"
@@ -152,8 +152,10 @@ def test_a_copy_of_another_namespaces_pod_does_not_join_its_gang(cluster, namesp
     copy = deepcopy(await_gated(cluster, train)[0])
     kept = ("name", "labels", "annotations")
     copy["metadata"] = {key: copy["metadata"][key] for key in kept}
-    [term] = copy["spec"]["affinity"]["podAffinity"][REQUIRED]
-    del term["matchLabelKeys"]  # the API server has merged them into the selector
+    [term] = copy["spec"]["affinity"]["podAffinity"][PREFERRED]
+    del term["podAffinityTerm"][
+        "matchLabelKeys"
+    ]  # the API server has merged them into the selector
     # With an owner, it is not rewritten as a bare Pod would be.
     owner = tenant.create(job("owner", 2, namespace=tenant.namespace, spec={"suspend": True}))
     reference = {"apiVersion": "batch/v1", "kind": "Job", "name": "owner"}

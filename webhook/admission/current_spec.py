@@ -3,14 +3,14 @@
 from msgspec.structs import replace
 
 from webhook import keys
-from webhook.admission.checks.partitions import partition_faults
 from webhook.admission.context import Context
-from webhook.admission.edits.regroup import evictions_are_safe
 from webhook.admission.findings import Severity
-from webhook.admission.history import without_edits
+from webhook.admission.plan.regroup import evictions_are_safe
+from webhook.admission.plan.requested_spec import own_term, requested_spec
 from webhook.admission.request import Request
-from webhook.admission.requested_spec import own_term, requested_spec
 from webhook.admission.subject import Subject
+from webhook.admission.update.undo import without_edits
+from webhook.admission.validate.partitions import partition_faults
 from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.policy.match import Match
 from webhook.workloads.workload import Role, Workload
@@ -29,12 +29,12 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
         return None
     subject = _StoredSubject(workload, namespace, context)
     policy, written = subject.policy, subject.workload
-    if subject.wishes.skip or policy is None:
+    if subject.annotations.skip or policy is None:
         return None
     if policy.spec.mode == "audit" or policy.spec.gang.backend == "none":
         return None
     roles = [role for role in written.roles if role.name in stored]
-    faults = (*subject.wishes.faults, *partition_faults(subject, written.object))
+    faults = (*subject.annotations.faults, *partition_faults(subject, written.object))
     if not roles or any(fault.severity is Severity.ERROR for fault in faults):
         return next(iter(stored.values()))
     # One that has shrunk to a single pod may grow again.

@@ -3,19 +3,24 @@
 from dataclasses import replace
 
 from webhook import keys
-from webhook.admission import history
+from webhook.admission.annotations import DECISION
 from webhook.admission.context import Context
-from webhook.admission.findings import Finding, Severity, warning
-from webhook.admission.judging import judge, judge_child, request_faults
-from webhook.admission.lineage import checked_owner, was_placed_above
-from webhook.admission.plan import Plan
+from webhook.admission.findings import Finding, Severity
+from webhook.admission.mutate.workload import mutate
+from webhook.admission.owners import checked_owner, was_placed_above
+from webhook.admission.plan.model import GangPlan
+from webhook.admission.plan.workload import plan_workload
 from webhook.admission.request import Decision, Request
-from webhook.admission.rewrite import Rewrite, digest, rewrite
 from webhook.admission.subject import Subject
-from webhook.admission.wishes import DECISION, SETTINGS
+from webhook.admission.update.digest import still_holds
+from webhook.admission.update.restore import is_rolling, restored, with_fixed_fields
+from webhook.admission.update.undo import without_edits, without_stray_gates
+from webhook.admission.validate.gang import gang_findings
+from webhook.admission.validate.not_rolled import not_rolled
+from webhook.admission.validate.verdict import request_faults, validate
 from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.objects import Json, annotations, dig
+from webhook.workloads.objects import Json, annotations
 from webhook.workloads.workload import Workload
 
 _LONGEST_AUDIT_VALUE = 317  # a label key. Anything longer isn't ours.
@@ -30,10 +35,8 @@ def decide(request: Request, context: Context) -> Decision:
     old = kinds.read(request.old_object) if request.old_object else None
     if was_placed_above(workload, kinds) or (old and workload.kind is POD):
         return review(request, context)
-    if old:
-        kept = history.restored(workload, old)
-        if not _is_rolling(kept, old):
-            return _keep(request, context, kept, old)
+    if old and not is_rolling(kept := restored(workload, old), old):
+        return _keep(request, context, kept, old)
     return _decide_anew(request, context, workload, old)
 
 
@@ -45,28 +48,7 @@ def review(request: Request, context: Context) -> Decision:
     if workload is None:
         return Decision(request.object)
     subject = Subject(request, context, workload)
-    return _decision(request.object, _verdict(subject, request.object, request_faults(subject)))
-
-
-def _verdict(subject: Subject, stored: Json, found: list[Finding]) -> list[Finding]:
-    if owner := checked_owner(subject.request, subject.policies.kinds):
-        return judge_child(subject, stored, found, owner)
-    return judge(subject, stored, found)
-
-
-def _is_rolling(workload: Workload, old: Workload) -> bool:
-    """Whether an update replaces the pods anyway, or its owner asks for a new decision."""
-    if dig(workload.object, "metadata", "deletionTimestamp"):
-        return False
-    if workload.kind is CRON_JOB:
-        return True
-    return workload.kind.template == "rolled" and (
-        _settings_differ(workload, old) or not history.same_templates(workload, old)
-    )
-
-
-def _settings_differ(workload: Workload, old: Workload) -> bool:
-    return any(workload.annotations.get(key) != old.annotations.get(key) for key in SETTINGS)
+    return _decision(request.object, validate(subject, request.object, request_faults(subject)))
 
 
 def _keep(request: Request, context: Context, workload: Workload, old: Workload) -> Decision:
@@ -74,71 +56,54 @@ def _keep(request: Request, context: Context, workload: Workload, old: Workload)
     if checked_owner(request, context.policies.kinds):
         return Decision(stored)
     subject = Subject(request, context, workload)
-    findings = request_faults(subject)
-    if _settings_differ(workload, old):
-        message = f"A {workload.kind.kind} keeps the placement that it was created with."
-        findings.append(warning("not-rolled", message, remedy="Create it anew."))
-    elif workload.kind.template == "rolled" and _has_become_a_gang(subject, old):
-        message = "It is now a gang, and will be placed as one from its next rollout."
-        findings.append(warning("not-rolled", message, remedy="Run `kubectl rollout restart`."))
-    return _decision(stored, judge(subject, stored, findings))
-
-
-def _has_become_a_gang(subject: Subject, old: Workload) -> bool:
-    was_single = sum(role.count for role in old.roles) < 2 and not any(r.in_gang for r in old.roles)
-    return was_single and not subject.wishes.skip and bool(subject.gang)
+    found = (*request_faults(subject), *not_rolled(subject, old))
+    return _decision(stored, validate(subject, stored, found))
 
 
 def _decide_anew(
-    request: Request, context: Context, workload: Workload, old: Workload | None
+    request: Request, context: Context, sent: Workload, old: Workload | None
 ) -> Decision:
-    subject = Subject(request, context, history.without_edits(workload, old))
+    """Read, plan, mutate, validate."""
+    subject = Subject(request, context, without_edits(sent, old))
     faults = request_faults(subject)
-    result = rewrite(subject, place=not any(f.severity is Severity.ERROR for f in faults))
-    if subject.workload is not workload and _still_holds(subject, workload, old):
-        result = Rewrite(request.object, [f for f in result.findings if f.rule != "placed"])
-    elif old:
-        result.object = history.with_fixed_fields(result.object, request.object, old)
-    result.object = history.without_stray_gates(result.object, workload)
-    stored = request.object if result.object == request.object else result.object
-    findings = _verdict(subject, stored, [*faults, *result.findings])
-    if subject.workload is not workload or subject.wishes.pin:
+    had_edits = subject.workload is not sent
+    is_decided = had_edits and old is None and still_holds(subject, sent)
+
+    plan = plan_workload(subject, place=all(f.severity is not Severity.ERROR for f in faults))
+
+    mutated, unwritten = mutate(subject, plan)
+    if old:
+        mutated = with_fixed_fields(mutated, request.object, old)
+    stored = without_stray_gates(request.object if is_decided else mutated, sent)
+    stored = request.object if stored == request.object else stored
+
+    found = [*faults, *plan.findings, *unwritten, *gang_findings(subject, plan)]
+    findings = validate(subject, stored, _unchanged(found) if is_decided else found)
+    if had_edits or subject.annotations.pin:
         # A journal can be forged, and our own edits can leave a pin too little room.
         denials = review(replace(request, object=stored), context).denials
-        said = {(found.rule, found.message) for found in findings}
-        findings += [found for found in denials if (found.rule, found.message) not in said]
+        said = {(each.rule, each.message) for each in findings}
+        findings += [each for each in denials if (each.rule, each.message) not in said]
     decision = _decision(stored, findings)
     if decision.denials:
-        return Decision(request.object, tuple(f for f in findings if f.rule != "placed"))
-    if result.plan and stored is not request.object:
-        _note_pick(subject, result.plan)
+        return Decision(request.object, tuple(_unchanged(findings)))
+    if plan.gang and not (plan.audit_only or is_decided or stored is request.object):
+        _note_pick(subject, plan.gang)
     return decision
 
 
-def _still_holds(subject: Subject, workload: Workload, old: Workload | None) -> bool:
-    """A second pass over our own output changes nothing, even if capacity has changed since."""
-    if old is not None or not history.is_intact(workload, digest(subject)):
-        return False
-    fleet = subject.context.fresh_fleet
-    # Unless it was made for other nodes, and leaves its pods none of these.
-    return fleet is None or not any(
-        role.in_gang
-        and not fleet.room(role.shape).most_per_node
-        and fleet.room(own.shape).most_per_node
-        for role, own in zip(workload.roles, subject.workload.roles, strict=False)
-    )
+def _unchanged(findings: list[Finding]) -> list[Finding]:
+    return [found for found in findings if not found.is_change]
 
 
-def _note_pick(subject: Subject, plan: Plan) -> None:
-    context = subject.context
+def _note_pick(subject: Subject, gang: GangPlan) -> None:
+    context, request = subject.context, gang.colocation.topology_request
     if subject.request.dry_run or subject.workload.idle:
         return
-    if context.fleet and context.picks and plan.domain and plan.demand:
+    if context.fleet and context.picks and gang.domain and request:
         if subject.is_unique:
             context.picks.forget(subject.gang_id)
-        context.picks.note(
-            subject.gang_id, context.fleet, plan.demand, plan.domain, context.clock()
-        )
+        context.picks.note(subject.gang_id, context.fleet, request, gang.domain, context.clock())
 
 
 def _decision(stored: Json, findings: list[Finding]) -> Decision:
@@ -148,6 +113,6 @@ def _decision(stored: Json, findings: list[Finding]) -> Decision:
         for key in DECISION
         if key in notes
     }
-    if rules := sorted({f.rule for f in findings if f.rule != "placed"}):
+    if rules := sorted({f.rule for f in findings if not f.is_change}):
         audit["findings"] = ",".join(rules)
     return Decision(stored, tuple(findings), audit)

@@ -1,10 +1,11 @@
 """What admission has to say about an object."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 from enum import StrEnum
 
 from webhook.policy.catalogue import RULES
-from webhook.workloads.objects import Path
+from webhook.workloads.objects import Path, annotation_path
 
 
 class Severity(StrEnum):
@@ -20,6 +21,7 @@ class Finding:
     message: str
     remedy: str = ""
     path: Path = ()  # the field that it is about
+    is_change: bool = False  # it tells of an edit, so it is left out where none is made
 
     @property
     def text(self) -> str:
@@ -39,3 +41,20 @@ def warning(rule: str, message: str, path: Path = (), remedy: str | None = None)
 
 def error(rule: str, message: str, path: Path = (), remedy: str | None = None) -> Finding:
     return finding(rule, Severity.ERROR, message, path, remedy)
+
+
+def info(rule: str, message: str) -> Finding:
+    return Finding(rule, Severity.INFO, message)
+
+
+def change(rule: str, message: str, path: Path = (), remedy: str = "") -> Finding:
+    return Finding(rule, Severity.INFO, message, remedy, path, is_change=True)
+
+
+def ignored(given: Container[str], reason: str, *keys: str) -> list[Finding]:
+    """For each of these annotations that was given."""
+    return [
+        warning("ignored-setting", f"{key} has no effect: {reason}.", annotation_path(key), "")
+        for key in keys
+        if key in given
+    ]

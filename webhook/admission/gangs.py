@@ -1,7 +1,7 @@
 """Which workloads are gangs, and which of their roles belong."""
 
 from webhook import keys
-from webhook.admission.wishes import Wishes
+from webhook.admission.annotations import Annotations
 from webhook.policy.policy_set import PolicySet
 from webhook.topology.levels import FAILURE_DOMAIN_KEYS, Levels
 from webhook.workloads.affinity import PodTerm
@@ -15,25 +15,25 @@ def working_roles(workload: Workload) -> list[Role]:
     return equipped or [role for role in roles if not role.coordinator]
 
 
-def gang_roles(workload: Workload, wishes: Wishes, policies: PolicySet) -> list[Role]:
+def gang_roles(workload: Workload, annotations: Annotations, policies: PolicySet) -> list[Role]:
     """Empty if the workload is no gang."""
     roles = working_roles(workload)
     pods = sum(role.count for role in roles)
-    if wishes.opts_in and pods < 2:
+    if annotations.opts_in and pods < 2:
         # A workload that scales needs its affinity before it has a second pod.
-        return roles if workload.kind.template == "rolled" else []
+        return roles if workload.kind.scales else []
     # Nothing is known of where a group that is scaled to zero will find room.
     roles = [role for role in roles if role.count]
-    if wishes.opts_in:
+    if annotations.opts_in:
         return roles
-    if pods < 2 or workload.work_queue or is_serving(workload, wishes):
+    if pods < 2 or workload.work_queue or is_serving(workload, annotations):
         return []
     roles = [role for role in roles if _shows_need(role, policies)]
     return roles if sum(role.count for role in roles) > 1 else []
 
 
-def is_serving(workload: Workload, wishes: Wishes) -> bool:
-    return wishes.serving or any(
+def is_serving(workload: Workload, annotations: Annotations) -> bool:
+    return annotations.serving or any(
         term.key != keys.HOSTNAME and role.is_selected_by(term)
         for role in workload.roles
         for term in role.terms.parting

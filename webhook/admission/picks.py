@@ -1,6 +1,6 @@
 """A replica's own recent picks, so that a burst of workloads is not sent to one domain.
 
-They only bend a preference. Nothing is promised until the placer releases a gang.
+They only bend a preference. Nothing is promised until the scheduler releases a gang.
 """
 
 from collections import deque
@@ -45,13 +45,13 @@ class RecentPicks:
         self._taken: WeakKeyDictionary[Layout, Counts] = WeakKeyDictionary()
 
     def note(
-        self, gang: GangId, fleet: Fleet, demand: TopologyRequest, domain: Domain, now: float
+        self, gang: GangId, fleet: Fleet, request: TopologyRequest, domain: Domain, now: float
     ) -> None:
-        layout = pools_for(fleet, demand)[0]
+        layout = pools_for(fleet, request)[0]
         taken = self._taken.get(layout)
         if taken is None:
             taken = self._taken[layout] = np.zeros(layout.size + 1, np.int64)
-        shape, pods = demand.pod_sets[0]
+        shape, pods = request.pod_sets[0]
         parts = (pods << _PART_BITS) // fleet.room(shape).most_per_node
         cells = layout.cells_of[domain.pool.slots.item(domain.start), : domain.depth + 1]
         taken[cells] += parts

@@ -6,13 +6,13 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from webhook.admission.annotations import Annotations, read_annotations
 from webhook.admission.context import Context
 from webhook.admission.findings import Finding, warning
 from webhook.admission.gangs import gang_roles
 from webhook.admission.picks import GangId
 from webhook.admission.request import Request
 from webhook.admission.variables import fleet_variable, workload_variable
-from webhook.admission.wishes import Wishes, read_wishes
 from webhook.backends.base import Backend
 from webhook.backends.choice import named_backend
 from webhook.policy.cel import CelError, Expression
@@ -34,22 +34,22 @@ class Subject:
         self.faults: list[Finding] = []  # in the policies' own expressions
         self._variables: dict[str, Any] = {}
         self._stored: Subject | None = None
-        self.wishes = self._read_wishes()
+        self.annotations = self._read_annotations()
         self.placements = [
             p for p in self.policies.placements if self.matches(p.spec.match, p.name)
         ]
         self.policy = self.placements[0] if self.placements else None  # the one that places
         self.tiers = [t for t in self.policies.tiers if self.matches(t.spec.match, t.name)]
 
-    def _read_wishes(self) -> Wishes:
+    def _read_annotations(self) -> Annotations:
         workload, place = self.workload, ("spec", "jobTemplate")
         inner = annotations(mapping(workload.object, *place)) if workload.kind is CRON_JOB else {}
-        wishes = read_wishes(workload.annotations | inner, self.policies.levels)
-        wishes.faults = [
+        read = read_annotations(workload.annotations | inner, self.policies.levels)
+        read.faults = [
             replace(fault, path=place + fault.path) if fault.path[-1] in inner else fault
-            for fault in wishes.faults
+            for fault in read.faults
         ]
-        return wishes
+        return read
 
     def as_stored(self, stored: Json) -> "Subject":
         """The same workload with our edits in it, as the validating webhook will see it."""
@@ -63,7 +63,7 @@ class Subject:
 
     @property
     def gang(self) -> list[Role]:
-        return gang_roles(self.workload, self.wishes, self.policies)
+        return gang_roles(self.workload, self.annotations, self.policies)
 
     @cached_property
     def named_backend(self) -> Backend | None:

@@ -95,7 +95,7 @@ class Backend:
 
 
 def names_scheduler(workload: Workload, *names: str) -> bool:
-    return any(role.spec.get("schedulerName") in names for role in workload.roles)
+    return not workload.scheduler_names.isdisjoint(names)
 
 
 def is_custom(workload: Workload) -> bool:

@@ -21,7 +21,7 @@ _EXCLUSIVE = (
 
 def named_backend(workload: Workload) -> Backend | None:
     named = [backend for backend in BACKENDS.values() if backend.is_named_by(workload)]
-    return next((b for b in named if b.states_level(workload)), named[0] if named else None)
+    return next((b for b in named if b.states_level(workload)), named[0]) if named else None
 
 
 def exclusive_placement(workload: Workload) -> str | None:
@@ -29,4 +29,5 @@ def exclusive_placement(workload: Workload) -> str | None:
     obj = workload.object
     # A JobSet may also say it for one of its Jobs, two steps above the pod template.
     holders = [obj, *(mapping(obj, *role.path[:-2]) for role in workload.roles if role.path[2:])]
-    return next((key for h in holders for key in _EXCLUSIVE if key in annotations(h)), None)
+    found = (key for notes in map(annotations, holders) for key in _EXCLUSIVE if key in notes)
+    return next(found, None)

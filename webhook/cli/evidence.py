@@ -6,7 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from webhook import keys
-from webhook.admission.lineage import was_placed_above
+from webhook.admission.owners import was_placed_above
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.gangs import gang_name, read_gangs
 from webhook.cluster.snapshot import read_fleet, read_once

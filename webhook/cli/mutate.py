@@ -84,7 +84,8 @@ def _output(manifests: list[Manifest], values: list[list[Any]], *, as_diff: bool
 
 def _tell(report: Report) -> None:
     for result, finding, line in report.findings():
-        if finding.severity is not Severity.INFO:
+        # The output shows every change, but not that the required term will be lifted.
+        if finding.severity is not Severity.INFO or finding.rule == "independent":
             click.echo(finding_lines(result, finding, line), err=True)
     for note in report.skipped:
         click.echo(note_line(note, "skipped"), err=True)

@@ -141,7 +141,7 @@ class Service:
     def _gate(self, request: Request) -> Decision:
         if self._replica is None:
             return Decision(request.object)  # nobody would release it
-        return gate(request, self._context, has_placer=self._replica.has_placer)
+        return gate(request, self._context, has_leader=self._replica.has_placer)
 
     def _not_ready(self) -> str | None:
         if self._issuer and not self._issuer.ready:

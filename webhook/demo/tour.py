@@ -65,11 +65,11 @@ async def _fits(caller: Caller, job: Json) -> None:
 async def _waits(caller: Caller, job: Json) -> None:
     answer = await caller.create(job)
     pod = {"apiVersion": "v1", "kind": "Pod", **answer.object["spec"]["template"]}
-    gated = await caller.create(pod)
+    gates = (await caller.create(pod)).object["spec"]["schedulingGates"]
     _chapter(
         f"3. The next needs {job['spec']['parallelism']}, and no leaf has room",
         _verdict(answer, "Each of its pods is held, using no GPU, until the whole gang fits."),
-        _diff(changes(pod, gated.object)),
+        _diff(changes({"spec": {}}, {"spec": {"schedulingGates": gates}})),
     )
 
 

@@ -7,12 +7,12 @@ from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding, Severity
-from webhook.admission.history import without_edits
-from webhook.admission.lineage import was_placed_above
-from webhook.admission.plan import Plan
+from webhook.admission.owners import was_placed_above
+from webhook.admission.plan.model import Colocation
+from webhook.admission.plan.workload import plan_workload
 from webhook.admission.request import Request
-from webhook.admission.rewrite import rewrite
 from webhook.admission.subject import Subject
+from webhook.admission.update.undo import without_edits
 from webhook.backends.choice import named_backend
 from webhook.capacity.fleet import Fleet
 from webhook.explain.choices import domain_choice, level_choice, terms_of, why_no_gang
@@ -55,7 +55,7 @@ def explain_manifest(workload: Workload, namespace: str, context: Context) -> Ex
     elif was_placed_above(workload, context.policies.kinds):
         account.state, account.why = "left-alone", ["It was decided at its owner."]
     elif keys.GANG_SIZE in placed.annotations:
-        _describe_gang(account, subject, placed, rewrite(subject, place=True).plan)
+        _describe_gang(account, subject, placed, plan_workload(subject).colocation)
         if not (context.fleet or account.backend):
             account.backend = None
     else:
@@ -83,7 +83,7 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
     if fleet:
         for pod in evidence.pods:
             fleet.remove_pod(pod["metadata"]["uid"])
-    plan = rewrite(subject, place=True).plan if fleet and has_policy else None
+    plan = plan_workload(subject).colocation if fleet and has_policy else None
     gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
     _describe_gang(account, subject, placed, plan, _newest(gangs.values()))
     _add_findings(account, (f for f in (plan.findings if plan else ()) if f.rule != "no-room"))
@@ -114,7 +114,7 @@ def _describe_gang(
     account: Explanation,
     subject: Subject,
     placed: Workload,
-    plan: Plan | None,
+    plan: Colocation | None,
     status: Status | None = None,
 ) -> None:
     backend = named_backend(placed)
@@ -137,7 +137,7 @@ def _why_unseen(subject: Subject, evidence: Evidence) -> list[str]:
     """For a stored workload that the policies take for a gang."""
     if evidence.namespace and labels(evidence.namespace).get(keys.ENABLED) != "true":
         return [f"Its namespace lacks the label {keys.ENABLED}=true, so admission may not see it."]
-    plan = rewrite(subject, place=True).plan
+    plan = plan_workload(subject).colocation
     if plan and not plan.key:
         return ["Its nodes have no network topology."]
     remedy = "Roll it" if subject.workload.kind.template == "rolled" else "Create it anew"

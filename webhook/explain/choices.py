@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from webhook import keys
 from webhook.admission.gangs import is_serving, own_network_term
-from webhook.admission.plan import Plan
+from webhook.admission.plan.model import Colocation
 from webhook.admission.subject import Subject
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
@@ -33,7 +33,7 @@ def terms_of(placed: Workload) -> GangSpec | None:
 
 
 def level_choice(
-    subject: Subject, placed: Workload, plan: Plan | None, status: Status | None
+    subject: Subject, placed: Workload, plan: Colocation | None, status: Status | None
 ) -> LevelChoice | None:
     """`subject` is as its owner wrote it. `plan` is what admission would decide now, if known."""
     terms, levels = terms_of(placed), subject.policies.levels
@@ -55,14 +55,14 @@ def level_choice(
 
 
 def _why_this_level(
-    subject: Subject, placed: Workload, key: str, plan: Plan | None
+    subject: Subject, placed: Workload, key: str, plan: Colocation | None
 ) -> Iterator[str]:
     levels, policy = subject.policies.levels, placed.annotations.get(keys.POLICY)
     own = next(filter(None, (own_network_term(role, levels) for role in subject.gang)), None)
     if own:
         asker, asked = "Its own podAffinity", own.key
-    elif subject.wishes.level:
-        asker, asked = f"Its annotation {keys.LEVEL}", subject.wishes.level
+    elif subject.annotations.level:
+        asker, asked = f"Its annotation {keys.LEVEL}", subject.annotations.level
     elif subject.policy and subject.policy.name == policy:
         asker, asked = f"The policy {policy!r}", subject.policy.spec.colocate.level
     else:
@@ -80,7 +80,7 @@ def _why_this_level(
         yield f"It was settled at {levels.name(key)}, though {asker} {request}."
 
 
-def _what_bottom_means(subject: Subject, plan: Plan) -> str:
+def _what_bottom_means(subject: Subject, plan: Colocation) -> str:
     name = subject.policies.levels.name(plan.key_of(BOTTOM))
     if plan.doubt or not name:
         return ""
@@ -92,31 +92,31 @@ def _what_bottom_means(subject: Subject, plan: Plan) -> str:
 
 
 def domain_choice(
-    subject: Subject, placed: Workload, plan: Plan | None, status: Status | None, key: str
+    subject: Subject, placed: Workload, plan: Colocation | None, status: Status | None, key: str
 ) -> DomainChoice:
     fleet, terms = subject.context.fleet, terms_of(placed)
     value = placed.annotations.get(keys.DOMAIN, "")
     if status and placed.gangs == 1:
         value = status.domain
     choice = DomainChoice(value, [])
-    if subject.wishes.pin:
-        choice.why.append(f"Its annotation {keys.PIN} pins it to {subject.wishes.pin}.")
+    if subject.annotations.pin:
+        choice.why.append(f"Its annotation {keys.PIN} pins it to {subject.annotations.pin}.")
     elif placed.gangs > 1 and terms:
         choice.why.append("Each replica gets its own, when its pods are released.")
-    elif value and (picker := terms or (plan and plan.demand)):
+    elif value and (picker := terms or (plan and plan.topology_request)):
         choice.why.append(_STRATEGIES[picker.strategy])
     elif terms:
         when = "It gets one when it is released." if status else "No domain had room at admission."
         choice.why.append(f"{when} closeranks takes the first that has room.")
     elif not value:
         choice.why.append(_why_no_domain(subject, plan))
-    if fleet and plan and plan.demand:
-        found = _candidates(fleet, replace(plan.demand, level=key), value)
+    if fleet and plan and plan.topology_request:
+        found = _candidates(fleet, replace(plan.topology_request, level=key), value)
         choice.candidates, choice.domains = found[:_CANDIDATES_SHOWN], len(found)
     return choice
 
 
-def _why_no_domain(subject: Subject, plan: Plan | None) -> str:
+def _why_no_domain(subject: Subject, plan: Colocation | None) -> str:
     if plan and not subject.context.fleet:
         return "A domain is picked from the nodes. Give --nodes or --cluster."
     return "Admission picked none, so the first pod to be scheduled decides."
@@ -148,14 +148,14 @@ def _candidates(fleet: Fleet, demand: TopologyRequest, chosen: str) -> list[Cand
 
 def why_no_gang(subject: Subject) -> str | None:
     """None for a workload that admission takes for a gang."""
-    workload, wishes, policy = subject.workload, subject.wishes, subject.policy
+    workload, annotations, policy = subject.workload, subject.annotations, subject.policy
     pods = sum(role.count for role in workload.roles)
     opt_in = f"The annotation {keys.LEVEL} opts it in."
     if workload.kind.template == "checked":
         if workload.kind.makes == ("Job",):
             return "Each Job that it makes is placed on its own, when it is created."
         return f"A {workload.kind.kind} is checked against the policies, but never placed."
-    if wishes.skip:
+    if annotations.skip:
         return f"It has the annotation {keys.SKIP}."
     if policy is None:
         return "No PlacementPolicy matches it."
@@ -169,6 +169,6 @@ def why_no_gang(subject: Subject) -> str | None:
         return f"It runs {counted(pods, 'pod')} at a time, and a gang has at least 2."
     if workload.work_queue:
         return f"It is a work queue: it has more completions than parallelism. {opt_in}"
-    if is_serving(workload, wishes):
+    if is_serving(workload, annotations):
         return f"It is a serving workload, whose pods should stay apart. {opt_in}"
     return f"Fewer than 2 of its pods ask for an accelerator, a fabric or a network key. {opt_in}"

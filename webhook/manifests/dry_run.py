@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
-from webhook.admission.fleet_checks import check_fleet
 from webhook.admission.request import Request
+from webhook.admission.validate.fleet import check_fleet
 from webhook.documents import Document
 from webhook.manifests.defaults import as_received, as_written
 from webhook.manifests.inputs import Manifest

@@ -128,12 +128,27 @@ _RULES = (
         "Roll the workload out again, or create it anew.",
     ),
     Rule(
+        "deadline",
+        "The gang has to wait, and its deadline runs meanwhile.",
+        "Allow for the wait in it, or set closeranks.dev/level to a broader level.",
+    ),
+    Rule(
+        "blocked-rollout",
+        "A rolling update needs more room than the gang's level leaves it.",
+        "Let an old pod or group go first: raise maxUnavailable, and set maxSurge to 0.",
+    ),
+    Rule(
         "policy-error",
         "A policy's `when` could not be evaluated, so it counts as not matching.",
         "Guard fields that may be absent with `.?` or has().",
     ),
     # These inform.
     Rule("placed", "What admission changes.", 'Set closeranks.dev/skip to "true" to opt out.'),
+    Rule(
+        "independent",
+        "Nothing asks for a strict gang, so its pods prefer one domain but never wait for it.",
+        "To make them wait for one, set closeranks.dev/level.",
+    ),
     Rule("left-alone", "Something else places this workload.", "Nothing needs doing."),
 )
 RULES = {rule.id: rule for rule in _RULES}

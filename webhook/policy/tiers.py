@@ -38,3 +38,9 @@ class HardwareTier(Resource):
     @property
     def taint(self) -> Taint:
         return Taint(self.spec.taint.key, self.spec.taint.value, self.spec.taint.effect)
+
+    @property
+    def spelled_taint(self) -> str:
+        """As `kubectl taint` takes it."""
+        key, value, effect = self.taint
+        return f"{key}{'=' if value else ''}{value}:{effect}"

@@ -97,6 +97,14 @@ class Journal(msgspec.Struct, frozen=True):
                 edits[index] = replace(edit, value=value)
         draft.put(ANNOTATION, msgspec.json.encode(replace(self, edits=tuple(edits))).decode())
 
+    def swap(self, draft: Draft, old: Edit, new: Edit) -> "Journal":
+        """Undoes one edit of the object that holds this journal, and makes another in its place."""
+        new.apply(draft, ())
+        old.undo(draft, ())
+        swapped = replace(self, edits=tuple(new if edit is old else edit for edit in self.edits))
+        draft.put(ANNOTATION, msgspec.json.encode(swapped).decode())
+        return swapped
+
     def undo(self, draft: Draft, scope: Path) -> None:
         draft.remove(scope + ANNOTATION)
         for edit in reversed(self.edits):

@@ -40,6 +40,10 @@ def annotations(obj: Json) -> Json:
     return mapping(obj, "metadata", "annotations")
 
 
+def annotation_path(key: str) -> Path:
+    return ("metadata", "annotations", key)
+
+
 def has_condition(obj: Json, *types: str) -> bool:
     """Whether a status condition of one of these types is true."""
     return any(

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from webhook import keys
 from webhook.workloads.affinity import PodTerm, PodTerms, read_pod_terms
-from webhook.workloads.objects import Json, Path, annotations, labels, mapping, name_of
+from webhook.workloads.objects import Json, Path, annotations, dig, labels, mapping, name_of
 from webhook.workloads.resources import POD_SLOTS, is_accelerator, is_fabric
 from webhook.workloads.shape import PodShape, most_per_node, shape_of
 
@@ -17,6 +17,7 @@ ASSUMED_COUNT = 2
 LARGEST_COUNT = 2**31 - 1
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_DEADLINES = ("activeDeadlineSeconds", "preRunningDeadlineSeconds")
 _COUNT_FIELDS = ("replicas", "parallelism", "completions", "size")
 
 
@@ -89,6 +90,7 @@ class Kind:
     run_label: str = ""  # tells apart the runs, or the replica groups, that share a gang label
     revision_label: str = ""
     rolls_in_steps: bool = False  # a new revision's pods never all exist at once
+    scales: bool = False  # its replicas are expected to change, also from 0 or 1
     replaces_evicted_pods: bool = False  # and counts no failure for them
     prefix: str = ""  # of the gang label, where the kind's name would be ambiguous
     name_labels: tuple[str, ...] = ()  # pod labels that hold the workload's name
@@ -126,6 +128,7 @@ class Workload:
     name: str = field(init=False)
     labels: Json = field(init=False)
     annotations: Json = field(init=False)
+    scheduler_names: set[str] = field(init=False)
     # Derived from the name, so that a dry run and a real write agree.
     gang_label: str = field(init=False)
 
@@ -134,6 +137,7 @@ class Workload:
         self.labels, self.annotations = labels(self.object), annotations(self.object)
         prefix = self.kind.prefix or self.kind.kind.lower()
         self.gang_label = label_value(f"{prefix}-{(self.group or self.name).rstrip('-.')}")
+        self.scheduler_names = {str(role.spec.get("schedulerName")) for role in self.roles}
         for role in self.roles:
             if any(role.terms):
                 self._expect_labels(role)
@@ -146,6 +150,16 @@ class Workload:
             role.shape.per_node, most_per_node(role.template, role.terms, role.is_selected_by)
         )
         role.shape = role.shape._replace(per_node=limit)
+
+    @property
+    def deadline_path(self) -> Path:
+        """Of its shortest deadline that runs while its pods wait. Empty if it has none."""
+        if self.kind.kind == "Pod":
+            return ()  # a pod's own runs from its start on a node
+        holders = {("spec",), ("spec", "runPolicy"), *(role.path[:-1] for role in self.roles)}
+        paths = sorted(((*holder, name) for holder in holders for name in _DEADLINES), key=str)
+        seconds = {path: n for path in paths if (n := count_of(dig(self.object, *path), 0))}
+        return min(seconds, key=seconds.__getitem__, default=())
 
     @property
     def size_is_assumed(self) -> bool:

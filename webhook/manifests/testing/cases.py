@@ -10,8 +10,8 @@ from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding
-from webhook.admission.fleet_checks import check_fleet
 from webhook.admission.request import Request
+from webhook.admission.validate.fleet import check_fleet
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import add_object, load_snapshot
 from webhook.documents import Document, read_file

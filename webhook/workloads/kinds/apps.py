@@ -23,6 +23,7 @@ DEPLOYMENT = Kind(
     template="rolled",
     revision_label="pod-template-hash",
     rolls_in_steps=True,
+    scales=True,
     replaces_evicted_pods=True,
     makes=("ReplicaSet",),
 )
@@ -31,6 +32,7 @@ STATEFUL_SET = Kind(
     template="rolled",
     revision_label="controller-revision-hash",
     rolls_in_steps=True,
+    scales=True,
     replaces_evicted_pods=True,
     makes=("Pod",),
 )

@@ -32,7 +32,7 @@ def _job(kind: Kind, obj: Json) -> Workload:
         obj,
         [role],
         work_queue=is_work_queue(spec),
-        idle=spec.get("suspend") is True or has_condition(obj, *_ENDINGS),
+        idle=spec.get("suspend") is True or (bool(status) and has_condition(obj, *_ENDINGS)),
         suspend_path=SUSPEND,
     )
 

@@ -28,6 +28,7 @@ LEADER_WORKER_SET = Kind(
     template="rolled",
     run_label=_LABEL + "group-key",
     revision_label=_LABEL + "template-revision-hash",
+    scales=True,
     replaces_evicted_pods=True,
     prefix="lws",
     name_labels=(_LABEL + "name",),

@@ -79,7 +79,7 @@ def _trainer_spec(patches: list[Json]) -> Json:
 
 def _patched_shape(patches: list[Json], resources: Json) -> tuple[PodShape, bool]:
     spec = _trainer_spec(patches)
-    # The runtime's tolerations can't be seen from here. The placer goes by the real pods.
+    # The runtime's tolerations can't be seen from here. The scheduler goes by the real pods.
     spec |= {"containers": [{"resources": resources}], "tolerations": [{"operator": "Exists"}]}
     merged = Role(_TRAINER, (), {"spec": spec}, 1)
     return merged.shape, merged.unreadable

@@ -1,1 +1,0 @@
-"""The changes that admission makes. One file for each."""

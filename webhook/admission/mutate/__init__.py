@@ -1,0 +1,1 @@
+"""Writes a plan into the object. Nothing here decides anything, or looks at the nodes."""

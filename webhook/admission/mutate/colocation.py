@@ -1,0 +1,55 @@
+"""The affinity that keeps a gang together, and its domain. Both work without closeranks."""
+
+from webhook import keys
+from webhook.admission.gangs import own_network_term
+from webhook.admission.plan.model import GangPlan
+from webhook.admission.subject import Subject
+from webhook.workloads.affinity import NODE_PREFERENCES, terms_path
+from webhook.workloads.draft import Draft
+from webhook.workloads.journal import Edit, Editor, Journal
+from webhook.workloads.objects import Json
+
+_WEIGHT = 100
+_REQUIRED = terms_path("podAffinity", required=True)
+_PREFERRED = terms_path("podAffinity", required=False)
+
+
+def add_affinity(subject: Subject, gang: GangPlan, editor: Editor) -> None:
+    workload, key, required_key = (
+        subject.workload,
+        gang.colocation.key,
+        gang.colocation.required_key,
+    )
+    peers: Json = {"labelSelector": {"matchLabels": {keys.GANG: workload.gang_label}}}
+    if instance := workload.kind.instance_labels:
+        peers["matchLabelKeys"] = instance
+    preference = {"matchExpressions": [each.expression() for each in gang.preferred_nodes]}
+    for role in gang.roles:
+        if not own_network_term(role, subject.policies.levels):
+            if required_key:
+                editor.add(role, _REQUIRED, {**peers, "topologyKey": required_key})
+            if required_key != key:
+                editor.add(role, _PREFERRED, _preferred({**peers, "topologyKey": key}))
+        for requirement in gang.required_nodes:
+            editor.require(role, requirement)
+        if gang.preferred_nodes:
+            editor.add(role, NODE_PREFERENCES, {"weight": _WEIGHT, "preference": preference})
+
+
+def correct_key(gang: GangPlan, editor: Editor, wrong: str, right: str) -> None:
+    for role in gang.roles:
+        for term in role.terms.affinity:
+            if term.key == wrong:
+                editor.set(role, (*term.path, "topologyKey"), right)
+
+
+def prefer_our_affinity(pod: Draft) -> None:
+    """Turns the required term that the pod's journal calls ours into a preferred one."""
+    if journal := Journal.read(pod.object):
+        for edit in journal.edits:
+            if edit.op == "add" and edit.path == _REQUIRED:
+                journal = journal.swap(pod, edit, Edit("add", _preferred(edit.value), _PREFERRED))
+
+
+def _preferred(term: Json) -> Json:
+    return {"weight": _WEIGHT, "podAffinityTerm": term}

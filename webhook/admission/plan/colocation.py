@@ -1,0 +1,144 @@
+"""A gang's level, its strength and its domain: the table in docs/placement.md."""
+
+from collections.abc import Iterator
+
+from webhook.admission.findings import Finding, error, warning
+from webhook.admission.gangs import conflict, uncountable
+from webhook.admission.plan.level import LevelResolver, ResolvedLevel, Weakness
+from webhook.admission.plan.model import Colocation
+from webhook.backends.base import Backend
+from webhook.capacity.fleet import Fleet
+from webhook.fit.diagnosis import shortfall
+from webhook.fit.gang_spec import ANYWHERE
+from webhook.fit.search import find
+from webhook.fit.snapshot import Snapshot
+from webhook.topology.levels import BOTTOM, Level, depth_of
+from webhook.workloads.objects import dig
+
+_LOOSEN = "Make that term preferred, or remove it and let closeranks add one."
+_STALE = (
+    "It gets no domain, as the capacity index is stale. Pods that are created before it is "
+    "current again start one by one."
+)
+
+
+def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocation:
+    subject, own = resolver.subject, resolver.own
+    resolved, fleet = resolver.resolve(), subject.context.fleet
+    if not resolved.levels:
+        message = f"{', '.join(resolved.families)} nodes report no network topology."
+        asked = subject.annotations.opts_in or own
+        return Colocation(findings=(warning("no-topology", message),) if asked else ())
+
+    key = resolved.levels[depth_of(resolved.level, resolved.levels) or 0].key
+    corrected = (own.key, key) if own and resolved.corrected else None
+    clash, uncounted = _obstacles(resolver)
+    weakness = clash or resolved.weakness
+    is_fixed = own is not None and own.required
+    # What fits now is the business of a backend that picks the domain.
+    placing = backend if backend and backend.places(subject.workload) else None
+    doubt = resolved.weakness.reason if resolved.weakness and resolved.is_guess else ""
+    if placing and placing.needs_known_level and weakness and doubt and not is_fixed:
+        message = f"{placing.title} is given no level: {doubt}."
+        found = warning("weakened-affinity", message, remedy=weakness.remedy)
+        return Colocation(corrected=corrected, findings=(found,))
+
+    independent = resolver.spec.independent and backend is None
+    is_stale = fleet is not None and fleet.stale
+    is_counted = not (clash or uncounted or is_stale)
+    findings = list(_level_findings(resolver, resolved, key, clash))
+    if weakness:
+        findings.append(_weakened(weakness, is_fixed=is_fixed))
+    if not (clash or placing):
+        if uncounted:
+            message = f"It gets no domain, and its pods start one by one: {uncounted}."
+            findings.append(warning("not-counted", message))
+        elif is_stale:
+            findings.append(warning("not-counted", _STALE))
+        elif fleet and resolved.request and resolved.domain is None:
+            findings += _wait_findings(resolver, fleet, resolved.level, independent=independent)
+    # Only the gate could lift a required term from independent pods.
+    only_preferred = (weakness and not is_fixed) or (independent and uncounted)
+    widest = ANYWHERE if only_preferred else resolver.spec.widen_to
+    # An index that has yet to be filled says nothing, and the scheduler will look again.
+    may_fit = resolved.request or (fleet and is_stale and not fleet.table.slots)
+    return Colocation(
+        resolved.levels,
+        key,
+        required_key=_required_key(resolved.levels, key, widest),
+        domain=resolved.domain if is_counted and not placing else None,
+        topology_request=resolved.request if is_counted else None,
+        can_be_gated=bool(may_fit) and not (clash or uncounted),
+        independent=independent,
+        family=resolved.families[0] if resolved.families else "",
+        corrected=corrected,
+        doubt=doubt,
+        findings=tuple(findings),
+    )
+
+
+def _obstacles(resolver: LevelResolver) -> tuple[Weakness | None, str | None]:
+    """Of the first role that has either: what clashes with our affinity, or can't be counted."""
+    levels, fleet = resolver.subject.policies.levels, resolver.subject.context.fleet
+    for role in resolver.roles:
+        if reason := conflict(role, levels):
+            return Weakness(reason, "Remove that constraint."), None
+        if (fleet or role.claims_devices) and (reason := uncountable(role, levels)):
+            return None, reason
+    return None, None
+
+
+def _required_key(levels: tuple[Level, ...], key: str, widest: str | None) -> str:
+    if widest == ANYWHERE:
+        return ANYWHERE
+    depth = depth_of(widest, levels) if widest else None
+    return levels[depth].key if depth is not None and depth < (depth_of(key, levels) or 0) else key
+
+
+def _level_findings(
+    resolver: LevelResolver, resolved: ResolvedLevel, key: str, clash: Weakness | None
+) -> Iterator[Finding]:
+    annotations, levels = resolver.subject.annotations, resolved.levels
+    if resolved.corrected:
+        asked = resolver.subject.policies.levels.name(resolver.spec.level)
+        bottom = levels[depth_of(BOTTOM, levels) or 0]
+        message = f"Its nodes have no {asked}, so {bottom.name} is used."
+        remedy = None if resolver.own else "Ask for the level bottom."
+        yield warning("corrected-key", message, remedy=remedy)
+    # Without a broader level of its own, a gang in partitions is as narrow as it can be.
+    if resolved.too_large and not clash and (annotations.level or not annotations.partition_size):
+        name = levels[depth_of(key, levels) or 0].name
+        yield warning("wider-level", f"It is widened to {name}: it {resolved.too_large}.")
+
+
+def _weakened(weakness: Weakness, *, is_fixed: bool) -> Finding:
+    if is_fixed:
+        message = f"Its own required podAffinity may leave pods Pending: {weakness.reason}."
+        return warning("weakened-affinity", message, remedy=_LOOSEN)
+    message = f"The affinity is only preferred: {weakness.reason}."
+    return warning("weakened-affinity", message, remedy=weakness.remedy)
+
+
+def _wait_findings(
+    resolver: LevelResolver, fleet: Fleet, level: str, *, independent: bool
+) -> Iterator[Finding]:
+    subject, spec = resolver.subject, resolver.spec
+    # On an update its own old pods are in the way, and will make room.
+    if subject.workload.idle or subject.request.old_object is not None:
+        return
+    denies = subject.policy is not None and subject.policy.spec.domain.when_full == "deny"
+    if independent and not denies:
+        return
+    at_once = spec.widen_to is not None and not spec.widen_after
+    request = resolver.request(level, (spec.widen_to or ANYWHERE) if at_once else level)
+    if at_once and (spec.start_when_full or find(Snapshot(fleet), request)):
+        return
+    why = shortfall(Snapshot(fleet), request)
+    if denies:
+        yield error("no-room", f"There is no room now: it {why}.")
+        return
+    yield warning("no-room", f"The gang will wait: it {why}.", remedy="")
+    if path := subject.workload.deadline_path:
+        seconds = dig(subject.workload.object, *path)
+        message = f"Its {path[-1]} of {seconds} counts the wait too, so it may fail unstarted."
+        yield warning("deadline", message, path)

@@ -1,0 +1,71 @@
+"""What a workload and its policy ask for, whatever the nodes are."""
+
+from webhook.admission.gangs import own_network_term, strictest
+from webhook.admission.subject import Subject
+from webhook.fit.gang_spec import ANYWHERE, GangSpec
+from webhook.policy.placement import PlacementPolicy
+from webhook.topology.levels import BOTTOM, Levels
+from webhook.workloads.affinity import PodTerm
+from webhook.workloads.kinds.apps import DEPLOYMENT
+from webhook.workloads.kinds.batch import JOB
+from webhook.workloads.kinds.pods import POD
+from webhook.workloads.resources import is_fabric
+from webhook.workloads.workload import Role
+
+
+def own_term(roles: list[Role], levels: Levels) -> PodTerm | None:
+    """The podAffinity of their own that sets the gang's level and strength."""
+    return strictest([term for role in roles if (term := own_network_term(role, levels))], levels)
+
+
+def requested_spec(
+    subject: Subject, policy: PlacementPolicy, roles: list[Role], own: PodTerm | None
+) -> GangSpec:
+    """For the first of `roles`. Its levels are as they were written: names or keys."""
+    annotations, kind = subject.annotations, subject.workload.kind
+    colocate, domain = policy.spec.colocate, policy.spec.domain
+    level = own.key if own else annotations.level or colocate.level
+    widen_to = None
+    if own:
+        widen_to = None if own.required else ANYWHERE
+    elif colocate.strength == "preferred" or domain.when_full == "start":
+        widen_to = ANYWHERE
+    elif colocate.widen_to and subject.policies.levels.may_contain(colocate.widen_to, level):
+        widen_to = colocate.widen_to
+    partition_level = (annotations.partition_level or BOTTOM) if annotations.partition_size else ""
+    return GangSpec(
+        kind=kind.resource,
+        role=roles[0].name,
+        level=level,
+        widen_to=widen_to,
+        widen_after=colocate.widen_after if widen_to else 0,
+        start_when_full=domain.when_full == "start",
+        strategy=domain.strategy,
+        regroup=policy.spec.gang.on_failure == "regroup",
+        partition_size=annotations.partition_size,
+        partition_level=partition_level,
+        min_partitions=annotations.min_partitions,
+        spread_level=annotations.spread_level
+        or ((partition_level or level) if annotations.serving else ""),
+        size=roles[0].count if kind is POD else 0,
+        independent=own is None and _is_independent(subject, policy),
+        spare_nodes=domain.spare_nodes,
+    )
+
+
+def _is_independent(subject: Subject, policy: PlacementPolicy) -> bool:
+    """Nobody asked for a gang, and nothing shows that its pods talk to each other."""
+    workload, policies = subject.workload, subject.policies
+    if workload.kind is not DEPLOYMENT and workload.kind is not JOB:
+        return False
+    if subject.annotations.opts_in or policy.name in policies.strict_placements:
+        return False
+    role = workload.roles[0]
+    # A claim may be for any number of accelerators, and so may a `${VAR}`.
+    at_most_one = role.shape.accelerators <= 1 and not (role.claims_devices or role.unreadable)
+    return (workload.kind is DEPLOYMENT or at_most_one) and not (
+        role.spec.get("subdomain")
+        or role.spec.get("hostNetwork")
+        or any(is_fabric(resource) for resource, _ in role.shape.requests)
+        or any(each.key in policies.levels.network_keys for each in role.shape.requirements())
+    )

@@ -1,0 +1,1 @@
+"""Earlier decisions: taking them out of an object, and putting them back."""

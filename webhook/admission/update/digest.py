@@ -1,0 +1,61 @@
+"""Whether an object already carries the decision that it would get."""
+
+import hashlib
+
+import msgspec
+
+from webhook import keys
+from webhook.admission.subject import Subject
+from webhook.admission.update.undo import journals
+from webhook.backends.choice import exclusive_placement
+from webhook.workloads.draft import Draft
+from webhook.workloads.workload import Role, Workload
+
+
+def digest(subject: Subject) -> str:
+    """Of all that a decision rests on, except capacity."""
+    workload, backend = subject.workload, subject.named_backend
+    inputs = (
+        subject.policies.revision,
+        [each.name for each in (*subject.placements[:1], *subject.tiers)],
+        subject.gang_id,
+        subject.annotations.settings,
+        (workload.gangs, workload.work_queue, exclusive_placement(workload)),
+        backend and (backend.name, backend.states_level(workload)),
+        [_traits(role) for role in workload.roles],
+    )
+    return hashlib.blake2b(msgspec.json.encode(inputs), digest_size=6).hexdigest()
+
+
+def _traits(role: Role) -> tuple[object, ...]:
+    terms = role.terms.all
+    return role.count, role.shape, role.claims_devices, role.one_by_one, role.after, terms
+
+
+def still_holds(subject: Subject, sent: Workload) -> bool:
+    """A second pass over our own output changes nothing, even if capacity has changed since."""
+    if not _is_intact(sent, digest(subject)):
+        return False
+    fleet = subject.context.fresh_fleet
+    # Unless it was made for other nodes, and leaves its pods none of these.
+    return fleet is None or not any(
+        role.in_gang
+        and not fleet.room(role.shape).most_per_node
+        and fleet.room(own.shape).most_per_node
+        for role, own in zip(sent.roles, subject.workload.roles, strict=False)
+    )
+
+
+def _is_intact(workload: Workload, inputs: str) -> bool:
+    """Whether it carries a whole decision that was made for the same inputs."""
+    found = journals(workload)
+    draft = Draft(workload.object)
+    for scope, journal in found.items():
+        journal.apply(draft, scope)
+    in_gang = any(role.in_gang for role in workload.roles)
+    return (
+        bool(found)
+        and all(journal.inputs == inputs for journal in found.values())
+        and draft.object == workload.object
+        and in_gang == (keys.GANG_SIZE in workload.annotations)
+    )

@@ -1,0 +1,116 @@
+"""From the checks' findings to a verdict: modes, exceptions, and what was already so."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from webhook.admission.findings import Finding, Severity
+from webhook.admission.owners import checked_owner
+from webhook.admission.subject import Subject
+from webhook.admission.validate.misplaced import misplaced_settings
+from webhook.admission.validate.partitions import partition_faults
+from webhook.admission.validate.pins import named_domains, pin_faults
+from webhook.admission.validate.rules import broken_rules
+from webhook.admission.validate.spread import network_spreads
+from webhook.admission.validate.tiers import trespasses
+from webhook.policy.match import Mode
+from webhook.workloads.kinds.batch import CRON_JOB
+from webhook.workloads.objects import Json
+from webhook.workloads.workload import Kind
+
+# A workload with one of these faults is not placed, even where it is let through.
+_OF_THE_REQUEST = (network_spreads, partition_faults, pin_faults)
+_ADVISORY = (named_domains, misplaced_settings)
+
+
+def request_faults(subject: Subject) -> list[Finding]:
+    obj = subject.request.object
+    return [
+        *subject.annotations.faults,
+        *(f for check in _OF_THE_REQUEST for f in check(subject, obj)),
+    ]
+
+
+def validate(subject: Subject, stored: Json, found: Iterable[Finding]) -> list[Finding]:
+    """`found` so far, and what the policies say of the object that would be stored."""
+    if owner := checked_owner(subject.request, subject.policies.kinds):
+        return _settled(subject, _violations_of_child(subject, stored, found, owner))
+    return _settled(subject, _violations(subject, stored, found))
+
+
+def _violations_of_child(
+    subject: Subject, stored: Json, found: Iterable[Finding], owner: Kind
+) -> list[Finding]:
+    """Its owner was let in, so only rules for its own kind, which never saw the owner, deny it."""
+    audit = subject.policy and subject.policy.spec.mode == "audit"
+    findings = list(in_mode("audit" if audit else "warn", found))
+    names = {owner.kind, f"{owner.kind}.{owner.group}"}
+    for policy in subject.placements if owner is CRON_JOB else ():
+        if policy.spec.match.kinds and names.isdisjoint(policy.spec.match.kinds):
+            findings += in_mode(policy.spec.mode, broken_rules(subject, stored, policy))
+    return findings
+
+
+def _settled(subject: Subject, findings: list[Finding]) -> list[Finding]:
+    if subject.request.old_object is not None and any(map(_denies, findings)):
+        # An update that adds no violation must pass, or finalizers could never be removed.
+        standing = set(_standing(subject, subject.request.old_object))
+        findings = [
+            replace(f, severity=Severity.INFO) if _denies(f) and _identity(f) in standing else f
+            for f in findings
+        ]
+    findings = [_excused(subject, f) if f.severity is not Severity.INFO else f for f in findings]
+    return [
+        found
+        for found in dict.fromkeys((*findings, *subject.faults))
+        if found.severity is not Severity.WARNING or found.rule not in subject.annotations.ignored
+    ]
+
+
+def in_mode(mode: Mode, findings: Iterable[Finding]) -> Iterator[Finding]:
+    for found in findings:
+        if mode == "audit":
+            yield replace(found, severity=Severity.INFO, message=f"(audit) {found.message}")
+        elif mode == "warn" and _denies(found):
+            yield replace(found, severity=Severity.WARNING)
+        else:
+            yield found
+
+
+def _violations(subject: Subject, stored: Json, found: Iterable[Finding]) -> list[Finding]:
+    findings: list[Finding] = []
+    if subject.policy:
+        advice = (f for check in _ADVISORY for f in check(subject, stored))
+        findings += in_mode(subject.policy.spec.mode, (*found, *advice))
+    for tier in subject.policies.tiers:
+        findings += in_mode(tier.spec.mode, trespasses(subject, stored, tier))
+    for policy in subject.placements:
+        if policy.spec.rules:
+            findings += in_mode(policy.spec.mode, broken_rules(subject, stored, policy))
+    return findings
+
+
+def _standing(subject: Subject, old_object: Json) -> Iterator[tuple[str, str]]:
+    if old := subject.policies.kinds.read(old_object):
+        before = Subject(replace(subject.request, object=old_object), subject.context, old)
+        yield from map(_identity, _violations(before, old_object, request_faults(before)))
+
+
+def _identity(found: Finding) -> tuple[str, str]:
+    return found.rule, found.message
+
+
+def _denies(found: Finding) -> bool:
+    return found.severity is Severity.ERROR
+
+
+def _excused(subject: Subject, found: Finding) -> Finding:
+    for exception in subject.policies.exceptions:
+        spec = exception.spec
+        if spec.rule != found.rule or not subject.matches(spec.match, exception.name):
+            continue
+        if subject.context.clock() < spec.expires.timestamp():
+            note = f"Excepted by {exception.name} until {spec.expires:%Y-%m-%d}: {spec.reason}"
+            return replace(found, severity=Severity.INFO, remedy=note)
+        note = f"The exception {exception.name} ran out on {spec.expires:%Y-%m-%d}."
+        found = replace(found, remedy=f"{found.remedy} {note}".strip())
+    return found
