@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 from msgspec.structs import replace
 
+from tests.builders import pod
 from tests.cluster.tasks import running
 from tests.harness import eventually
 from webhook.cluster.api import ApiError
@@ -128,6 +129,19 @@ async def test_one_that_is_deleted_or_edited_is_put_right(cluster, api, gang):
         await eventually(lambda: cluster.get(again)["status"] == again["status"], "the repair")
 
 
+async def test_bare_pods_gang_passes_to_another_of_them(cluster, namespace, api, gang):
+    def owned_by(name):
+        uid = cluster.create(pod(name, namespace=namespace))["metadata"]["uid"]
+        owner = WorkloadReference(api_version="v1", kind="Pod", name=name, uid=uid)
+        return replace(gang(), spec=replace(gang().spec, workload=owner))
+
+    async with leading(api) as objects:
+        for name in "ab":
+            await objects.write(owned_by(name))
+    [stored] = cluster.list("Gang")
+    assert [owner["name"] for owner in stored["metadata"]["ownerReferences"]] == ["b"]
+
+
 async def test_a_failed_write_is_raised_and_tried_again(proxy, proxied, gang):
     async with leading(proxied) as objects:
         proxy.answer(500, "^POST", times=2)
@@ -186,10 +200,7 @@ def test_any_label_gives_a_valid_name(label):
     assert re.fullmatch("[a-z0-9][-a-z0-9]{0,61}[a-z0-9]", name)
 
 
-def test_only_bare_pods_keep_their_name_under_another_owner():
-    def names(api_version, kind):
-        workload = WorkloadReference(api_version=api_version, kind=kind, name="a", uid="1")
-        owners = (workload, replace(workload, uid="2"))
-        return {gang_name(Spec(workload=each, size=2, label="a")) for each in owners}
-
-    assert (len(names("v1", "Pod")), len(names("batch/v1", "Job"))) == (1, 2)
+def test_a_later_workload_of_the_same_name_has_another_gang():
+    workload = WorkloadReference(api_version="batch/v1", kind="Job", name="a", uid="1")
+    owners = (workload, replace(workload, uid="2"))
+    assert len({gang_name(Spec(workload=each, size=2, label="a")) for each in owners}) == 2
