@@ -106,19 +106,20 @@ def test_with_no_gang_the_latest_event_stands_in():
 
 @pytest.mark.parametrize("nodes", [True, False])
 def test_a_new_annotation_justifies_only_the_level_that_follows_it(nodes):
-    def level(phase, key):
+    def level(**fields):
         def broaden(obj):
             obj["metadata"]["annotations"]["closeranks.dev/level"] = "layer-2"
 
-        return explain(gang=Status(phase=phase, topology_key=key), edit=broaden, nodes=nodes).level
+        return explain(gang=Status(**fields), edit=broaden, nodes=nodes).level
 
-    followed, kept = level(Phase.WAITING, LAYER_2), level(Phase.RUNNING, LAYER_3)
+    followed = level(phase=Phase.WAITING)
+    kept = level(phase=Phase.RUNNING, topology_key=LAYER_3, start_time=status.timestamp(NOW))
 
-    request = "annotation closeranks.dev/level asks for the level layer-2."
-    assert (followed.name, followed.why) == ("layer-2", [f"Its {request}"])
-    assert (kept.name, kept.why) == (
-        "layer-3",
-        [f"It was settled at layer-3, though its {request}"],
+    asker, request = "Its annotation closeranks.dev/level", "asks for the level layer-2."
+    assert (followed.key, followed.why) == (LAYER_2, [f"{asker} {request}"])
+    assert (kept.key, kept.why) == (
+        LAYER_3,
+        ["It was settled at layer-3.", f"{asker} now {request}"],
     )
 
 

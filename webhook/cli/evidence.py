@@ -12,7 +12,7 @@ from webhook.cluster.gangs import gang_name, read_gangs
 from webhook.cluster.snapshot import read_fleet, read_once
 from webhook.errors import InputError
 from webhook.explain.accounts import Evidence
-from webhook.explain.choices import terms_of
+from webhook.explain.choices import gang_spec_of
 from webhook.explain.pods import gang_label, own_pods
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.kinds import Kinds
@@ -58,7 +58,7 @@ class _Reader:
         if label := gang_label(workload):
             pods = await self._list(f"{self._scope}/pods", labelSelector=f"{keys.GANG}={label}")
             evidence.pods = own_pods(workload, pods)
-            if terms_of(workload):
+            if gang_spec_of(workload):
                 await self._read_gangs(evidence, label)
         with self._doing_without("the fleet's free room"):
             evidence.fleet = await read_fleet(self._api, levels=self._policies.levels)

@@ -15,9 +15,9 @@ from webhook.admission.subject import Subject
 from webhook.admission.update.undo import without_edits
 from webhook.backends.choice import named_backend
 from webhook.capacity.fleet import Fleet
-from webhook.explain.choices import domain_choice, level_choice, terms_of, why_no_gang
+from webhook.explain.choices import domain_choice, gang_spec_of, level_choice, why_no_gang
 from webhook.explain.model import Event, Explanation, GangReport, Remark, RoleSummary
-from webhook.explain.pods import gang_reports, own_gangs
+from webhook.explain.pods import gang_reports, own_gangs, state_of
 from webhook.explain.state import condition_of, state_of_workload
 from webhook.manifests.defaults import as_received
 from webhook.manifests.templates import allowing_placeholders
@@ -85,7 +85,8 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
             fleet.remove_pod(pod["metadata"]["uid"])
     plan = plan_workload(subject).colocation if fleet and has_policy else None
     gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
-    _describe_gang(account, subject, placed, plan, _newest(gangs.values()))
+    status = _newest(gangs.values())
+    _describe_gang(account, subject, placed, plan, status, _settled_key(status, evidence.pods))
     _add_findings(account, (f for f in (plan.findings if plan else ()) if f.rule != "no-room"))
     ours = _events([event for event in evidence.events if _is_ours(event)])
     last_event = ours[-1].message if ours else ""
@@ -110,19 +111,26 @@ def _newest(gangs: Iterable[Gang]) -> Status | None:
     return max(statuses, key=lambda s: (not s.start_time, s.start_time or 0), default=None)
 
 
+def _settled_key(status: Status | None, pods: list[Json]) -> str | None:
+    if status:
+        return status.topology_key if status.start_time else None
+    return "" if any(state_of(pod) != "gated" for pod in pods) else None
+
+
 def _describe_gang(
     account: Explanation,
     subject: Subject,
     placed: Workload,
     plan: Colocation | None,
     status: Status | None = None,
+    settled_key: str | None = None,
 ) -> None:
     backend = named_backend(placed)
     account.policy = placed.annotations.get(keys.POLICY, "")
-    account.backend = "gate" if terms_of(placed) else backend.title if backend else ""
+    account.backend = "gate" if gang_spec_of(placed) else backend.title if backend else ""
     account.roles = [RoleSummary(role.name, role.count, role.in_gang) for role in placed.roles]
     account.gang_size = sum(role.count for role in placed.roles if role.in_gang)
-    account.level = level_choice(subject, placed, plan, status)
+    account.level = level_choice(subject, placed, plan, settled_key)
     if account.level and account.level.strength != "delegated":
         account.domain = domain_choice(subject, placed, plan, status, account.level.key)
 

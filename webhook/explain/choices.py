@@ -14,7 +14,7 @@ from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.fit.request import TopologyRequest
 from webhook.fit.search import pools_for
 from webhook.scheduler.status import Status
-from webhook.topology.levels import BOTTOM
+from webhook.topology.levels import BOTTOM, Levels, depth_of
 from webhook.wording import counted
 from webhook.workloads.workload import Workload
 
@@ -26,36 +26,49 @@ _STRATEGIES = {
 }
 
 
-def terms_of(placed: Workload) -> GangSpec | None:
+def gang_spec_of(placed: Workload) -> GangSpec | None:
     """None unless its pods are gated."""
     found = (role.annotations.get(keys.PLACEMENT) for role in placed.roles)
     return next((read_gang_spec(text) for text in found if isinstance(text, str)), None)
 
 
 def level_choice(
-    subject: Subject, placed: Workload, plan: Colocation | None, status: Status | None
+    subject: Subject, placed: Workload, plan: Colocation | None, settled: str | None
 ) -> LevelChoice | None:
-    """`subject` is as its owner wrote it. `plan` is what admission would decide now, if known."""
-    terms, levels = terms_of(placed), subject.policies.levels
-    written = placed.annotations.get(keys.TOPOLOGY_KEY) or (terms.level if terms else "")
-    key = (status.topology_key if status else "") or written
+    """`subject` is as its owner wrote it. `plan` is what admission would decide now, if known.
+
+    `settled` is the key that it was released at: empty if unknown, and None before its release.
+    """
+    spec, levels = gang_spec_of(placed), subject.policies.levels
+    key = placed.annotations.get(keys.TOPOLOGY_KEY) or (spec.level if spec else "")
+    is_open = bool(spec) and settled is None
+    if is_open and subject.annotations.level:  # which the scheduler reads again until then
+        key = (plan and plan.key) or _key_beside(key, subject.annotations.level, levels)
+    key = settled or key
     if not key:
         return None
     affinity = [t for role in placed.roles for t in role.terms.affinity]
     own = [term.required for term in affinity if term.key == key]
-    why = list(_why_this_level(subject, placed, key, plan))
-    if terms and terms.widen_to is not None:
-        after = f" after {terms.widen_after:g} s" if terms.widen_after else ""
-        why.append(f"With no room, it widens to {levels.name(terms.limit) or 'any nodes'}{after}.")
-    if not (own or terms):
+    why = list(_why_this_level(subject, placed, key, plan, is_open))
+    if spec and spec.widen_to is not None:
+        after = f" after {spec.widen_after:g} s" if spec.widen_after else ""
+        why.append(f"With no room, it widens to {levels.name(spec.limit) or 'any nodes'}{after}.")
+    if not (own or spec):
         return LevelChoice(levels.name(key), key, "delegated", why)
     # A level that was settled after admission is in no term: the gate holds the gang to it.
     is_required = any(own) or not own
     return LevelChoice(levels.name(key), key, "required" if is_required else "preferred", why)
 
 
+def _key_beside(key: str, level: str, levels: Levels) -> str:
+    """The key of `level` in a hierarchy that has `key`, for when the nodes aren't known."""
+    alike = (h.levels for h in levels.hierarchies if depth_of(key, h.levels) is not None)
+    found = (each.key for path in alike for each in path if level in (each.name, each.key))
+    return next(found, key)
+
+
 def _why_this_level(
-    subject: Subject, placed: Workload, key: str, plan: Colocation | None
+    subject: Subject, placed: Workload, key: str, plan: Colocation | None, is_open: bool
 ) -> Iterator[str]:
     levels, policy = subject.policies.levels, placed.annotations.get(keys.POLICY)
     own = next(filter(None, (own_network_term(role, levels) for role in subject.gang)), None)
@@ -76,8 +89,8 @@ def _why_this_level(
     elif asked in (key, levels.name(key)) or (asked == BOTTOM and not (plan and plan.key)):
         yield f"{asker} {request}."
     else:
-        asker = asker[0].lower() + asker[1:]
-        yield f"It was settled at {levels.name(key)}, though {asker} {request}."
+        yield f"It was {'admitted' if is_open else 'settled'} at {levels.name(key)}."
+        yield f"{asker} now {request}{', which counts at its release' if is_open else ''}."
 
 
 def _what_bottom_means(subject: Subject, plan: Colocation) -> str:
@@ -94,18 +107,18 @@ def _what_bottom_means(subject: Subject, plan: Colocation) -> str:
 def domain_choice(
     subject: Subject, placed: Workload, plan: Colocation | None, status: Status | None, key: str
 ) -> DomainChoice:
-    fleet, terms = subject.context.fleet, terms_of(placed)
+    fleet, spec = subject.context.fleet, gang_spec_of(placed)
     value = placed.annotations.get(keys.DOMAIN, "")
     if status and placed.gangs == 1:
         value = status.domain
     choice = DomainChoice(value, [])
     if subject.annotations.pin:
         choice.why.append(f"Its annotation {keys.PIN} pins it to {subject.annotations.pin}.")
-    elif placed.gangs > 1 and terms:
+    elif placed.gangs > 1 and spec:
         choice.why.append("Each replica gets its own, when its pods are released.")
-    elif value and (picker := terms or (plan and plan.topology_request)):
+    elif value and (picker := spec or (plan and plan.topology_request)):
         choice.why.append(_STRATEGIES[picker.strategy])
-    elif terms:
+    elif spec:
         when = "It gets one when it is released." if status else "No domain had room at admission."
         choice.why.append(f"{when} closeranks takes the first that has room.")
     elif not value:
@@ -122,13 +135,13 @@ def _why_no_domain(subject: Subject, plan: Colocation | None) -> str:
     return "Admission picked none, so the first pod to be scheduled decides."
 
 
-def _candidates(fleet: Fleet, demand: TopologyRequest, chosen: str) -> list[Candidate]:
+def _candidates(fleet: Fleet, request: TopologyRequest, chosen: str) -> list[Candidate]:
     """The chosen one, those with room from the tightest up, then those that come closest."""
-    layout, pools = pools_for(fleet, demand)
-    shape, pods = demand.pod_sets[0]
+    layout, pools = pools_for(fleet, request)
+    shape, pods = request.pod_sets[0]
     tally, found = fleet.room(shape).tally(layout), []
     for pool in pools:
-        if not (depth := pool.depth_of(demand.level)):
+        if not (depth := pool.depth_of(request.level)):
             continue
         free, total = tally.free[pool.cells[depth]], tally.total[pool.cells[depth]]
         found += [
