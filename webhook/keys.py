@@ -30,7 +30,7 @@ POLICY = PREFIX + "policy"
 
 # Written by us, on pod templates and pods.
 GANG = PREFIX + "gang"  # a label, and the name of the scheduling gate
-PLACEMENT = PREFIX + "placement"  # what the placer needs to know about this pod's gang
+PLACEMENT = PREFIX + "placement"  # what the scheduler needs to know about this pod's gang
 INJECTED = PREFIX + "injected"  # the edits that we made, so that they can be undone
 HOST = PREFIX + "host"  # the node promised to a released pod
 PARTITION = PREFIX + "partition"  # the partition that a released pod was counted in

@@ -167,3 +167,9 @@ def test_every_public_manifest_can_be_explained(tmp_path):
     accounts = result.stdout.split("\n\n")
     assert len(accounts) > 50
     assert all(len(account.splitlines()) > 1 for account in accounts)
+
+
+def test_independent_pods_are_not_said_to_be_held(run, explain):
+    assert explain(deployment())["independent"]
+    assert not explain(job())["independent"]
+    assert "4 pods, independent, so they never wait for a domain" in run(deployment()).stdout

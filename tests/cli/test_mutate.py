@@ -3,6 +3,8 @@ import subprocess
 
 import pytest
 
+from tests.admission.site import ON_P5
+from tests.builders import deployment
 from tests.manifests.samples import (
     CONFIG_MAP,
     GANG,
@@ -131,3 +133,9 @@ def test_mutating_real_world_manifests_twice_equals_once_and_keeps_their_comment
         assert comments <= set(once.stdout.splitlines()), path.name
         changed += "closeranks.dev/" in once.stdout
     assert changed >= 10
+
+
+def test_it_says_that_independent_pods_will_not_keep_the_required_term():
+    result = mutate(json.dumps(deployment(nodeSelector=ON_P5)))
+    assert (result.exit_code, result.stderr.count("[independent]")) == (0, 1)
+    assert "requiredDuringScheduling" in result.stdout

@@ -6,7 +6,7 @@ from tests.admission.site import PREFERRED, REQUIRED, edited, spread, with_setti
 from tests.builders import LAYER_2, LAYER_3, deployment, job, leaves, node, pod, stateful_set
 from tests.harness import wait_for
 from tests.harness.gangs import await_event, await_running, domains, hosts, pods_of, uids
-from tests.workloads.samples import cron_job
+from tests.workloads.samples import cron_job, grouped_pod
 
 DOMAIN, SIZE = "closeranks.dev/domain", "closeranks.dev/gang-size"
 SERVER_SIDE = ("--server-side", "--field-manager=gitops")
@@ -232,3 +232,14 @@ def test_kubectl_shows_a_denial_with_its_fix_and_a_warning_with_its_numbers(stag
     assert (denied.returncode, "podAffinity" in denied.stderr) == (1, True)
     assert warned.stderr.startswith("Warning: ")
     assert warned.stderr.count("needs 4 x p5.48xlarge in one layer-3 domain") == 1
+
+
+def test_a_gated_pod_only_prefers_its_gang_after_every_webhook_has_run_again(stage):
+    stage.add_nodes(leaves({"a": 2}))
+    bare = stage.create(grouped_pod("bare", 2))
+    [made, _] = await_running(stage.cluster, stage.create(job(pods=2)))
+
+    assert bare["spec"]["schedulingGates"] == [{"name": "closeranks.dev/gang"}]
+    for each in (bare, made):
+        [(strength, [term])] = each["spec"]["affinity"]["podAffinity"].items()
+        assert (strength, term["podAffinityTerm"]["topologyKey"]) == (PREFERRED, LAYER_3)

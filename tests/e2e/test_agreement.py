@@ -29,7 +29,9 @@ from tests.harness.gangs import GATE, create_all
 from tests.manifests.samples import closeranks, lint_json
 from tests.reference import reference
 from tests.workloads.samples import cron_job
+from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.server.configuration import WORKLOADS
+from webhook.workloads.draft import Draft
 
 CRDS = reference("crds")
 OPEN, GOVERNED, TIERED, DISABLED = "open", "governed", "tiered", "disabled"
@@ -161,7 +163,7 @@ class Sides:
         for line, (name, obj) in enumerate(zip(named, rewritten, strict=True), start=2):
             own = [each for each in report["findings"] if each["line"] == line]
             denials = said(own, "error")
-            stored = None if denials else comparable(self.with_defaults(obj))
+            stored = None if denials else comparable(self.with_defaults(as_gated(obj)))
             verdicts[name] = Verdict(denials, said(own, "warning"), stored)
         return verdicts
 
@@ -178,6 +180,14 @@ class Sides:
     def _our_warnings(self):
         """The API server has warnings of its own, which name no rule."""
         return {text for text in self.cluster.warnings if RULE.search(text)}
+
+
+def as_gated(obj):
+    """With the affinity that the pod webhook leaves on a Pod that it gates."""
+    draft = Draft(obj)
+    if "closeranks.dev/placement" in obj["metadata"].get("annotations", {}):
+        prefer_our_affinity(draft)
+    return draft.object
 
 
 def said(findings, severity):

@@ -3,7 +3,6 @@
 from webhook.backends.base import Backend, Order, is_custom
 from webhook.workloads.kinds.apps import DEPLOYMENT
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.objects import Path, dig
 from webhook.workloads.workload import Workload
 
 _PREFIX = "kueue.x-k8s.io/"
@@ -11,15 +10,6 @@ _QUEUE = _PREFIX + "queue-name"
 _TOPOLOGIES = [
     f"{_PREFIX}podset-{how}-topology" for how in ("required", "preferred", "unconstrained")
 ]
-_SUSPEND: dict[str, Path] = {
-    "jobs.batch": ("spec", "suspend"),
-    "jobsets.jobset.x-k8s.io": ("spec", "suspend"),
-    "trainjobs.trainer.kubeflow.org": ("spec", "suspend"),
-    "rayjobs.ray.io": ("spec", "suspend"),
-    "rayclusters.ray.io": ("spec", "suspend"),
-    "pytorchjobs.kubeflow.org": ("spec", "runPolicy", "suspend"),
-    "mpijobs.kubeflow.org": ("spec", "runPolicy", "suspend"),
-}
 
 
 def _states_level(workload: Workload) -> bool:
@@ -39,8 +29,7 @@ def _obstacle(workload: Workload) -> str | None:
         return None
     if is_custom(workload):
         return f"Kueue is not known to manage a {workload.kind.kind}"
-    ends = dig(workload.object, "spec", "shutdownAfterJobFinishes")
-    if workload.kind.kind == "RayJob" and not ends:
+    if workload.kind.kind == "RayJob" and not workload.suspend_path:
         return "Kueue refuses a RayJob without shutdownAfterJobFinishes"
     return None
 
@@ -78,7 +67,7 @@ def _enqueue(order: Order) -> None:
         order.warnings.append(f"It names no Kueue queue. Add the label {_QUEUE}.")
         return
     order.editor.label(None, _QUEUE, order.settings.queue)
-    if path := _SUSPEND.get(order.workload.kind.resource):
+    if path := order.workload.suspend_path:
         order.editor.start(path, True)
     if order.kind == "PyTorchJob":
         order.warnings.append(

@@ -128,6 +128,7 @@ def _describe_gang(
     backend = named_backend(placed)
     account.policy = placed.annotations.get(keys.POLICY, "")
     account.backend = "gate" if gang_spec_of(placed) else backend.title if backend else ""
+    account.independent = plan is not None and plan.independent
     account.roles = [RoleSummary(role.name, role.count, role.in_gang) for role in placed.roles]
     account.gang_size = sum(role.count for role in placed.roles if role.in_gang)
     account.level = level_choice(subject, placed, plan, settled_key)

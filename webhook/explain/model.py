@@ -107,6 +107,7 @@ class Explanation(_Record):
     policy: str = ""
     # `gate`, a batch scheduler, or empty if its pods start one by one. None with no nodes to go by.
     backend: str | None = ""
+    independent: bool = False  # its pods never wait for a domain
     gang_size: int = 0
     roles: list[RoleSummary] = []
     level: LevelChoice | None = None

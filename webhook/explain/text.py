@@ -80,6 +80,7 @@ def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Sequenc
 
 def _gang(account: Explanation) -> Iterator[str]:
     start = _STARTS.get(account.backend, f"started by {account.backend}")
+    start = "independent, so they never wait for a domain" if account.independent else start
     yield f"{counted(account.gang_size, 'pod')}, {start} (policy {account.policy!r})"
     for role in account.roles if len(account.roles) > 1 else ():
         outside = "" if role.in_gang else ", free to run anywhere"

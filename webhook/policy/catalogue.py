@@ -84,7 +84,7 @@ _RULES = (
     ),
     Rule(
         "not-counted",
-        "Free room can't be counted for this gang, so it gets no domain and no gate.",
+        "Free room can't be counted for this gang, so it gets no domain, and may get no gate.",
         "If its pods stay Pending, set closeranks.dev/level to a broader level.",
     ),
     Rule(

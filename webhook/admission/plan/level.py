@@ -73,27 +73,18 @@ class LevelResolver:
         return self.subject.policies.levels.may_contain(bottom.key, self.spec.level)
 
     def _on_nodes(self, fleet: Fleet, pools: list[Pool], level: str) -> ResolvedLevel:
-        if held := self._held_at(fleet, level):
-            return held
-        idle, is_fixed = IdleSnapshot(fleet), self.own and self.own.required
-        too_large = shortfall(idle, self.request(level, level))
+        request, idle = self.request(level, level), IdleSnapshot(fleet)
+        domain = self._pick(fleet, request)
+        if home := domain or find(idle, request):
+            return _held(request, domain, home)
+        too_large, is_fixed = shortfall(idle, request), self.own and self.own.required
         home = None if is_fixed else find(idle, self.request(level, self.spec.widen_to or ANYWHERE))
         if home and home.level:
-            return self._held_in(fleet, home.level.key, home)._replace(too_large=too_large)
+            wider = self.request(home.level.key, home.level.key)
+            return _held(wider, self._pick(fleet, wider), home)._replace(too_large=too_large)
         whose = "the gang" if is_fixed else "no level can hold the gang, which"
         weakness = Weakness(f"{whose} {too_large}", _GROW)
         return ResolvedLevel(pools[0].levels, level, weakness=weakness)
-
-    def _held_at(self, fleet: Fleet, level: str) -> ResolvedLevel | None:
-        request = self.request(level, level)
-        domain = self._pick(fleet, request)
-        home = domain or find(IdleSnapshot(fleet), request)
-        return _held(level, request, domain, home) if home else None
-
-    def _held_in(self, fleet: Fleet, level: str, home: Domain) -> ResolvedLevel:
-        request = self.request(level, level)
-        domain = self._pick(fleet, request)
-        return _held(level, request, domain, domain or home)
 
     def _pick(self, fleet: Fleet, request: TopologyRequest) -> Domain | None:
         subject, context = self.subject, self.subject.context
@@ -180,8 +171,7 @@ class LevelResolver:
         return shape
 
 
-def _held(
-    level: str, request: TopologyRequest, domain: Domain | None, home: Domain
-) -> ResolvedLevel:
-    families = (family_of(home.pool.instance_type),)
-    return ResolvedLevel(home.pool.levels, level, families=families, request=request, domain=domain)
+def _held(request: TopologyRequest, domain: Domain | None, when_idle: Domain) -> ResolvedLevel:
+    pool = (domain or when_idle).pool
+    level, families = request.level, (family_of(pool.instance_type),)
+    return ResolvedLevel(pool.levels, level, families=families, request=request, domain=domain)

@@ -43,7 +43,7 @@ def gang_findings(subject: Subject, plan: Plan) -> Iterator[Finding]:
     yield from _missing_compute_domains(subject, gang)
     yield change("placed", _summary(subject, gang))
     if colocation.independent:
-        message = "Its pods are independent: if no domain has room, they start wherever there is."
+        message = "Its pods are independent: if no domain has room, they start elsewhere."
         yield change("independent", message, remedy=RULES["independent"].remedy)
 
 
