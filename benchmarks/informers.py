@@ -1,4 +1,4 @@
-"""A replica's index and placer in this process, fed with bytes as `serve` feeds them."""
+"""A replica's index and cache in this process, fed with bytes as `serve` feeds them."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,8 @@ from webhook.admission.context import Context
 from webhook.admission.picks import RecentPicks
 from webhook.capacity.fleet import Fleet
 from webhook.controllers.index import NodeStore, PodStore
-from webhook.placement.placer import Placer
 from webhook.policy.loading import load_policies
+from webhook.scheduler.cache.cache import Cache
 
 
 class Informers:
@@ -15,9 +15,9 @@ class Informers:
         policies = load_policies(None)
         self.fleet = Fleet(policies.levels)
         self.context = Context(policies, self.fleet, picks=RecentPicks())
-        self.placer = Placer(self.fleet)
-        self.nodes = NodeStore(self.fleet, lambda: None)
-        self.pods = PodStore(self.context, self.placer, lambda: None)
+        self.cache = Cache(self.fleet)
+        self.nodes = NodeStore(self.cache, lambda: None)
+        self.pods = PodStore(self.context, self.cache, lambda: None)
         for node in nodes:
             self.nodes.upsert(node)
         for pod in pods:

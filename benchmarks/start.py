@@ -42,7 +42,7 @@ def _cluster(*, gated: bool) -> Iterator[Callable[[], float]]:
             start()  # which opens the connections
             yield start
             if closeranks and closeranks.leader().metric("gang_wait_seconds_count") != len(names):
-                raise AssertionError("the placer should have released every Job")
+                raise AssertionError("closeranks should have released every Job")
 
 
 def run() -> Report:

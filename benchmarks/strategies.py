@@ -1,4 +1,4 @@
-"""The pure placer in virtual time: its invariants, and best fit beside two other ways to choose."""
+"""The scheduler in virtual time: its invariants, and best fit beside two other ways to choose."""
 
 import random
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ from tests.simulation.histories import check_history
 from tests.simulation.model import NODE_GPUS, Workload
 from webhook.capacity.layout import Domain
 from webhook.fit import search
-from webhook.placement import starting
+from webhook.scheduler import placement
 
 # The tests run the seeds below 2,000.
 HISTORIES = range(2000, 4000)
@@ -50,7 +50,7 @@ def _holds(seed: int) -> bool:
 def _row(strategy: str) -> tuple[str, ...]:
     """First fit is no setting of the product, so it is patched in."""
     is_first_fit = strategy == _FIRST_FIT
-    with patch.object(starting, "fitting", _in_name_order) if is_first_fit else nullcontext():
+    with patch.object(placement, "fitting", _in_name_order) if is_first_fit else nullcontext():
         streams = [
             _stream(seed, "best-fit" if is_first_fit else strategy) for seed in range(STREAMS)
         ]
@@ -61,8 +61,10 @@ def _row(strategy: str) -> tuple[str, ...]:
     return strategy, f"{fmean(map(_utilisation, streams)):.1%}", *(f"{m:.1f} min" for m in minutes)
 
 
-def _in_name_order(*args: Any) -> Iterator[Domain]:
-    return iter(sorted(search.fitting(*args), key=lambda domain: (-domain.depth, domain.value)))
+def _in_name_order(*args: Any, **options: Any) -> Iterator[Domain]:
+    return iter(
+        sorted(search.fitting(*args, **options), key=lambda domain: (-domain.depth, domain.value))
+    )
 
 
 def _stream(seed: int, strategy: str) -> list[Workload]:
@@ -77,7 +79,7 @@ def _stream(seed: int, strategy: str) -> list[Workload]:
             chance.choice(SIZES),
             gpus=4 if chance.random() < 0.2 else NODE_GPUS,
             seconds=chance.uniform(0.25, 1.75) * _MEAN_RUN_MINUTES * 60,
-            terms={"strategy": strategy},
+            spec={"strategy": strategy},
         )
         arrives_at += chance.expovariate(1 / _MEAN_GAP_MINUTES) * 60
         cluster.after(arrives_at, partial(cluster.submit, gang))

@@ -1,49 +1,90 @@
-"""What one change of capacity costs the placer, as its queue grows."""
+"""What a long queue costs: for one change of capacity, and for a review that has to wait for us."""
 
+import gc
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from statistics import fmean
 
 import msgspec
 
 from benchmarks import objects
 from benchmarks.informers import Informers
-from benchmarks.tables import Report, at_most, beside
+from benchmarks.tables import Check, Report, at_most, beside
 from benchmarks.timing import seconds_of
 from benchmarks.world import World
 from tests import builders
 from webhook import keys
 from webhook.admission.decide import decide
 from webhook.admission.request import Request
-from webhook.controllers.workloads import read_known
-from webhook.placement.placer import RESERVE_AFTER_SECONDS
+from webhook.controllers.scheduling import time_slice
+from webhook.controllers.workloads import WorkloadStore
+from webhook.scheduler.operations import Event, PutGang
+from webhook.scheduler.scheduler import RESERVE_AFTER_SECONDS, Options, Scheduler
+from webhook.scheduler.status import Gang, Spec
 from webhook.workloads.kinds.batch import COMPLETION_INDEX, JOB
 
 NODES = 5000
 FEW, MANY = 100, 1000
 _EVENTS = 100
+_MINUTES = 7  # which passes the time at which room is first kept
 
 
 class _FullCluster:
     """Every GPU is taken, and each gang that waits has its own shape and needs several nodes."""
 
     def __init__(self, gangs: int) -> None:
-        self._informers = informers = Informers(World(NODES).nodes())
+        self._informers = informers = Informers((world := World(NODES)).nodes())
+        self._world = world
         self._gangs = gangs
         choose = random.Random(0)
         jobs = [self._admitted(number, choose) for number in range(gangs)]
         self._tenants = list(map(_tenant, informers.fleet.table.slots))
         for pod in (*self._tenants, *(pod for job in jobs for pod in _gated_pods(job))):
             informers.pods.upsert(pod)
-        for known in filter(None, (read_known(JOB, job) for job in jobs)):
-            informers.placer.change_owner(None, known.owner)
+        workloads = WorkloadStore(
+            JOB,
+            informers.context,
+            lambda old, new: informers.cache.change_owner(old and old.owner, new and new.owner),
+        )
+        for job in jobs:
+            workloads.upsert(msgspec.json.encode(job))
+        gc.collect()
+        gc.freeze()  # as `serve` does once it has synced
+        self.longest_seconds = 0.0  # of one piece of work, for which a review would wait
+        self.events = 0
         self._now = time.time()
-        informers.placer.lead(self._now)
+        self._stored: dict[Spec, Gang] = {}
+        self.hand_over()
+
+    def hand_over(self) -> None:
+        def lead() -> None:
+            stored = self._stored.values()
+            self._scheduler = Scheduler(self._informers.cache, Options(), stored, self._now)
+
+        self._time(lead)
+        self._settle()
 
     def wait(self, seconds: float) -> None:
-        self._now += seconds
-        self._settle()
+        end = self._now + seconds
+        while self._now < end:
+            self._now = min(max(self._scheduler.next_step_at, self._now), end)
+            self._settle()
+
+    def live(self, seconds: int) -> None:
+        """Each second a pod is replaced. Every five, a node is relabelled or replaced."""
+        nodes = self._informers.nodes
+        for second in range(seconds):
+            self.seconds_an_event(second)
+            raw = self._world.node(second * 7919 % NODES)
+            if second % 10 == 0:
+                label = b'"labels":{"example.com/seen":"%d",' % second
+                self._time(partial(nodes.upsert, raw.replace(b'"labels":{', label, 1)))
+            elif second % 10 == 5:
+                for deliver in (nodes.delete, nodes.upsert):
+                    self._time(partial(deliver, raw))
+            self.wait(1)
 
     def seconds_an_event(self, number: int) -> float:
         """A node comes free, which is of use to no gang, and is taken again."""
@@ -57,11 +98,19 @@ class _FullCluster:
         return seconds_of(two_events) / 2
 
     def _settle(self) -> None:
-        placer = self._informers.placer
-        while placer.next_step_at <= self._now:
-            placer.step(self._now)
-        if len(placer.waiting) != self._gangs:
-            raise AssertionError(f"{self._gangs} gangs should wait, not {len(placer.waiting)}")
+        while self._scheduler.next_step_at <= self._now:
+            self._time(self._step)
+        if (waiting := len(self._scheduler.gangs.queue.gangs)) != self._gangs:
+            raise AssertionError(f"{self._gangs} gangs should wait, not {waiting}")
+
+    def _step(self) -> None:
+        for operation in self._scheduler.step(self._now, time_slice):
+            self.events += isinstance(operation, Event)
+            if isinstance(operation, PutGang):
+                self._stored[operation.gang.spec] = operation.gang
+
+    def _time(self, work: Callable[[], None]) -> None:
+        self.longest_seconds = max(self.longest_seconds, seconds_of(work))
 
     def _admitted(self, number: int, choose: random.Random) -> builders.Json:
         shape = objects.Shape.draw(choose)
@@ -111,4 +160,18 @@ def run() -> Report:
         many, few = map(fmean, zip(*turns, strict=True))
         measure = f"One capacity event with {MANY:,} gangs waiting beside {FEW}{when}"
         checks.append(at_most(measure, beside(many, few), many / few, 3))
-    return Report(checks)
+    return Report([*checks, *_under_change()])
+
+
+def _under_change() -> Iterator[Check]:
+    cluster = _FullCluster(MANY)
+    cluster.live(_MINUTES * 60)
+    cluster.events = 0
+    cluster.hand_over()
+    cluster.wait(2)
+    measure = f"The longest that a review waits for us, with {MANY:,} gangs waiting"
+    conditions = f"through {_MINUTES} minutes of timers and node changes, and a handover"
+    yield at_most(measure, conditions, cluster.longest_seconds * 1000, 25, " ms")
+    yield at_most(
+        "Events that a new leader posts again", f"of {MANY:,}", cluster.events, MANY / 10, ""
+    )

@@ -27,12 +27,15 @@ GANG_SIZE = PREFIX + "gang-size"
 TOPOLOGY_KEY = PREFIX + "topology-key"
 DOMAIN = PREFIX + "domain"
 POLICY = PREFIX + "policy"
+REQUEUED = (
+    PREFIX + "requeued"
+)  # we have suspended it to put it back in the queue, and will resume it
 
 # Written by us, on pod templates and pods.
 GANG = PREFIX + "gang"  # a label, and the name of the scheduling gate
 PLACEMENT = PREFIX + "placement"  # what the scheduler needs to know about this pod's gang
 INJECTED = PREFIX + "injected"  # the edits that we made, so that they can be undone
-HOST = PREFIX + "host"  # the node promised to a released pod
+HOST = PREFIX + "host"  # the node assigned to a released pod
 PARTITION = PREFIX + "partition"  # the partition that a released pod was counted in
 
 # Kubernetes' own.

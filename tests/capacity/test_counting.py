@@ -4,12 +4,10 @@ import pytest
 
 from tests.builders import GPU, LAYER_2, LAYER_3, leaves, node, pod, template
 from tests.capacity.fleets import busy, domains, fleet_of, members, shape
-from webhook.capacity.records import RESIDENT, Footprint
+from webhook.capacity.records import RESIDENT
 from webhook.capacity.snapshot import add_object
 from webhook.workloads.selectors import matches
 from webhook.workloads.shape import shape_of
-
-WHOLE_NODE = Footprint(((GPU, 8), ("pods", 1)))
 
 
 def room(fleet, wanted=None):
@@ -76,24 +74,6 @@ def test_a_pod_counts_when_seen_before_its_node_and_when_the_node_comes_back():
         assert room(fleet) == 0
 
 
-@pytest.mark.parametrize(("phase", "left"), [("Running", 0), ("Succeeded", 8)])
-def test_a_promise_ends_when_its_pod_is_seen_bound_even_if_it_has_finished(phase, left):
-    fleet = fleet_of([node("n"), node("other", gpus=0)])
-    fleet.promise("default/p", "n", WHOLE_NODE)
-    add_object(fleet, pod("p"))
-    assert (room(fleet), fleet.promised("default/p")) == (0, "n")
-    add_object(fleet, pod("p", on="n") | {"status": {"phase": phase}})
-    assert (room(fleet), fleet.promised("default/p")) == (left, None)
-
-
-def test_without_puts_the_pods_back_after_an_error():
-    fleet = fleet_of([node("n"), pod("p", on="n", gpus=2)])
-    with pytest.raises(KeyError), fleet.without(["default/p", "default/p", "unknown"]):
-        assert room(fleet) == 8
-        raise KeyError
-    assert room(fleet) == 6
-
-
 @pytest.mark.parametrize("state", ["unschedulable", "not-ready", "unreachable"])
 def test_a_node_out_of_service_has_no_room_now_but_counts_as_coming_back(state):
     taint = {"key": f"node.kubernetes.io/{state}", "effect": "NoSchedule"}
@@ -126,9 +106,9 @@ def test_a_template_tolerates_the_taint_of_a_resource_that_it_asks_for():
 
 def test_a_daemon_set_never_makes_room():
     agent = pod("agent", on="n", gpus=1)
-    agent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet"}]
+    agent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "controller": True}]
     fleet = fleet_of([node("n"), agent, pod("p", on="n", gpus=2)])
-    assert fleet.preemptible(RESIDENT)[GPU].sum() == 2
+    assert [fleet.pods.names[row] for row in fleet.pods.below(RESIDENT)] == ["p"]
 
 
 def test_a_domain_is_its_whole_path_where_ids_repeat():

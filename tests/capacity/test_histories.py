@@ -1,16 +1,21 @@
 """After any history, the incremental index equals a rebuild and a naive count."""
 
 import copy
+import tracemalloc
 from collections import Counter
 from random import Random
 
 import msgspec
 import pytest
+from numpy.lib import tracemalloc_domain as NUMPY
 
+from tests.builders import leaves, pod
 from tests.capacity import chance
 from tests.capacity.fleets import domains, fleet_of, identity, members
 from tests.capacity.twin import Twin, requests
 from webhook.capacity.records import decode_node, decode_pod
+from webhook.capacity.snapshot import add_object
+from webhook.fit.snapshot import Snapshot
 from webhook.workloads.shape import shape_of
 
 
@@ -57,34 +62,26 @@ class History:
     def put_pod(self):
         uid, host = self.rng.choice(self.uids), self.rng.choice([*self.names, None])
         pod = self.twin.pods[uid] = chance.pod(self.rng, uid, host)
-        if host:
-            self.twin.promises.pop(uid, None)
-        self.fleet.put_pod(pod_record(pod))
+        self.fleet.pods.put(pod_record(pod))
 
     def remove_pod(self):
         uid = self.rng.choice(self.uids)
         self.twin.pods.pop(uid, None)
-        self.fleet.remove_pod(uid)
-
-    def promise(self):
-        uid, host = self.rng.choice(self.uids), self.rng.choice(self.names)
-        pod = self.twin.promises[uid] = chance.pod(self.rng, uid, host) | {"status": {}}
-        self.fleet.promise(uid, host, pod_record(pod).footprint)
-
-    def withdraw(self):
-        uid = self.rng.choice(self.uids)
-        self.twin.promises.pop(uid, None)
-        self.fleet.withdraw(uid)
+        self.fleet.pods.remove(uid)
 
     def look_ahead(self):
+        """A what-if counts as the cluster would without those pods, and leaves the index alone."""
         uids, pods = self.rng.choices(self.uids, k=6), self.twin.pods
-        with self.fleet.without(uids):
-            self.twin.pods = {uid: pod for uid, pod in pods.items() if uid not in uids}
-            self.check()
+        snapshot = Snapshot(self.fleet).without(self.fleet.pods.rows_of(uids))
+        self.twin.pods = {uid: pod for uid, pod in pods.items() if uid not in uids}
+        layout = self.fleet.layout()
+        for spec in self.specs:
+            by_cell = snapshot.by_cell(shape_of({"spec": spec}), layout)
+            assert {identity(d): by_cell[d.cell] for d in domains(layout)} == self.twin.room(spec)
         self.twin.pods = pods
 
     def live(self, steps, *, nodes_change):
-        events = [self.put_pod] * 4 + [self.remove_pod, self.promise, self.withdraw]
+        events = [self.put_pod] * 4 + [self.remove_pod, self.remove_pod]
         events += [self.change_state]
         if nodes_change:
             events += [self.put_node] * 3 + [self.change_one_thing, self.remove_node]
@@ -94,11 +91,7 @@ class History:
     def check(self):
         expected = self.naive_count()
         assert self.count(self.fleet) == expected
-        promised = [
-            pod | {"metadata": {"uid": f"promised-{holder}"}}
-            for holder, pod in self.twin.promises.items()
-        ]
-        rebuilt = fleet_of(self.twin.nodes.values(), self.twin.pods.values(), promised)
+        rebuilt = fleet_of(self.twin.nodes.values(), self.twin.pods.values())
         assert self.count(rebuilt) == expected
 
     def count(self, fleet):
@@ -106,13 +99,15 @@ class History:
         slots = {name: slot for name, slot in table.slots.items() if table.present[slot]}
         rooms = [fleet.room(shape_of({"spec": spec})) for spec in self.specs]
 
+        relieved = Snapshot(fleet).without(fleet.pods.below(100)).amounts
+
         def by_node(columns):
             return {n: Counter({r: c[s] for r, c in columns.items()}) for n, s in slots.items()}
 
         return {
             "labels": fleet.node_labels(),
             "free": by_node(table.free),
-            "preemptible": by_node(fleet.preemptible(100)),
+            "preemptible": by_node({r: relieved[r] - table.free[r] for r in relieved}),
             "members": {identity(d): sorted(members(d)) for d in domains(layout)},
             "fits": [{name: room.fits[slot] for name, slot in slots.items()} for room in rooms],
             "now": [
@@ -168,8 +163,7 @@ def test_counts_catch_up_after_more_changes_than_the_log_keeps():
     table, cursor = history.fleet.table, history.fleet.table.cursor
     history.live(20, nodes_change=False)
     while table.changed_since(cursor) is not None:
-        history.fleet.promise("churn", "n0", pod_record({"metadata": {}}).footprint)
-    history.fleet.withdraw("churn")
+        history.put_pod()
     history.check()
 
 
@@ -193,12 +187,29 @@ def test_nothing_is_left_once_everything_has_gone(seed):
     for name in history.names:
         table.remove(name)
     for uid in history.uids:
-        fleet.remove_pod(uid)
-        fleet.withdraw(uid)
+        fleet.pods.remove(uid)
     assert (table.slots, table.ports, table.labels.columns, fleet.layout().pools) == (
         {},
         {},
         {},
         [],
     )
-    assert not any(column.any() for column in [*table.free.values(), *table.used.values()])
+    assert (table.free, table.allocatable, fleet.pods.accelerators) == ({}, {}, {})
+
+
+def test_pods_of_many_priorities_and_resources_leave_no_memory_behind():
+    fleet = fleet_of(leaves({"a": 2000}))
+
+    def come_and_go(numbers):
+        for number in numbers:
+            obj = pod("p", on="a-00", priority=number)
+            obj["spec"]["containers"][0]["resources"]["limits"][f"example.com/r{number}"] = "1"
+            add_object(fleet, obj)
+            fleet.pods.remove("default/p")
+
+    tracemalloc.start()
+    come_and_go(range(1000))
+    arrays = tracemalloc.take_snapshot().filter_traces([tracemalloc.DomainFilter(True, NUMPY)])
+    tracemalloc.stop()
+
+    assert sum(trace.size for trace in arrays.traces) < fleet.table.capacity

@@ -103,12 +103,11 @@ class Twin:
     def __init__(self, nodes=(), pods=()):
         self.nodes = {node["metadata"]["name"]: node for node in nodes}
         self.pods = {pod["metadata"]["uid"]: pod for pod in pods}
-        self.promises = {}  # a pod that names its host, by holder
 
     def tenants(self, name):
         return [
             pod["spec"]
-            for pod in [*self.pods.values(), *self.promises.values()]
+            for pod in self.pods.values()
             if pod["spec"].get("nodeName") == name
             and pod.get("status", {}).get("phase") not in ("Succeeded", "Failed")
         ]

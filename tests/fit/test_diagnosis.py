@@ -1,6 +1,5 @@
 """What a gang is told when it doesn't fit."""
 
-from dataclasses import replace
 from random import Random
 
 import pytest
@@ -93,14 +92,6 @@ def test_a_gang_too_large_for_an_empty_fleet_hears_of_the_largest_domain():
             gang(2, PodSet(shape(gpus=4), 4), partition=2),
             "needs room for 6 pods in one layer-3 domain; "
             "the best has room for each role alone, but not for all of them together",
-        ),
-        (
-            replace(
-                gang(PodSet(shape()._replace(per_node=1), 2), partition=2),
-                avoid=frozenset({"a-00", "a-01", "b-00", "b-01"}),
-            ),
-            "needs 2 x p5.48xlarge in one layer-3 domain; the best has 3 free, "
-            "but anti-affinity rules some of it out",
         ),
         (
             gang(PodSet(shape(gpus=9), 1)),

@@ -66,7 +66,7 @@ def test_every_pod_of_any_gang_fits_where_it_is_put(seed):
             for rank, (spec, host) in enumerate(zip(specs, hosts, strict=True)):
                 assert host in members(domain)
                 assert twin.fits(spec, host)
-                twin.promises[rank] = {"spec": {**spec, "nodeName": host}}
+                twin.pods[rank] = {"spec": {**spec, "nodeName": host}}
             twin.promises.clear()
     assert packed
 
@@ -153,11 +153,10 @@ def test_partitions_keep_apart_when_asked_and_able(level, expected):
     assert len(set(leaves_of(hosts))) == expected
 
 
-def test_pods_that_repel_each_other_get_a_node_each_and_none_that_is_ruled_out():
-    fleet, apart = fleet_of(leaves({"a": 3})), shape(gpus=1)._replace(per_node=1)
-    ruled_out = frozenset({"a-00", "gone"})
-    assert hosts_in(fleet, "a", gang(PodSet(apart, 2), avoid=ruled_out)) == ["a-01", "a-02"]
-    assert hosts_in(fleet, "a", gang(PodSet(apart, 3), avoid=ruled_out)) is None
+def test_pods_that_repel_each_other_get_a_node_each():
+    fleet, apart = fleet_of(leaves({"a": 2})), shape(gpus=1)._replace(per_node=1)
+    assert hosts_in(fleet, "a", gang(PodSet(apart, 2))) == ["a-00", "a-01"]
+    assert hosts_in(fleet, "a", gang(PodSet(apart, 3))) is None
 
 
 def test_a_partition_that_half_fits_a_leaf_leaves_that_room_to_the_next():

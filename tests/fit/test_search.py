@@ -12,7 +12,7 @@ from webhook.capacity.snapshot import add_object
 from webhook.fit.gang_spec import ANYWHERE
 from webhook.fit.request import PodSet
 from webhook.fit.search import common_domain, find, fitting, selecting
-from webhook.fit.snapshot import Drained, IdleSnapshot, Relieved, Snapshot
+from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.workloads.selectors import matches
 from webhook.workloads.shape import shape_of
 
@@ -150,22 +150,32 @@ def test_a_gang_keeps_away_from_its_siblings():
     assert pick(fleet, gang(2, spread_level=ZONE, siblings=("a-00", "gone"))) == "c"
 
 
+def test_a_domain_with_spare_nodes_is_preferred_but_not_waited_for():
+    fleet = fleet_of(leaves({"exact": 4, "one-more": 5, "roomy": 9}))
+    assert [pick(fleet, gang(4, spare_nodes=n)) for n in (0, 1, 2, 9)] == [
+        "exact",
+        "one-more",
+        "roomy",
+        "exact",
+    ]
+
+
 def test_a_search_within_a_domain_looks_nowhere_else():
     fleet = fleet_of(leaves({"a": 2}, spine="x"), leaves({"b": 4, "c": 3}, spine="y"))
     spine = next(domain for domain in domains(fleet.layout()) if domain.value == "y")
     assert [domain.value for domain in fitting(Snapshot(fleet), gang(2), spine)] == ["c", "b"]
 
 
-def test_each_outlook_sees_the_room_that_it_stands_for():
+def test_each_snapshot_sees_the_room_that_it_stands_for():
     nodes = [*leaves({"a": 3}), *leaves({"b": 4}, cordoned=True)]
     fleet = fleet_of(nodes, [pod("low", on="a-00"), pod("high", on="a-01", priority=9)])
-    outlooks = (
+    snapshots = (
         Snapshot(fleet),
-        Relieved(fleet, 9),
-        Drained(fleet, fleet.table.usable),
+        Snapshot(fleet).without(fleet.pods.below(9)),
+        Snapshot(fleet).without(fleet.pods.below(10)),
         IdleSnapshot(fleet),
     )
-    largest = [max(n for n in range(1, 9) if find(snapshot, gang(n))) for snapshot in outlooks]
+    largest = [max(n for n in range(1, 9) if find(snapshot, gang(n))) for snapshot in snapshots]
     assert largest == [1, 2, 3, 4]
 
 

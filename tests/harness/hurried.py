@@ -5,9 +5,9 @@ import sys
 COMMAND = (sys.executable, "-P", __file__)
 
 if __name__ == "__main__":
-    from webhook.placement import phases
+    from webhook.scheduler import deadlines
 
-    phases.STUCK_SECONDS = 1.0  # before the modules that import it by name
+    deadlines.STUCK_SECONDS = 1.0  # before the modules that import it by name
 
     from webhook.cli.main import main
     from webhook.cluster.reflector import Reflector

@@ -1,1 +1,1 @@
-"""The pure placer in a made-up cluster, in virtual time. For tests and benchmarks."""
+"""The real scheduler in a made-up cluster, in virtual time. For tests and benchmarks."""

@@ -1,26 +1,30 @@
-"""Controllers, a scheduler and a lagging watch around the real placer."""
+"""An API server, controllers, kubelets and a kube-scheduler, made up, around the real scheduler."""
 
 import heapq
 import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache, partial
+from functools import partial
 from itertools import count
 
-import msgspec
-
-from tests.builders import Json
+from tests.simulation.controllers import reconciled
 from tests.simulation.model import NODE_GPUS, Node, Pod, Workload
-from webhook.capacity.fleet import Fleet
-from webhook.capacity.records import NodeRecord, PodRecord
-from webhook.placement.actions import Action, Evict, Fault, Notice, Release
-from webhook.placement.members import read_member
-from webhook.placement.owners import Owner, read_owner
-from webhook.placement.placer import Placer
-from webhook.policy.loading import load_policies
+from tests.simulation.replica import Replica
+from webhook.scheduler.operations import (
+    DeleteGang,
+    Event,
+    Evict,
+    Fault,
+    Operation,
+    PutGang,
+    Release,
+    Resume,
+)
+from webhook.scheduler.scheduler import Options, Scheduler
+from webhook.scheduler.status import Gang, Status
 
-_policies = cache(load_policies)
+_GANG_WRITE_SECONDS = 1  # of one that isn't urgent
 
 
 def fleet_of(spines: Mapping[str, Mapping[str, int]]) -> list[Node]:
@@ -33,71 +37,106 @@ def fleet_of(spines: Mapping[str, Mapping[str, int]]) -> list[Node]:
 
 
 class Cluster:
-    """`lag` is the longest that a write, a watch event or a binding takes."""
+    """`lag` is the longest that a write, a watch event or a binding takes, and `grace` is how long
+    a pod takes to end. With `yields`, the scheduler runs out of time at random."""
 
     def __init__(
-        self, nodes: Iterable[Node], *, seed: int = 0, lag: float = 0, reserve_after: float = 300
+        self,
+        nodes: Iterable[Node],
+        *,
+        seed: int = 0,
+        lag: float = 0,
+        grace: float = 0,
+        yields: bool = False,
+        options: Options = Options(),  # noqa: B008 (frozen)
     ) -> None:
         self.now = 0.0
-        self.nodes = {node.name: node for node in nodes}
+        self.nodes: dict[str, Node] = {}
         self.workloads: list[Workload] = []
         self.pods: dict[str, Pod] = {}
         self.used: Counter[str] = Counter()  # GPUs, by node
-        self.notices: list[tuple[float, Notice]] = []
+        self.events: list[tuple[float, Event]] = []
+        self.gangs: dict[tuple[str, ...], Gang] = {}  # as stored
+        self.gang_writes = 0
         self.evicted: list[Pod] = []
-        self.refusal: Callable[[Release | Evict], str | None] = lambda action: None
-        self.on_step: Callable[[list[Action]], None] = lambda actions: None
+        self.refusal: Callable[[Release | Evict], str | None] = lambda operation: None
+        self.on_step: Callable[[list[Operation]], None] = lambda operations: None
         self.on_rest: Callable[[], None] = lambda: None
+        self.replica = Replica()
+        self.scheduler: Scheduler | None = None
+        self.grace = grace
         self._chance = random.Random(seed)
         self._lag = lag
-        self._reserve_after = reserve_after
+        self._yields = yields
+        self._options = options
         self._agenda: list[tuple[float, int, Callable[[], object]]] = []
         self._order = count()
-        self._watched_until = 0.0
         self._in_flight = 0
-        self._owners: dict[str, Owner | None] = {}
+        self._unwritten: dict[tuple[str, ...], Gang | None] = {}
+        self._whole_since: dict[Workload, float] = {}
+        for node in nodes:
+            self.nodes[node.name] = node
         self.fail_over()
 
     def after(self, seconds: float, event: Callable[[], object]) -> None:
         heapq.heappush(self._agenda, (self.now + seconds, next(self._order), event))
 
     def run(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
-        end = self.now + seconds
+        end, steps = self.now + seconds, 0
         while not until():
             next_event = self._agenda[0][0] if self._agenda else math.inf
-            next_step = max(self.placer.next_step_at, self.now)
+            next_step = max(self.scheduler.next_step_at, self.now) if self.scheduler else math.inf
             if min(next_event, next_step) > end:
                 self.now = end
                 return
+            steps = steps + 1 if min(next_event, next_step) == self.now else 0
+            assert steps < 100_000, "time stands still"
             self.now = min(next_event, next_step)
             if next_event <= next_step:
                 heapq.heappop(self._agenda)[2]()
-            else:
-                self._step()
+            elif self.scheduler:
+                self._step(self.scheduler)
 
     def told(self, workload: Workload) -> list[tuple[str, str]]:
-        return [(n.reason, n.message) for _, n in self.notices if n.regarding.uid == workload.name]
+        return [(e.reason, e.message) for _, e in self.events if e.regarding.uid == workload.name]
 
-    def fail_over(self) -> None:
-        """A new leader lists the cluster. What the old one had not yet written is lost."""
-        self.fleet = Fleet(_policies().levels)
-        self.placer = Placer(self.fleet, reserve_after_seconds=self._reserve_after)
+    def status(self, workload: Workload) -> Status:
+        """Of its newest Gang."""
+        own = (gang for gang in self.gangs.values() if gang.spec.workload.uid == workload.name)
+        return max(own, key=lambda gang: gang.spec.revision).status
+
+    def fail_over(self, after: float = 0) -> None:
+        """The leader dies, and what it had not yet written is lost. A new one lists the cluster."""
+        self.resign(math.inf)
+        self.replica = replica = Replica()
         for node in self.nodes.values():
-            self.put_node(node)
-        for owner in self._owners.values():
-            self.placer.change_owner(None, owner)
+            replica.see_node(node.name, node.manifest())
+        for workload in (each for each in self.workloads if not each.finished):
+            replica.see_workload(workload.name, workload.manifest(), workload.gang_spec)
         for pod in self.pods.values():
-            self._see(self.placer, pod.manifest(), pod.created_at)
-        self.placer.lead(self.now)
+            replica.see_pod(pod.manifest(), pod.created_at)
+        self.resign(after)
+
+    def resign(self, seconds: float) -> None:
+        """It leads again after so long, once its watch has caught up with that moment."""
+        if self.scheduler:
+            self.scheduler.resign()
+        self.scheduler, self._unwritten = None, {}
+        if seconds == 0 and self.replica.watched_until <= self.now:
+            self._lead(self.replica)
+        elif seconds < math.inf:
+            self.after(seconds, lambda: self._watch(self._lead))
 
     def put_node(self, node: Node) -> None:
         self.nodes[node.name] = node
-        self.fleet.table.put(msgspec.convert(node.manifest(), NodeRecord))
+        self._watch(partial(Replica.see_node, name=node.name, manifest=node.manifest()))
+        for pod in [pod for pod in self.pods.values() if pod.node == node.name and pod.terminating]:
+            self.after(self.grace, partial(self._terminated, pod))
         self._schedule_soon()
 
     def delete_node(self, name: str) -> None:
         del self.nodes[name]
-        self.fleet.table.remove(name)
+        self._watch(partial(Replica.see_node, name=name, manifest=None))
         for pod in [pod for pod in self.pods.values() if pod.node == name]:
             self.end(pod)
 
@@ -108,11 +147,14 @@ class Cluster:
         return workload
 
     def update(self, workload: Workload) -> None:
-        read = None if workload.finished else _policies().kinds.read(workload.manifest())
-        owner = read_owner(read) if read else None
-        self.placer.change_owner(self._owners.get(workload.name), owner)
-        self._owners[workload.name] = owner
+        manifest, spec = None if workload.finished else workload.manifest(), workload.gang_spec
+        self._watch(partial(Replica.see_workload, uid=workload.name, manifest=manifest, spec=spec))
         self.reconcile(workload)
+
+    def roll(self, workload: Workload) -> None:
+        workload.revision += 1
+        self._whole_since.pop(workload, None)
+        self.update(workload)
 
     def finish(self, workload: Workload) -> None:
         workload.finished = True
@@ -126,59 +168,139 @@ class Cluster:
         self._bind(pod, node)
         return pod
 
+    def delete(self, pod: Pod) -> None:
+        """It keeps its room until its kubelet has ended it."""
+        if pod.uid not in self.pods or pod.terminating:
+            return
+        if not (pod.node and (self.grace or not self.nodes[pod.node].ready)):
+            self.end(pod)
+            return
+        pod.terminating = True
+        self._changed(pod)
+        self._disown(pod)
+        self.after(self.grace, partial(self._terminated, pod))
+
     def end(self, pod: Pod, *, succeeded: bool = False) -> None:
         if self.pods.pop(pod.uid, None) is None:
             return
         self.used[pod.node] -= pod.gpus if pod.node else 0
-        self._watch(partial(self._see_end, self.placer, pod.uid, succeeded))
-        if workload := pod.workload:
-            del workload.pods[pod.rank]
-            self.after(workload.replace_after, partial(self.reconcile, workload))
+        self._watch(partial(Replica.see_end, uid=pod.uid, succeeded=succeeded))
+        self._disown(pod, succeeded=succeeded)
         self._schedule_soon()
 
     def reconcile(self, workload: Workload) -> None:
-        for rank in [rank for rank in workload.pods if rank >= workload.size]:
-            self.end(workload.pods[rank])
-        for rank in range(0 if workload.finished else min(workload.size, workload.quota or 2**31)):
-            if rank not in workload.pods:
-                uid = f"{workload.name}-{rank}-{next(self._order)}"
-                pod = Pod(uid, workload, rank, workload.gpus, self.now)
-                self.pods[uid] = workload.pods[rank] = pod
-                self._changed(pod)
-            if workload.staged and not workload.pods[rank].node:
-                return
+        terminating = [p for p in self.pods.values() if p.workload is workload and p.terminating]
+        delete, create = reconciled(workload, terminating)
+        for pod in delete:
+            if workload.pods.pop(pod.rank, None):
+                self.delete(pod)
+        for rank in create:
+            uid = f"{workload.name}-{rank}-{next(self._order)}"
+            pod = Pod(uid, workload, rank, workload.gpus, self.now, workload.revision)
+            self.pods[uid] = workload.pods[rank] = pod
+            self._changed(pod)
+        if workload.is_whole and workload not in self._whole_since:
+            self._whole_since[workload] = self.now
+            workload.whole_at = self.now if workload.whole_at is None else workload.whole_at
+            if math.isfinite(workload.seconds):
+                self.after(workload.seconds, partial(self._finish_if_whole, workload, self.now))
 
-    def _step(self) -> None:
-        actions = self.placer.step(self.now)
-        self.on_step(actions)
-        for action in actions:
-            if isinstance(action, Fault):
-                raise action.error
-            if isinstance(action, Notice):
-                self.notices.append((self.now, action))
-            elif isinstance(action, Release | Evict):
-                self._soon(partial(self._write, self.placer, action))
-        if not self._in_flight and self.placer.next_step_at > self.now:
+    def _finish_if_whole(self, workload: Workload, since: float) -> None:
+        if self._whole_since.get(workload) == since:
+            self.finish(workload)
+
+    def _terminated(self, pod: Pod) -> None:
+        if pod.node not in self.nodes or self.nodes[pod.node].ready:
+            self.end(pod)
+
+    def _disown(self, pod: Pod, *, succeeded: bool = False) -> None:
+        if (workload := pod.workload) is None:
+            return
+        if workload.pods.get(pod.rank) is pod:
+            self._whole_since.pop(workload, None)
+            del workload.pods[pod.rank]
+            workload.failures += not succeeded
+            for other in (
+                list(workload.pods.values()) if workload.restarts and not succeeded else ()
+            ):
+                if workload.pods.pop(other.rank, None):
+                    self.delete(other)
+        self.after(workload.replace_after, partial(self.reconcile, workload))
+
+    def _lead(self, replica: Replica) -> None:
+        if replica is self.replica and self.scheduler is None:
+            self.scheduler = Scheduler(replica.cache, self._options, self.gangs.values(), self.now)
+
+    def _step(self, scheduler: Scheduler) -> None:
+        def out_of_time() -> bool:
+            return self._yields and self._chance.random() < 0.3
+
+        operations = scheduler.step(self.now, lambda: out_of_time)
+        self.on_step(operations)
+        for operation in operations:
+            match operation:
+                case Fault(_, error):
+                    raise error
+                case Event():
+                    self.events.append((self.now, operation))
+                case PutGang() | DeleteGang():
+                    self._record(scheduler, operation)
+                case Release() | Evict() | Resume():
+                    self._soon(partial(self._write, scheduler, operation))
+        if not self._in_flight and scheduler.next_step_at > self.now:
             self.on_rest()
 
-    def _write(self, placer: Placer, action: Release | Evict) -> None:
-        if placer is not self.placer:
+    def _record(self, scheduler: Scheduler, operation: PutGang | DeleteGang) -> None:
+        def write() -> None:
+            if scheduler is self.scheduler and key in self._unwritten:
+                self.gang_writes += 1
+                self.gangs.pop(key, None)
+                if gang := self._unwritten.pop(key):
+                    self.gangs[key] = gang
+
+        is_put = isinstance(operation, PutGang)
+        about = operation.gang if isinstance(operation, PutGang) else operation
+        key = (about.namespace, about.spec.label, about.spec.run, about.spec.revision)
+        self._unwritten[key] = about if isinstance(about, Gang) else None
+        is_urgent = is_put and operation.urgent  # type: ignore[union-attr]
+        self.after(self._chance.uniform(0, self._lag) if is_urgent else _GANG_WRITE_SECONDS, write)
+
+    def _write(self, scheduler: Scheduler, operation: Release | Evict | Resume) -> None:
+        if scheduler is not self.scheduler:
             return
-        refusal = self.refusal(action)
-        if isinstance(action, Evict):
-            if refusal:
-                placer.eviction_failed(action, refusal, self.now)
-                return
-            self.notices.append((self.now, action.notice))
-            for victim in filter(None, (self.pods.get(member.uid) for member in action.members)):
-                self.evicted.append(victim)
-                self.end(victim)
-        elif refusal:
-            placer.release_failed(action, refusal, self.now)
-        elif (pod := self.pods.get(action.member.uid)) and pod.gated:
-            pod.gated, pod.pin = False, action.pin
+        if isinstance(operation, Resume):
+            self._set_requeued(operation.owner.reference.uid, False)
+        elif refusal := self.refusal(operation):
+            if isinstance(operation, Evict):
+                scheduler.eviction_failed(operation, refusal, self.now)
+            else:
+                scheduler.release_failed(operation, refusal, self.now)
+        elif isinstance(operation, Evict):
+            self._evict(scheduler, operation)
+        elif (pod := self.pods.get(operation.pod.uid)) and pod.gated:
+            pod.gated, pod.assignment = False, operation.assignment
             self._changed(pod)
             self._soon(partial(self._schedule, pod))
+
+    def _evict(self, scheduler: Scheduler, eviction: Evict) -> None:
+        if gang := scheduler.reporter.record(eviction.gang):
+            self._unwritten.pop(tuple(eviction.gang), None)
+            self.gangs[tuple(eviction.gang)] = gang
+        self.events.append((self.now, eviction.event))
+        victims = [self.pods[pod.uid] for pod in eviction.pods if pod.uid in self.pods]
+        self.evicted += victims
+        if eviction.suspend:
+            self._set_requeued(eviction.suspend.reference.uid, True)
+            return
+        unreachable = {pod.uid for pod in eviction.unreachable}
+        for victim in victims:
+            (self.end if victim.uid in unreachable else self.delete)(victim)
+
+    def _set_requeued(self, uid: str, requeued: bool) -> None:
+        workload = next(each for each in self.workloads if each.name == uid)
+        workload.suspended = workload.requeued = requeued
+        self._whole_since.pop(workload, None)
+        self.update(workload)
 
     def _schedule_soon(self) -> None:
         for pod in self.pods.values():
@@ -187,21 +309,20 @@ class Cluster:
 
     def _schedule(self, pod: Pod) -> None:
         """Its host if that has room, or else any node that its affinity allows."""
-        if pod.node or pod.uid not in self.pods or pod.workload is None:
+        if pod.node or pod.uid not in self.pods or not (pod.workload and pod.workload.scheduled):
             return
-        key = pod.workload.stated_terms.limit
-        peers = {self.nodes[p.node].label(key) for p in pod.workload.pods.values() if p.node}
-        required = pod.pin.required if pod.pin else ()
+        required = pod.assignment.required if pod.assignment else ()
         feasible = [
             node.name
             for node in self.nodes.values()
-            if not (node.cordoned or node.tainted)
+            if node.ready
+            and not (node.cordoned or node.tainted or node.refuses)
             and self.used[node.name] + pod.gpus <= node.gpus
-            and (not peers or node.label(key) in peers)
             and all(each.accepts(node.label(each.key)) for each in required)
         ]
+        host = pod.assignment.host if pod.assignment else ""
         if feasible:
-            self._bind(pod, pod.pin.host if pod.pin and pod.pin.host in feasible else feasible[0])
+            self._bind(pod, host if host in feasible else feasible[0])
         elif not pod.unschedulable:
             pod.unschedulable = True
             self._changed(pod)
@@ -210,23 +331,17 @@ class Cluster:
         pod.node = node
         self.used[node] += pod.gpus
         self._changed(pod)
-        if workload := pod.workload:
-            self.reconcile(workload)
-            bound = sum(bool(each.node) for each in workload.pods.values())
-            if workload.whole_at is None and bound == workload.size:
-                workload.whole_at = self.now
-                if math.isfinite(workload.seconds):
-                    self.after(workload.seconds, partial(self.finish, workload))
+        if pod.workload and (pod.workload.kind != "Job" or pod.workload.is_whole):
+            self.reconcile(pod.workload)
 
     def _changed(self, pod: Pod) -> None:
-        self._watch(partial(self._see, self.placer, pod.manifest(), pod.created_at))
+        self._watch(partial(Replica.see_pod, manifest=pod.manifest(), created_at=pod.created_at))
 
-    def _watch(self, event: Callable[[], None]) -> None:
-        """Late, but in order."""
-        self._watched_until = max(
-            self._watched_until, self.now + self._chance.uniform(0, self._lag)
-        )
-        self._soon(event, self._watched_until)
+    def _watch(self, event: Callable[[Replica], None]) -> None:
+        replica = self.replica
+        delay = self._chance.uniform(0, self._lag) + replica.lag
+        replica.watched_until = max(replica.watched_until, self.now + delay)
+        self._soon(partial(event, replica), replica.watched_until)
 
     def _soon(self, event: Callable[[], None], at: float | None = None) -> None:
         def land() -> None:
@@ -236,13 +351,3 @@ class Cluster:
         self._in_flight += 1
         at = self.now + self._chance.uniform(0, self._lag) if at is None else at
         heapq.heappush(self._agenda, (at, next(self._order), land))
-
-    def _see(self, placer: Placer, manifest: Json, created_at: float) -> None:
-        record = msgspec.convert(manifest, PodRecord)
-        placer.world.fleet.put_pod(record)
-        if member := read_member(manifest, record.footprint, _policies().kinds, created_at):
-            placer.put_member(member, self.now)
-
-    def _see_end(self, placer: Placer, uid: str, succeeded: bool) -> None:
-        placer.world.fleet.remove_pod(uid)
-        placer.remove_member(uid, self.now, succeeded=succeeded)

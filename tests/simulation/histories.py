@@ -8,6 +8,7 @@ from tests.builders import LAYER_2, LAYER_3
 from tests.simulation.cluster import Cluster, fleet_of
 from tests.simulation.invariants import Invariants
 from tests.simulation.model import NODE_GPUS, Node, Workload
+from webhook.scheduler.scheduler import Options
 
 _ARRIVALS_SECONDS = 60
 _LONGEST_SECONDS = 20_000
@@ -24,16 +25,20 @@ def check_history(seed: int) -> int:
         fleet_of(spines),
         seed=seed,
         lag=chance.choice([0, 0, 0.2]),
-        reserve_after=chance.choice([5, 300]),
+        grace=chance.choice([0, 2, 2, 30]),
+        yields=chance.random() < 0.3,
+        options=Options(chance.choice([5, 300]), chance.choice(["fair", "age"])),
     )
     disturbed = chance.random() < 0.4
     invariants = Invariants(cluster, disturbed=disturbed)
     gangs = [_workload(chance, f"gang-{n}", spines) for n in range(chance.randint(2, 6))]
     for gang in gangs:
         cluster.after(chance.uniform(0, _ARRIVALS_SECONDS), partial(cluster.submit, gang))
-    mishaps = [_lose_a_pod, _fail_over, _refuse_writes]
-    mishaps += [_cordon, _lose_a_node, _intrude] * 2 if disturbed else []
-    for mishap in chance.choices(mishaps, k=chance.randint(0, 4)):
+    mishaps = [_lose_a_pod, _lose_a_pod, _roll, _roll, _fail_over, _resign, _lag, _refuse_writes]
+    mishaps += (
+        [_cordon, _lose_a_node, _lose_contact, _refuse_pods, _intrude] * 2 if disturbed else []
+    )
+    for mishap in chance.choices(mishaps, k=chance.randint(0, 6)):
         cluster.after(chance.uniform(0, _ARRIVALS_SECONDS), partial(mishap, cluster, chance))
     cluster.run(_LONGEST_SECONDS, until=lambda: all(gang.finished for gang in gangs))
     cluster.run(2 * _ARRIVALS_SECONDS)
@@ -44,32 +49,52 @@ def check_history(seed: int) -> int:
 def _workload(chance: random.Random, name: str, spines: dict[str, dict[str, int]]) -> Workload:
     gpus = chance.choice([8, 8, 4, 2])
     leaves = [nodes * NODE_GPUS // gpus for nodes in chance.choice(list(spines.values())).values()]
-    terms: dict[str, Any] = {"strategy": chance.choice(["best-fit", "most-free"])}
+    spec: dict[str, Any] = {"strategy": chance.choice(["best-fit", "most-free"])}
     most = max(leaves)
     match chance.choice(["leaf", "leaf", "spine", "widen", "partitions"]):
         case "spine":
-            terms["level"], most = LAYER_2, sum(leaves)
+            spec["level"], most = LAYER_2, sum(leaves)
         case "widen":
-            terms |= {"widen_to": LAYER_2, "widen_after": chance.choice([0, 10])}
+            spec |= {"widen_to": LAYER_2, "widen_after": chance.choice([0, 10])}
         case "partitions" if most > 1:
-            terms |= {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3}
-            terms["regroup"], most = chance.random() < 0.5, sum(n - n % 2 for n in leaves)
+            spec |= {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3}
+            spec["regroup"], most = chance.random() < 0.5, sum(n - n % 2 for n in leaves)
     size = chance.randint(1, min(most, 8))
+    kind: Any = chance.choice(["Job", "Job", "Job", "StatefulSet", "Deployment", "Deployment"])
     return Workload(
         name,
-        size + size % 2 if "partition_size" in terms else size,
+        size + size % 2 if "partition_size" in spec else size,
         gpus,
         seconds=chance.uniform(5, 60),
         priority=chance.choice([0, 0, 0, 10]),
-        staged=chance.random() < 0.15,
+        kind=kind,
+        namespace=chance.choice(["team-a", "team-b"]),
+        restarts=kind == "Job" and chance.random() < 0.3,
+        max_surge=chance.choice([0, 1, 2]),
+        max_unavailable=chance.choice([1, 2]),
         replace_after=chance.choice([0, 10]),
-        terms=terms,
+        spec=spec,
     )
 
 
 def _lose_a_pod(cluster: Cluster, chance: random.Random) -> None:
     if cluster.pods:
-        cluster.end(chance.choice(list(cluster.pods.values())))
+        chance.choice([cluster.end, cluster.delete])(chance.choice(list(cluster.pods.values())))
+
+
+def _roll(cluster: Cluster, chance: random.Random) -> None:
+    if rolling := [w for w in cluster.workloads if w.kind != "Job" and w.is_whole]:
+        cluster.roll(chance.choice(rolling))
+
+
+def _resign(cluster: Cluster, chance: random.Random) -> None:
+    cluster.resign(chance.uniform(0, 15))
+
+
+def _lag(cluster: Cluster, chance: random.Random) -> None:
+    replica = cluster.replica
+    replica.lag = chance.uniform(1, 8)
+    cluster.after(chance.uniform(5, 30), lambda: setattr(replica, "lag", 0))
 
 
 def _fail_over(cluster: Cluster, chance: random.Random) -> None:
@@ -79,7 +104,7 @@ def _fail_over(cluster: Cluster, chance: random.Random) -> None:
     def die_midway(_action: object) -> None:
         nonlocal writes_left
         if (writes_left := writes_left - 1) == -1:
-            cluster.after(0, cluster.fail_over)
+            cluster.after(0, partial(cluster.fail_over, chance.choice([0, 12])))
 
     cluster.refusal = die_midway
 
@@ -110,10 +135,36 @@ def _lose_a_node(cluster: Cluster, chance: random.Random) -> None:
         cluster.after(chance.uniform(1, 40), partial(cluster.put_node, node))
 
 
+def _lose_contact(cluster: Cluster, chance: random.Random) -> None:
+    def set_ready(node: Node, ready: bool) -> None:
+        node.ready = ready
+        if node.name in cluster.nodes:
+            cluster.put_node(node)
+
+    if cluster.nodes:
+        node = chance.choice(list(cluster.nodes.values()))
+        set_ready(node, False)
+        cluster.after(chance.uniform(1, 200), partial(set_ready, node, True))
+
+
+def _refuse_pods(cluster: Cluster, chance: random.Random) -> None:
+    def relent() -> None:
+        node.refuses = False
+        if node.name in cluster.nodes:
+            cluster.put_node(node)
+
+    if cluster.nodes:
+        node = chance.choice(list(cluster.nodes.values()))
+        node.refuses = True
+        cluster.after(chance.uniform(1, 200), relent)
+
+
 def _intrude(cluster: Cluster, chance: random.Random) -> None:
-    """On a host that has been promised, if there is one."""
-    promised = [pod.pin.host for pod in cluster.pods.values() if pod.pin and not pod.node]
-    for node in [*promised, *cluster.nodes]:
+    """On a host that has been assigned, if there is one."""
+    assigned = [
+        pod.assignment.host for pod in cluster.pods.values() if pod.assignment and not pod.node
+    ]
+    for node in [*assigned, *cluster.nodes]:
         if node in cluster.nodes and not cluster.used[node]:
             cluster.after(chance.uniform(1, 40), partial(cluster.end, cluster.intrude(node)))
             return

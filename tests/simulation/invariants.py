@@ -2,114 +2,166 @@
 
 from collections import Counter, defaultdict
 
-from tests.builders import LAYER_3
+from tests.builders import GPU, LAYER_3
 from tests.simulation.cluster import Cluster
 from tests.simulation.model import NODE_GPUS, Pod, Workload
-from webhook.placement.actions import Action, Pin, Release
+from webhook.fit.assignment import PodAssignment
+from webhook.scheduler.operations import Event, Operation, Release
+from webhook.scheduler.status import Reason
+
+_TOLD_WITHIN_SECONDS = 12
 
 
 class Invariants:
-    """With `disturbed`, other pods may take a host between our look at it and our release."""
+    """With `disturbed`, a host may be lost or taken between our look at it and its pod's binding.
+
+    Nothing can then be said of room, so the invariants that count it are left out.
+    """
 
     def __init__(self, cluster: Cluster, *, disturbed: bool) -> None:
         self.releases = 0
         self._cluster = cluster
         self._disturbed = disturbed
-        self._placer = cluster.placer
-        self._promised: dict[str, Pin | None] = {}
-        self._started: set[Workload] = set()
+        self._scheduler = cluster.scheduler
+        self._led_since = 0.0
+        self._assigned: dict[str, PodAssignment | None] = {}
+        self._first_pods: dict[Workload, list[Pod]] = {}
+        self._owned: dict[Workload, tuple[int, Counter[str]]] = {}  # a revision, and its GPUs
         cluster.on_step, cluster.on_rest = self._check_step, self._check_rest
 
     def check_end(self) -> None:
         cluster = self._cluster
         unfinished = [workload.name for workload in cluster.workloads if not workload.finished]
-        assert not unfinished, f"never placed: {unfinished}"
-        table = cluster.fleet.table
-        leaked = [
-            name for name, free in table.free.items() if (free != table.allocatable[name]).any()
-        ]
-        assert not leaked, f"room is still held: {leaked}"
-        assert not cluster.placer.world.roster.gangs
-        assert not cluster.placer.waiting
+        assert not unfinished, f"never finished: {unfinished}"
+        assert cluster.scheduler
+        gangs = cluster.scheduler.gangs
+        assert not any(map(gangs.ledger.holders, Reason)), "room is still reserved"
+        assert not (gangs.states or gangs.queue.gangs or cluster.gangs), "a gang is left behind"
 
-    def _check_step(self, actions: list[Action]) -> None:
+    def _check_step(self, operations: list[Operation]) -> None:
         cluster = self._cluster
-        if cluster.placer is not self._placer:
-            self._placer = cluster.placer
-            self._promised = {uid: pod.pin for uid, pod in cluster.pods.items() if not pod.gated}
-        released: defaultdict[Workload, list[Pod]] = defaultdict(list)
-        for action in actions:
-            if isinstance(action, Release) and action.member.uid not in self._promised:
-                self._promised[action.member.uid] = action.pin
+        if cluster.scheduler is not self._scheduler:
+            self._scheduler, self._led_since = cluster.scheduler, cluster.now
+            self._assigned = {u: pod.assignment for u, pod in cluster.pods.items() if not pod.gated}
+        released: defaultdict[tuple[Workload, int], list[Pod]] = defaultdict(list)
+        for operation in operations:
+            if isinstance(operation, Event) and operation.message.startswith("Released"):
+                self._check_placed_is_true(operation)
+            elif isinstance(operation, Release) and operation.pod.uid not in self._assigned:
+                self._assigned[operation.pod.uid] = operation.assignment
                 self.releases += 1
-                if (pod := cluster.pods.get(action.member.uid)) and pod.workload:
-                    released[pod.workload].append(pod)
-        for workload, pods in released.items():
-            self._check_all_or_none(workload, pods)
-            self._check_together(workload)
+                if (pod := cluster.pods.get(operation.pod.uid)) and pod.workload:
+                    released[pod.workload, pod.revision].append(pod)
+        for (workload, revision), pods in released.items():
+            if not workload.gang_spec.independent:
+                self._check_all_or_none(workload, pods)
+                self._check_together(workload, revision)
         if released and not self._disturbed:
             taken = self._taken()
-            assert max(taken.values()) <= NODE_GPUS, f"over capacity: {taken.most_common(1)}"
+            assert max(taken.values(), default=0) <= NODE_GPUS, f"over capacity: {taken}"
+            self._check_room_outlives_pods([pod for pods in released.values() for pod in pods])
+
+    def _check_placed_is_true(self, event: Event) -> None:
+        [workload] = (w for w in self._cluster.workloads if w.name == event.regarding.uid)
+        pods = self._first_pods.pop(workload, [])
+        is_early = any(pod.gated and pod.uid in self._cluster.pods for pod in pods)
+        assert workload.revision or not is_early, f"{workload.name} is told before its release"
 
     def _check_all_or_none(self, workload: Workload, pods: list[Pod]) -> None:
-        is_first = all(
-            pod in pods or pod.uid not in self._promised for pod in workload.pods.values()
-        )
-        if is_first and not workload.staged and workload not in self._started:
-            terms = workload.stated_terms
-            least = terms.min_partitions * terms.partition_size or workload.size
+        others = (pod for pod in workload.pods.values() if pod not in pods)
+        if any(pod.uid in self._assigned for pod in others):
+            return
+        self._first_pods[workload] = pods
+        # The scheduler can't know of a loss that its watch has yet to show.
+        is_seen = self._cluster.replica.watched_until <= self._cluster.now
+        if is_seen and not (workload.staged or workload.revision):
+            spec = workload.gang_spec
+            least = spec.min_partitions * spec.partition_size or workload.size
             assert len(pods) >= min(least, len(workload.pods)), f"{workload.name} starts in part"
-        if is_first:
-            self._started.add(workload)
 
-    def _check_together(self, workload: Workload) -> None:
-        terms, nodes = workload.stated_terms, self._cluster.nodes
+    def _check_together(self, workload: Workload, revision: int) -> None:
+        spec, nodes = workload.gang_spec, self._cluster.nodes
         hosts = {
-            rank: nodes[pin.host]
-            for rank, pod in workload.pods.items()
-            if (pin := self._promised.get(pod.uid)) and pin.host in nodes
+            assignment: nodes[assignment.host]
+            for pod in workload.pods.values()
+            if pod.revision == revision
+            and (assignment := self._assigned.get(pod.uid))
+            and assignment.host in nodes
         }
-        early = self._cluster.now < workload.created_at + terms.widen_after
-        key = terms.level if early else terms.limit
+        is_early = self._cluster.now < workload.created_at + spec.widen_after
+        key = spec.level if is_early else spec.limit
         assert len({node.label(key) for node in hosts.values()}) <= 1, f"{workload.name} is split"
-        if terms.partition_size:
-            homes = {(rank // terms.partition_size, node.leaf) for rank, node in hosts.items()}
-            assert len(homes) == len(dict(homes)), f"a partition of {workload.name} is split"
+        homes = {(each.partition, node.leaf) for each, node in hosts.items()}
+        assert not spec.partition_size or len(homes) == len(dict(homes)), "a partition is split"
+
+    def _check_room_outlives_pods(self, released: list[Pod]) -> None:
+        """No pod is sent to room that a running gang has lost a pod from, whoever leads."""
+        for workload, (revision, owned) in self._owned.items():
+            if workload.finished or revision != workload.revision or workload.requeued:
+                continue
+            others = self._taken(apart_from=workload)
+            lacking = workload.size - sum(
+                pod.uid in self._assigned for pod in workload.pods.values()
+            )
+            for pod in released if lacking else ():
+                if pod.workload is not workload and (assignment := self._assigned[pod.uid]):
+                    left = sum(min(NODE_GPUS - others[node], gpus) for node, gpus in owned.items())
+                    assert assignment.host not in owned or left >= lacking * workload.gpus, (
+                        f"{pod.uid} takes the room of {workload.name}"
+                    )
 
     def _check_rest(self) -> None:
         """No gang waits that would fit, and none waits without having been told why."""
-        cluster, leader = self._cluster, self._cluster.placer.leader
+        cluster, scheduler = self._cluster, self._cluster.scheduler
+        self._check_index()
+        self._note_owned_room()
         waiting = [
             w for w in cluster.workloads if w.pods and all(map(self._waits, w.pods.values()))
         ]
         for workload in waiting:
-            since = max(pod.created_at for pod in workload.pods.values())
-            assert cluster.now < since + 2 or cluster.told(workload), f"{workload.name} is not told"
-        gangs = cluster.placer.world.roster.gangs.values()
-        if self._disturbed or (leader and leader.reservations) or any(g.holds for g in gangs):
+            since = max(self._led_since, *(pod.created_at for pod in workload.pods.values()))
+            is_told = cluster.now < since + _TOLD_WITHIN_SECONDS or cluster.told(workload)
+            assert is_told, f"{workload.name} is not told"
+        reasons = (Reason.QUEUED, Reason.REPLACEMENT)
+        if self._disturbed or not scheduler or any(map(scheduler.gangs.ledger.holders, reasons)):
             return
         taken = self._taken()
         for workload in waiting:
-            if len(workload.pods) == workload.size or workload.staged:
+            if (len(workload.pods) == workload.size or workload.staged) and not workload.revision:
                 assert not self._fits(workload, taken), f"{workload.name} fits, but waits"
 
-    def _waits(self, pod: Pod) -> bool:
-        return pod.uid not in self._promised
+    def _check_index(self) -> None:
+        cluster, table = self._cluster, self._cluster.replica.cache.fleet.table
+        for name, node in cluster.nodes.items():
+            free = table.free[GPU][table.slots[name]]
+            assert free == node.gpus - cluster.used[name], f"the index has {free} free on {name}"
 
-    def _taken(self) -> Counter[str]:
-        taken = self._cluster.used.copy()
+    def _note_owned_room(self) -> None:
+        """From when its Gang object names its hosts."""
+        stored = {g.spec.workload.uid: sorted(g.status.hosts) for g in self._cluster.gangs.values()}
+        for workload in self._cluster.workloads:
+            hosts = sorted(pod.node for pod in workload.pods.values())
+            if workload.is_whole:
+                self._owned.pop(workload, None)
+            if workload.is_whole and stored.get(workload.name) == hosts:
+                self._owned[workload] = workload.revision, Counter(hosts * workload.gpus)
+
+    def _waits(self, pod: Pod) -> bool:
+        return pod.uid not in self._assigned
+
+    def _taken(self, apart_from: Workload | None = None) -> Counter[str]:
+        taken: Counter[str] = Counter()
         for pod in self._cluster.pods.values():
-            if not pod.node and (pin := self._promised.get(pod.uid)):
-                taken[pin.host] += pod.gpus
+            assignment = self._assigned.get(pod.uid)
+            host = pod.node or (assignment.host if assignment else "")
+            if host and (apart_from is None or pod.workload is not apart_from):
+                taken[host] += pod.gpus
         return taken
 
     def _fits(self, workload: Workload, taken: Counter[str]) -> bool:
-        terms = workload.stated_terms
-        key = (
-            terms.limit
-            if self._cluster.now > workload.created_at + terms.widen_after
-            else terms.level
-        )
+        spec = workload.gang_spec
+        since = max(pod.created_at for pod in workload.pods.values())
+        key = spec.limit if self._cluster.now > since + spec.widen_after else spec.level
         leaves: Counter[tuple[str, str]] = Counter()
         for node in self._cluster.nodes.values():
             if not node.cordoned:
@@ -117,5 +169,5 @@ class Invariants:
                 leaves[node.label(key), node.label(LAYER_3)] += room
         rooms: Counter[str] = Counter()
         for (domain, _), room in leaves.items():
-            rooms[domain] += room - room % (terms.partition_size or 1)
+            rooms[domain] += room - room % (spec.partition_size or 1)
         return max(rooms.values(), default=0) >= workload.size

@@ -1,15 +1,23 @@
 """The made-up cluster's own account of nodes, workloads and pods, apart from the index."""
 
+import math
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from tests import builders
 from tests.builders import GPU, LAYER_2, LAYER_3, Json
 from webhook import keys
+from webhook.fit.assignment import PodAssignment
 from webhook.fit.gang_spec import GangSpec
-from webhook.placement.actions import Pin
 
 NODE_GPUS = 8
+
+_RESOURCES = {
+    "Job": "jobs.batch",
+    "StatefulSet": "statefulsets.apps",
+    "Deployment": "deployments.apps",
+}
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
 @dataclass(eq=False)
@@ -19,53 +27,82 @@ class Node:
     spine: str
     cordoned: bool = False
     tainted: bool = False
+    ready: bool = True
     gpus: int = NODE_GPUS
+    refuses: bool = False  # kube-scheduler binds nothing here, for a reason that we can't see
 
     def label(self, key: str) -> str:
-        return {LAYER_3: self.leaf, LAYER_2: self.spine}.get(key, "")
+        return {LAYER_3: self.leaf, LAYER_2: self.spine, builders.LAYER_1: "core"}.get(key, "")
 
     def manifest(self) -> Json:
         labels = {builders.LAYER_1: "core", LAYER_2: self.spine, LAYER_3: self.leaf}
         taints = [{"key": "example.com/repair", "effect": "NoSchedule"}] * self.tainted
         return builders.node(
-            self.name, labels, gpus=self.gpus, taints=taints, cordoned=self.cordoned
+            self.name,
+            labels,
+            gpus=self.gpus,
+            taints=taints,
+            cordoned=self.cordoned,
+            ready=self.ready,
         )
 
 
 @dataclass(eq=False)
 class Workload:
-    """An Indexed Job, or with `staged` a StatefulSet. It ends `seconds` after it is first whole."""
+    """It ends once it has been whole for `seconds` on end. A StatefulSet is `OrderedReady`."""
 
     name: str
     size: int
     gpus: int = NODE_GPUS
-    seconds: float = float("inf")
+    seconds: float = math.inf
     priority: int = 0
-    staged: bool = False
+    preempts: bool = False
+    kind: Literal["Job", "StatefulSet", "Deployment"] = "Job"
+    namespace: str = "default"
     quota: int | None = None  # the most pods that may exist
     replace_after: float = 1
-    terms: dict[str, Any] = field(default_factory=dict)  # fields of Terms
+    restarts: bool = False  # the loss of one pod has all made again, as in a JobSet
+    max_surge: int = 1
+    max_unavailable: int = 1
+    spec: dict[str, Any] = field(default_factory=dict)  # fields of GangSpec
     affinity: list[Json] = field(default_factory=list)  # required podAffinity terms
-    pods: dict[int, "Pod"] = field(default_factory=dict)  # by rank
+    scheduled: bool = True  # false if it names a scheduler that doesn't exist
+
+    revision: int = 0
+    suspended: bool = False
+    requeued: bool = False
+    pods: dict[int, "Pod"] = field(default_factory=dict)  # not terminating; by rank, if it has them
+    failures: int = 0  # that a Job would count against its backoffLimit
     created_at: float = 0
-    whole_at: float | None = None
+    whole_at: float | None = None  # the first time
     finished: bool = False
 
     @property
-    def stated_terms(self) -> GangSpec:
-        kind = "statefulsets.apps" if self.staged else "jobs.batch"
-        return GangSpec(**{"kind": kind, "role": "pods", "level": LAYER_3, **self.terms})
+    def staged(self) -> bool:
+        return self.kind == "StatefulSet"
+
+    @property
+    def gang_spec(self) -> GangSpec:
+        usual: dict[str, Any] = {"kind": _RESOURCES[self.kind], "role": "pods", "level": LAYER_3}
+        return GangSpec(**usual | self.spec)
+
+    @property
+    def is_whole(self) -> bool:
+        current = [pod for pod in self.pods.values() if pod.node and pod.revision == self.revision]
+        return len(current) == len(self.pods) == self.size
 
     def template(self) -> Json:
         built = builders.template(gpus=self.gpus, labels={keys.GANG: self.name, "app": "train"})
-        built["metadata"]["annotations"] = {keys.PLACEMENT: self.stated_terms.encode()}
+        built["metadata"]["annotations"] = {keys.PLACEMENT: self.gang_spec.encode()}
         return built
 
     def manifest(self) -> Json:
-        built = (builders.stateful_set if self.staged else builders.job)(self.name, self.size)
-        built["metadata"] |= {"namespace": "default", "uid": self.name}
-        built["spec"]["template"] = self.template()
-        return built
+        build = {"Job": builders.job, "StatefulSet": builders.stateful_set}.get(self.kind)
+        built = (build or builders.deployment)(self.name, self.size)  # type: ignore[operator]
+        built["metadata"] |= {"namespace": self.namespace, "uid": self.name}
+        built["metadata"]["annotations"] = {keys.REQUEUED: "true"} if self.requeued else {}
+        built["spec"] |= {"template": self.template(), "suspend": self.suspended}
+        return dict(built)
 
 
 @dataclass(eq=False)
@@ -75,35 +112,51 @@ class Pod:
     rank: int = 0
     gpus: int = NODE_GPUS
     created_at: float = 0
+    revision: int = 0
     gated: bool = True
-    pin: Pin | None = None
+    assignment: PodAssignment | None = None
     node: str = ""
     unschedulable: bool = False
+    terminating: bool = False
+
+    @property
+    def priority(self) -> int:
+        return self.workload.priority if self.workload else 0
 
     def manifest(self) -> Json:
         metadata: Json = {"name": self.uid, "namespace": "default", "uid": self.uid}
         spec: Json = {"containers": [{"resources": {"limits": {GPU: str(self.gpus)}}}]}
         status: Json = {}
         if workload := self.workload:
-            metadata |= workload.template()["metadata"]
-            index = "apps.kubernetes.io/pod-index" if workload.staged else _COMPLETION_INDEX
-            metadata["labels"] |= {index: str(self.rank), _RUN: workload.name}
-            spec |= {"priority": workload.priority, "preemptionPolicy": "Never"}
+            metadata |= workload.template()["metadata"] | {"namespace": workload.namespace}
+            metadata["labels"] |= self._given_labels(workload)
+            spec["priority"] = workload.priority
+            spec["preemptionPolicy"] = "PreemptLowerPriority" if workload.preempts else "Never"
+            spec["restartPolicy"] = "Never"  # they all end, whatever their kind
         if self.gated:
             spec["schedulingGates"] = [{"name": keys.GANG}]
-        if self.pin:
-            metadata["annotations"][keys.HOST] = self.pin.host
-            terms = [{"matchExpressions": [each.expression() for each in self.pin.required]}]
-            spec["affinity"] = {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}}
+        if self.assignment:
+            metadata["annotations"][keys.HOST] = self.assignment.host
+            if self.assignment.partition is not None:
+                metadata["annotations"][keys.PARTITION] = str(self.assignment.partition)
+            if expressions := [each.expression() for each in self.assignment.required]:
+                terms = [{"matchExpressions": expressions}]
+                spec["affinity"] = {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}}
         if workload and workload.affinity:
             spec.setdefault("affinity", {})["podAffinity"] = {_REQUIRED: workload.affinity}
+        if self.terminating:
+            metadata["deletionTimestamp"] = "1970-01-01T00:00:00Z"
         if self.node:
             spec["nodeName"] = self.node
         elif self.unschedulable:
             status["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
         return {"metadata": metadata, "spec": spec, "status": status}
 
-
-_COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
-_RUN = "batch.kubernetes.io/controller-uid"
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+    def _given_labels(self, workload: Workload) -> Json:
+        rank, revision = str(self.rank), f"rev-{self.revision}"
+        if workload.kind == "Job":
+            run = {"batch.kubernetes.io/controller-uid": workload.name}
+            return {"batch.kubernetes.io/job-completion-index": rank, **run}
+        if workload.kind == "StatefulSet":
+            return {"apps.kubernetes.io/pod-index": rank, "controller-revision-hash": revision}
+        return {"pod-template-hash": revision}

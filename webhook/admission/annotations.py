@@ -26,7 +26,16 @@ SETTINGS = (
 )
 DECISION = (keys.GANG_SIZE, keys.TOPOLOGY_KEY, keys.DOMAIN, keys.POLICY)
 _KNOWN = frozenset(
-    (*SETTINGS, *DECISION, keys.IGNORE, keys.INJECTED, keys.PLACEMENT, keys.HOST, keys.PARTITION)
+    (
+        *SETTINGS,
+        *DECISION,
+        keys.IGNORE,
+        keys.INJECTED,
+        keys.PLACEMENT,
+        keys.HOST,
+        keys.PARTITION,
+        keys.REQUEUED,
+    )
 )
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 

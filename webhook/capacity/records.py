@@ -5,8 +5,11 @@ from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
+from webhook import keys
+from webhook.workloads.affinity import RequiredTerm, required_terms
 from webhook.workloads.quantity import amount
-from webhook.workloads.resources import POD_SLOTS, host_ports, pod_requests
+from webhook.workloads.reference import Reference
+from webhook.workloads.resources import POD_SLOTS, host_ports, is_accelerator, pod_requests
 from webhook.workloads.selectors import Taint
 
 # These only repeat a node's cordon and readiness, which pass.
@@ -15,6 +18,17 @@ _UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachab
 _STATE_TAINTS = frozenset({_CORDON_TAINT, *_UNREADY_TAINTS})
 # The priority given to DaemonSet and static pods, whose room never comes free.
 RESIDENT = 2**31
+# Each pod of a workload has its own value of these, and would else need traits of its own.
+_PER_POD_LABELS = frozenset(
+    {
+        "apps.kubernetes.io/pod-index",
+        "batch.kubernetes.io/job-completion-index",
+        "leaderworkerset.sigs.k8s.io/worker-index",
+        "statefulset.kubernetes.io/pod-name",
+        "training.kubeflow.org/replica-index",
+        "volcano.sh/task-index",
+    }
+)
 
 
 class _Record(msgspec.Struct, rename="camel", gc=False):
@@ -22,7 +36,11 @@ class _Record(msgspec.Struct, rename="camel", gc=False):
 
 
 class _Owner(_Record):
+    api_version: str = ""
     kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool | None = None
 
 
 class Metadata(_Record):
@@ -110,9 +128,14 @@ class _ContainerStatus(TypedDict, total=False):
     allocatedResources: Any
 
 
+class _Affinity(TypedDict, total=False):
+    podAntiAffinity: Any
+
+
 class _PodSpec(TypedDict, total=False):
     nodeName: str | None
     priority: int | None
+    affinity: _Affinity | None
     hostNetwork: bool | None
     containers: list[_Container] | None
     initContainers: list[_Container] | None
@@ -134,6 +157,24 @@ class Footprint(NamedTuple):
     ports: tuple[str, ...] = ()
     priority: int = 0
 
+    @property
+    def accelerators(self) -> int:
+        return sum([needed for resource, needed in self.requests if is_accelerator(resource)])
+
+
+class PodTraits(NamedTuple):
+    """What the bound pods of one workload have in common."""
+
+    namespace: str
+    labels: tuple[tuple[str, str], ...]
+    owner: Reference | None
+    footprint: Footprint
+    anti_affinity: tuple[RequiredTerm, ...]
+
+    @property
+    def gang(self) -> str:
+        return dict(self.labels).get(keys.GANG, "")
+
 
 class PodRecord(_Record):
     metadata: Metadata
@@ -147,19 +188,27 @@ class PodRecord(_Record):
         return None if finished else self.spec.get("nodeName")
 
     @property
-    def footprint(self) -> Footprint:
-        owners = self.metadata.owner_references
-        resident = bool(owners and owners[0].kind in ("DaemonSet", "Node"))
-        return _footprint(_encode((self.spec | {"nodeName": None}, self.status, resident)))
+    def traits(self) -> PodTraits:
+        metadata = self.metadata
+        owner = next((each for each in metadata.owner_references or () if each.controller), None)
+        resident = owner is not None and owner.kind in ("DaemonSet", "Node")
+        labels = (metadata.labels or {}).items()
+        return PodTraits(
+            metadata.namespace,
+            tuple([label for label in labels if label[0] not in _PER_POD_LABELS]),
+            Reference(owner.api_version, owner.kind, owner.name, owner.uid) if owner else None,
+            *_read_spec(_encode((self.spec | {"nodeName": None}, self.status, resident))),
+        )
 
 
 @lru_cache(maxsize=1024)
-def _footprint(encoded: bytes) -> Footprint:
-    """The pods of one workload differ in nothing that is read here, so one count serves all."""
+def _read_spec(encoded: bytes) -> tuple[Footprint, tuple[RequiredTerm, ...]]:
+    """The pods of one workload differ in nothing that is read here, so one reading serves all."""
     spec, status, resident = msgspec.json.decode(encoded)
     requests = tuple(sorted(pod_requests(spec, status).items()))
     priority = RESIDENT if resident else spec.get("priority") or 0
-    return _shared(Footprint(requests, host_ports(spec), priority))
+    footprint = _shared(Footprint(requests, host_ports(spec), priority))
+    return footprint, required_terms(spec, "podAntiAffinity")
 
 
 @lru_cache(maxsize=4096)

@@ -1,5 +1,6 @@
 """How many pods of one shape fit, on each node and in each domain."""
 
+from collections import Counter
 from collections.abc import Mapping
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from webhook.workloads.shape import PodShape
 
 _ALL = slice(None)
 _MOST_ROOMS = 512
+_MOST_CEILINGS = 2048  # by shape. Most of them are shared, and cost little.
 
 
 def eligible_nodes(table: NodeTable, shape: PodShape) -> Mask:
@@ -50,7 +52,16 @@ class Ceiling:
         by_node = np.frombuffer(by_size, np.int16).take(table.sizes.ids)
         self.could: Counts = by_node * eligible_nodes(table, selection)
         self.most_per_node = int(self.could.max())
+        self._ports = selection.ports
         self._by_layout: dict[Layout, tuple[Counts, list[Pool]]] = {}
+
+    def limits(self, usable: Mask, ports: Mapping[str, Counter[int]], slots: Ids | slice) -> Counts:
+        """The most that each node may take now, whatever its free resources."""
+        most: Counts = self.could[slots] * usable[slots]
+        for port in self._ports:
+            if holders := ports.get(port):
+                most[np.isin(np.arange(len(usable))[slots], list(holders))] = 0
+        return most
 
     def over(self, layout: Layout) -> tuple[Counts, list[Pool]]:
         """The count for every cell, and the pools that have any."""
@@ -74,7 +85,7 @@ class Room:
     def __init__(self, table: NodeTable, shape: PodShape, ceiling: Ceiling) -> None:
         self.shape = shape
         self._table = table
-        self._ceiling = ceiling
+        self.ceiling = ceiling
         self._cursor = table.cursor
         self._tallies: dict[Layout, Tally] = {}
         self.could, self.most_per_node = ceiling.could, ceiling.most_per_node
@@ -82,7 +93,7 @@ class Room:
 
     def tally(self, layout: Layout) -> Tally:
         if layout not in self._tallies:
-            self._tallies[layout] = Tally(layout.sums(self.fits), *self._ceiling.over(layout))
+            self._tallies[layout] = Tally(layout.sums(self.fits), *self.ceiling.over(layout))
         return self._tallies[layout]
 
     def refresh(self) -> None:
@@ -104,17 +115,10 @@ class Room:
         for layout, tally in self._tallies.items():
             np.add.at(tally.free, layout.cells_of[slots], growth[:, None])
 
-    def limits(self, slots: Ids | slice) -> Counts:
-        """The most that each node may take now, whatever its free resources."""
-        table = self._table
-        most: Counts = self.could[slots] * table.usable[slots]
-        for port in self.shape.ports:
-            if port in table.ports:
-                most[np.isin(np.arange(table.capacity)[slots], list(table.ports[port]))] = 0
-        return most
-
     def _count(self, slots: Ids | slice) -> Counts:
-        return whole_pods(self.shape, self._table.free, self.limits(slots), slots)
+        table = self._table
+        most = self.ceiling.limits(table.usable, table.ports, slots)
+        return whole_pods(self.shape, table.free, most, slots)
 
 
 class Rooms:
@@ -124,19 +128,26 @@ class Rooms:
         ceiling = lru_cache(_MOST_ROOMS)(partial(Ceiling, table))
         one_of_each_size = table.sizes.examples()
 
-        def build(shape: PodShape) -> Room:
+        def ceiling_of(shape: PodShape) -> Ceiling:
             most = np.full(len(one_of_each_size), shape.per_node)
             by_size = whole_pods(shape, table.allocatable, most, one_of_each_size)
             selection = shape._replace(requests=())
-            return Room(table, shape, ceiling(selection, by_size.astype(np.int16).tobytes()))
+            return ceiling(selection, by_size.astype(np.int16).tobytes())
 
-        self._room = lru_cache(_MOST_ROOMS)(build)
-        self._latest: tuple[PodShape, Room] | None = None
+        self._ceiling = ceilings = lru_cache(_MOST_CEILINGS)(ceiling_of)
+        self._room = lru_cache(_MOST_ROOMS)(lambda shape: Room(table, shape, ceilings(shape)))
+        # A review asks for its shape a dozen times, and a shape is slow to hash.
+        self._latest_ceiling: tuple[PodShape, Ceiling] | None = None
+        self._latest_room: tuple[PodShape, Room] | None = None
+
+    def ceiling(self, shape: PodShape) -> Ceiling:
+        if self._latest_ceiling is None or self._latest_ceiling[0] is not shape:
+            self._latest_ceiling = shape, self._ceiling(shape)
+        return self._latest_ceiling[1]
 
     def of(self, shape: PodShape) -> Room:
-        # A review asks for its shape a dozen times, and a shape is slow to hash.
-        if self._latest is None or self._latest[0] is not shape:
-            self._latest = shape, self._room(shape)
-        room = self._latest[1]
+        if self._latest_room is None or self._latest_room[0] is not shape:
+            self._latest_room = shape, self._room(shape)
+        room = self._latest_room[1]
         room.refresh()
         return room

@@ -57,7 +57,7 @@ def add_object(fleet: Fleet, obj: Json, on_pod: PodObserver | None = None) -> No
     elif dig(obj, "kind") == "Pod":
         pod = msgspec.convert(_without_nulls(obj), PodRecord)
         pod.metadata.uid = pod.metadata.uid or f"{pod.metadata.namespace}/{pod.metadata.name}"
-        fleet.put_pod(pod)
+        fleet.pods.put(pod)
         if on_pod:
             on_pod(obj)
 

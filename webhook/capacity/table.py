@@ -9,6 +9,7 @@ Invariants:
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -38,7 +39,6 @@ class NodeTable:
         self.allocatable: defaultdict[str, Counts] = defaultdict(self._column)
         self.sizes = Column(self.capacity)  # nodes with the same allocatable have the same id
         self.free: defaultdict[str, Counts] = defaultdict(self._column)
-        self.used: defaultdict[tuple[int, str], Counts] = defaultdict(self._column)  # by priority
         self.ports: dict[str, Counter[int]] = {}  # sparse, since any number can be a port
         self._tenants: list[int] = []
         self._spare: list[int] = []
@@ -76,6 +76,14 @@ class NodeTable:
         self._account(slot, footprint, -1)
         self._retire(slot)
 
+    def drop_unused(self, resources: Iterable[str]) -> None:
+        """Resource names come and go without end, and their columns must go with them."""
+        for resource in resources:
+            has = self.allocatable.get(resource)
+            if (has is None or not has.any()) and not self.free[resource].any():
+                del self.free[resource]
+                self.allocatable.pop(resource, None)
+
     def changed_since(self, cursor: int) -> list[int] | None:
         """The slots whose room has changed, or None if the log no longer reaches that far."""
         first = len(self._log) - (self.cursor - cursor)
@@ -84,7 +92,6 @@ class NodeTable:
     def _account(self, slot: int, footprint: Footprint, sign: int) -> None:
         for resource, needed in footprint.requests:
             self.free[resource][slot] -= sign * needed
-            self.used[footprint.priority, resource][slot] += sign * needed
         for port in footprint.ports:
             holders = self.ports.setdefault(port, Counter())
             holders[slot] += sign
@@ -104,6 +111,7 @@ class NodeTable:
                 changed = True
         if changed:
             self.sizes.assign(slot, repr(sorted(allocatable.items())) if allocatable else None)
+            self.drop_unused(self.allocatable.keys() - allocatable.keys())
         return changed
 
     def _set_state(self, slot: int, ready: bool, cordoned: bool) -> None:
@@ -155,7 +163,6 @@ class NodeTable:
             setattr(self, flag, grown(getattr(self, flag), self.capacity))
         for amounts in (self.allocatable, self.free):
             amounts.update({name: grown(column, self.capacity) for name, column in amounts.items()})
-        self.used.update({key: grown(column, self.capacity) for key, column in self.used.items()})
 
     def _column(self) -> Counts:
         return np.zeros(self.capacity, np.int64)

@@ -74,7 +74,7 @@ def command(
         click.echo(msgspec.json.format(msgspec.json.encode(report)))
     else:
         screen.show(terminal.render(report, unfolded=unfolded))
-    if nodes and report.pools and not fleet.pod_uids():
+    if nodes and report.pools and not fleet.pods.rows:
         click.echo("The snapshot has no running pod, so every node counts as free.", err=True)
     if html:
         click.echo(f"Wrote {click.format_filename(html)}.", err=True)

@@ -10,8 +10,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from webhook.cli import names
 from webhook.cli.service import Service, Settings
-from webhook.placement.placer import RESERVE_AFTER_SECONDS
 from webhook.policy.base import Duration
+from webhook.scheduler.scheduler import RESERVE_AFTER_SECONDS
 from webhook.server.logs import configure_logging
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
@@ -121,7 +121,14 @@ def _own_namespace() -> str:
     show_default=True,
     metavar="DURATION",
     callback=_duration,
-    help="The wait after which the oldest gang has a domain kept for it.",
+    help="The wait after which the first gang in line has a domain kept for it.",
+)
+@click.option(
+    "--queue-order",
+    type=click.Choice(["fair", "age"]),
+    default="fair",
+    show_default=True,
+    help="Within a priority: the namespace with the fewest accelerators first, or the oldest.",
 )
 @click.option(
     "--drain-seconds",
@@ -139,7 +146,7 @@ def _own_namespace() -> str:
     show_default=True,
 )
 def command(log_level: str, **options: Any) -> None:
-    """Run the webhook and the placer."""
+    """Run the webhook and the scheduler."""
     settings = Settings(**options)
     if bool(settings.cert_dir) == bool(settings.cert_secret):
         raise click.UsageError("Give either --cert-dir (see `certs generate`) or --cert-secret.")

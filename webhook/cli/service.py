@@ -24,6 +24,8 @@ from webhook.controllers.certificates import SelfIssuedCertificates
 from webhook.controllers.policies import PolicyFolder
 from webhook.controllers.replica import Replica
 from webhook.policy.policy_set import PolicySet
+from webhook.scheduler.queue import QueueOrder
+from webhook.scheduler.scheduler import Options
 from webhook.server.admit import Handlers
 from webhook.server.metrics import Metrics, Status
 from webhook.server.server import Server
@@ -46,6 +48,7 @@ class Settings:
     client_ca_file: Path | None
     label_nodes: bool
     reserve_after: float
+    queue_order: QueueOrder
     drain_seconds: float
 
 
@@ -102,7 +105,7 @@ class Service:
             self._fleet,
             namespace=settings.namespace,
             label_nodes=settings.label_nodes,
-            reserve_after_seconds=settings.reserve_after,
+            options=Options(settings.reserve_after, settings.queue_order),
             on_start=self._metrics.gang_placed,
         )
         if settings.cert_secret:
@@ -141,7 +144,7 @@ class Service:
     def _gate(self, request: Request) -> Decision:
         if self._replica is None:
             return Decision(request.object)  # nobody would release it
-        return gate(request, self._context, has_leader=self._replica.has_placer)
+        return gate(request, self._context, has_leader=self._replica.has_leader)
 
     def _not_ready(self) -> str | None:
         if self._issuer and not self._issuer.ready:
@@ -163,11 +166,11 @@ class Service:
             certificate_expiry_timestamp_seconds=self._certificate.expires_at,
         )
         if replica := self._replica:
-            waiting, now = replica.placer.waiting, time.time()
+            waiting, now = replica.scheduling.waiting_since(), time.time()
             status.index_age_seconds = replica.index_age_seconds
             status.leader = replica.election.is_leader
             status.gangs_waiting = len(waiting)
-            status.gang_oldest_wait_seconds = now - min(waiting.values(), default=now)
+            status.gang_oldest_wait_seconds = now - min(waiting, default=now)
             states = replica.sources.states().items()
             status.topology_sources = {name: (s.ready, s.reason) for name, s in states}
         return status

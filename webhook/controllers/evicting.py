@@ -1,22 +1,24 @@
-"""Evicting pods in order to place them again."""
+"""The writes that take a gang's pods away, in order to place them again."""
 
 from collections.abc import Sequence
 
-from webhook.cluster.api import Api, ApiError
-from webhook.placement.members import Member
+from webhook import keys
+from webhook.cluster.api import Api, ApiError, Object
+from webhook.scheduler.cache.owners import Owner
+from webhook.scheduler.cache.pods import PodInfo
 from webhook.wording import counted
 from webhook.workloads.objects import dig
-from webhook.workloads.selectors import label_selector
+from webhook.workloads.selectors import label_selector, matches
 
 
-async def budget_in_the_way(api: Api, members: Sequence[Member]) -> str | None:
+async def budget_in_the_way(api: Api, pods: Sequence[PodInfo]) -> str | None:
     """The API server checks one eviction at a time, and half a move is worse than none."""
-    path = f"/apis/policy/v1/namespaces/{members[0].gang.namespace}/poddisruptionbudgets"
+    path = f"/apis/policy/v1/namespaces/{pods[0].gang.namespace}/poddisruptionbudgets"
     async for budget in api.items(path):
         if (selector := dig(budget, "spec", "selector")) is None:
             continue
         parsed = label_selector(selector)
-        covered = sum(member.needs is None and member.matches(parsed) for member in members)
+        covered = sum(pod.is_bound and matches(parsed, pod.labels) for pod in pods)
         allowed = dig(budget, "status", "disruptionsAllowed") or 0
         if covered > allowed:
             name = budget["metadata"]["name"]
@@ -27,16 +29,43 @@ async def budget_in_the_way(api: Api, members: Sequence[Member]) -> str | None:
     return None
 
 
-async def evict(api: Api, member: Member) -> None:
+async def evict(api: Api, pod: PodInfo) -> None:
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
-        "metadata": {"name": member.name},
-        "deleteOptions": {"preconditions": {"uid": member.uid}},
+        "metadata": {"name": pod.name},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
     }
-    path = f"/api/v1/namespaces/{member.gang.namespace}/pods/{member.name}/eviction"
+    path = f"/api/v1/namespaces/{pod.gang.namespace}/pods/{pod.name}/eviction"
     try:
         await api.create(path, eviction)
     except ApiError as error:
         if error.status not in (404, 409):  # it has gone already
             raise
+
+
+async def remove_unreachable(api: Api, pod: PodInfo) -> None:
+    """Does for a pod what its kubelet can't. A Job replaces it only once it has failed, and a
+    StatefulSet only once it has gone."""
+    disrupted = {"type": "DisruptionTarget", "status": "True", "reason": "NodeNotReady"}
+    failed = {
+        "metadata": {"uid": pod.uid},
+        "status": {"phase": "Failed", "conditions": [disrupted]},
+    }
+    path = f"/api/v1/namespaces/{pod.gang.namespace}/pods/{pod.name}"
+    try:
+        await api.patch(f"{path}/status", failed, "strategic")
+        await api.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}})
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+
+
+async def set_suspended(api: Api, owner: Owner, suspended: bool) -> None:
+    """The annotation goes with it in one write, so that nothing stays suspended and forgotten."""
+    patch: Object = {str(owner.suspend_path[-1]): suspended}
+    for field in reversed(owner.suspend_path[:-1]):
+        patch = {str(field): patch}
+    notes = {keys.REQUEUED: "true" if suspended else None}
+    patch["metadata"] = {"uid": owner.reference.uid, "annotations": notes}
+    await api.patch(f"{owner.kind.url(owner.namespace)}/{owner.reference.name}", patch)

@@ -1,67 +1,68 @@
-"""From the bytes of nodes and pods to the capacity index and the placer."""
+"""From the bytes of nodes and pods to the capacity index and the scheduler's cache."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 
 import msgspec
 
 from webhook import keys
 from webhook.admission.context import Context
+from webhook.admission.current_spec import current_spec
 from webhook.admission.picks import LIFETIME_SECONDS
-from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import PodRecord, decode_node, decode_pod
-from webhook.placement.members import State, read_member
-from webhook.placement.placer import Placer
+from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.pods import State, read_pod
+from webhook.workloads.kinds.pods import POD
+from webhook.workloads.objects import dig
 
 Raw = bytes | msgspec.Raw
 
 
 class NodeStore:
-    def __init__(self, fleet: Fleet, on_change: Callable[[], None]) -> None:
-        self._table = fleet.table
+    def __init__(self, cache: Cache, on_change: Callable[[], None]) -> None:
+        self._cache = cache
         self._on_change = on_change
         self._unseen: set[str] = set()
 
     def begin_list(self) -> None:
-        self._unseen = set(self._table.slots)
+        self._unseen = set(self._cache.fleet.table.slots)
 
     def upsert(self, raw: Raw) -> None:
         node = decode_node(raw)
         self._unseen.discard(node.metadata.name)
-        self._table.put(node)
+        self._cache.put_node(node)
         self._on_change()
 
     def delete(self, raw: Raw) -> None:
-        self._table.remove(decode_node(raw).metadata.name)
+        self._cache.remove_node(decode_node(raw).metadata.name)
         self._on_change()
 
     def end_list(self) -> None:
         for name in self._unseen:
-            self._table.remove(name)
+            self._cache.remove_node(name)
         self._unseen = set()
         self._on_change()
 
 
 class PodStore:
-    def __init__(self, context: Context, placer: Placer, on_change: Callable[[], None]) -> None:
+    def __init__(self, context: Context, cache: Cache, on_change: Callable[[], None]) -> None:
         self._context = context
-        self._placer = placer
-        self._fleet = placer.world.fleet
-        self._members = placer.world.roster.members
+        self._cache = cache
+        self._bound = cache.fleet.pods
         self._on_change = on_change
         self._unseen: set[str] = set()
+        self._bare: dict[str, bytes] = {}  # the gated Pods that are their own workloads
 
     def begin_list(self) -> None:
-        self._unseen = self._fleet.pod_uids()
-        self._unseen.update(self._members)  # in place, as the set is megabytes large
+        self._unseen = set(self._bound.rows)
+        self._unseen.update(self._cache.pods)  # in place, as the set is megabytes large
 
     def upsert(self, raw: Raw) -> None:
         pod = decode_pod(raw)
         uid = pod.metadata.uid
         self._unseen.discard(uid)
-        self._fleet.put_pod(pod)
-        if uid in self._members or keys.GANG in (pod.metadata.labels or ()):
-            self._put_member(raw, pod)
+        self._bound.put(pod)
+        if uid in self._cache.pods or keys.GANG in (pod.metadata.labels or ()):
+            self._put_gang_pod(raw, pod)
         self._on_change()
 
     def delete(self, raw: Raw) -> None:
@@ -74,18 +75,34 @@ class PodStore:
         self._unseen = set()
         self._on_change()
 
-    def _put_member(self, raw: Raw, pod: PodRecord) -> None:
-        now, picks = time.time(), self._context.picks
-        kinds = self._context.policies.kinds
-        member = read_member(msgspec.json.decode(raw), pod.footprint, kinds, now)
-        if member is None:
-            succeeded = pod.status.get("phase") == "Succeeded"
-            self._placer.remove_member(pod.metadata.uid, now, succeeded=succeeded)
+    def reread(self, namespaces: Container[str]) -> Iterator[None]:
+        """Asks the policies again about bare Pods, and yields after each."""
+        for uid in list(self._bare):
+            if uid in self._bare and self._cache.pods[uid].gang.namespace in namespaces:
+                self.upsert(self._bare[uid])
+                yield
+
+    def _put_gang_pod(self, raw: Raw, record: PodRecord) -> None:
+        context, cache, uid = self._context, self._cache, record.metadata.uid
+        now, obj = context.clock(), msgspec.json.decode(raw)
+        pod = read_pod(obj, record.traits, context.policies.kinds, now)
+        self._bare.pop(uid, None)
+        if pod is None:
+            # One that was told to stop may exit with 0, and is replaced all the same.
+            was_stopped = dig(obj, "metadata", "deletionTimestamp")
+            cache.remove_pod(
+                uid, succeeded=record.status.get("phase") == "Succeeded" and not was_stopped
+            )
             return
-        self._placer.put_member(member, now)
-        if picks and member.state is State.BOUND and now - member.since < LIFETIME_SECONDS:
-            picks.forget(member.gang[:2])
+        cache.put_pod(pod)
+        if pod.state is State.GATED and pod.spec.kind == POD.resource:
+            self._bare[uid] = bytes(raw)
+            workload = POD.read(POD, obj | {"apiVersion": "v1", "kind": POD.kind})
+            cache.put_bare_spec(pod, current_spec(workload, pod.gang.namespace, context))
+        if context.picks and pod.state is State.BOUND and now - pod.since < LIFETIME_SECONDS:
+            context.picks.forget(pod.gang[:2])
 
     def _remove(self, uid: str) -> None:
-        self._fleet.remove_pod(uid)
-        self._placer.remove_member(uid, time.time())
+        self._bound.remove(uid)
+        self._bare.pop(uid, None)
+        self._cache.remove_pod(uid)

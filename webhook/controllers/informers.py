@@ -9,9 +9,9 @@ from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.index import NodeStore, PodStore
 from webhook.controllers.pod_groups import PodGroup
-from webhook.controllers.workloads import Known, Workloads
-from webhook.placement.placer import Placer
-from webhook.placement.volumes import read_claim, read_late_class, read_volume
+from webhook.controllers.workloads import Known, Workloads, WorkloadStore
+from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.volumes import read_claim, read_late_class, read_volume
 
 _TICK_SECONDS = 0.1
 
@@ -21,7 +21,7 @@ class Informers:
         self,
         api: Api,
         context: Context,
-        placer: Placer,
+        cache: Cache,
         on_pod_group: Callable[[PodGroup | None, PodGroup | None], None] = lambda old, new: None,
         gangs: Reflector | None = None,
     ) -> None:
@@ -29,17 +29,19 @@ class Informers:
         self.behind = True
         """Whether a watch that scheduling rests on is stale."""
         self._gangs = [gangs] if gangs else []
-        self.workloads = Workloads(api, lambda: context.policies.kinds, self._workload_changed)
+        self.workloads = Workloads(api, context, self._workload_changed)
         self._context = context
-        self._placer = placer
+        self.cache = cache
         self._on_pod_group = on_pod_group
-        self._fleet = placer.world.fleet
+        self._fleet = cache.fleet
         self._fleet.stale = True
         self._namespaces: dict[str, Object] = {}
-        context.namespaces = self._namespaces
+        self._edited_namespaces: set[str] = set()
+        context.namespaces = cache.namespaces = self._namespaces
+        self._pods = PodStore(context, cache, self.changed.set)
         self._index = [
-            Reflector(api, "/api/v1/nodes", NodeStore(self._fleet, self.changed.set)),
-            Reflector(api, "/api/v1/pods", PodStore(context, placer, self.changed.set)),
+            Reflector(api, "/api/v1/nodes", NodeStore(cache, self.changed.set)),
+            Reflector(api, "/api/v1/pods", self._pods),
         ]
         namespaces = DictStore(_namespace, self._namespace_changed)
         self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
@@ -72,16 +74,30 @@ class Informers:
         if stale != self._fleet.stale:
             self._fleet.stale = stale
             self.changed.set()
-        self._placer.world.volumes.known = all(r.synced for r in self._storage)
+        self.cache.volumes.known = all(r.synced for r in self._storage)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for reflector in (*self._needed, *self._optional):
                 tasks.create_task(reflector.run(), name=reflector.path)
             tasks.create_task(self.workloads.run(), name="workloads")
+            tasks.create_task(self._follow_policies(), name="policies")
             while True:
                 self.check_freshness()
                 await asyncio.sleep(_TICK_SECONDS)
+
+    async def _follow_policies(self) -> None:
+        """A gang follows the policies, and the labels of its namespace, which they match."""
+        policies = self._context.policies
+        while True:
+            await asyncio.sleep(_TICK_SECONDS)
+            edited, self._edited_namespaces = self._edited_namespaces, set()
+            is_reloaded, policies = policies is not self._context.policies, self._context.policies
+            if is_reloaded or edited:
+                stores: list[PodStore | WorkloadStore] = [self._pods, *self.workloads.stores]
+                for store in stores:
+                    for _ in store.reread(self._namespaces if is_reloaded else edited):
+                        await asyncio.sleep(0)
 
     def _relied_on(self) -> list[Reflector]:
         """One kind's broken conversion webhook, or a missing right, must not stop all gangs."""
@@ -90,12 +106,12 @@ class Informers:
 
     def _follow_storage(self, api: Api) -> list[Reflector]:
         def changed(*_: object) -> None:
-            self._placer.volumes_changed()
+            self.cache.storage_changed()
             self.changed.set()
 
         claims, volumes = DictStore(read_claim, changed), DictStore(read_volume, changed)
         classes = DictStore(read_late_class, changed)
-        known = self._placer.world.volumes
+        known = self.cache.volumes
         known.claims, known.volumes = claims.objects, volumes.objects
         known.late_classes = classes.objects
         return [
@@ -109,9 +125,11 @@ class Informers:
             self._namespaces.pop(key[1], None)
         else:
             self._namespaces[key[1]] = new
+            if old:
+                self._edited_namespaces.add(key[1])
 
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:
-        self._placer.change_owner(old.owner if old else None, new.owner if new else None)
+        self.cache.change_owner(old.owner if old else None, new.owner if new else None)
         self._on_pod_group(old.pod_group if old else None, new.pod_group if new else None)
         if old and not new and self._context.picks:
             self._context.picks.forget(old.label)

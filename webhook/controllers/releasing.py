@@ -2,7 +2,8 @@
 
 from webhook import keys
 from webhook.cluster.api import Api, ApiError, Object
-from webhook.placement.actions import Pin, Release
+from webhook.fit.assignment import PodAssignment
+from webhook.scheduler.operations import Release
 from webhook.workloads.affinity import PREFERRED, REQUIRED
 from webhook.workloads.kinds.pods import POD
 from webhook.workloads.objects import sequence
@@ -27,28 +28,30 @@ def bare_patch(uid: str) -> Object:
 
 
 def release_patch(release: Release) -> Object:
-    member, pin = release.member, release.pin
-    patch = bare_patch(member.uid)
-    if pin and member.needs:
-        patch["spec"]["affinity"] = {"nodeAffinity": _narrowed(member.needs.node_affinity, pin)}
-        notes = patch["metadata"]["annotations"] = {keys.HOST: pin.host}
-        if pin.partition is not None:
-            notes[keys.PARTITION] = str(pin.partition)
-        if member.terms.kind == POD.resource:  # it is its own workload
-            values = (r.values[0] for r in pin.required if r.key == member.terms.level)
+    pod, assignment = release.pod, release.assignment
+    patch = bare_patch(pod.uid)
+    if assignment and pod.constraints:
+        patch["spec"]["affinity"] = {
+            "nodeAffinity": _narrowed(pod.constraints.node_affinity, assignment)
+        }
+        notes = patch["metadata"]["annotations"] = {keys.HOST: assignment.host}
+        if assignment.partition is not None:
+            notes[keys.PARTITION] = str(assignment.partition)
+        if pod.spec.kind == POD.resource:  # it is its own workload
+            values = (r.values[0] for r in assignment.required if r.key == pod.spec.level)
             notes[keys.DOMAIN] = next(values, "")
     return patch
 
 
-def _narrowed(affinity: Object, pin: Pin) -> Object:
+def _narrowed(affinity: Object, assignment: PodAssignment) -> Object:
     # Admission's pick may not be the domain that it got.
-    pinned = {requirement.key for requirement in pin.required}
+    pinned = {requirement.key for requirement in assignment.required}
     preferences = [p for p in sequence(affinity, PREFERRED) if not _names_only(p, pinned)]
-    host = {"weight": _WEIGHT, "preference": _term(pin.preferred)}
+    host = {"weight": _WEIGHT, "preference": _term(assignment.preferred)}
     narrowed: Object = {PREFERRED: [*preferences, host]}
-    if pin.required:
+    if assignment.required:
         # Terms are alternatives, so each of them needs the domain. An empty one matches no node.
-        expressions = [requirement.expression() for requirement in pin.required]
+        expressions = [requirement.expression() for requirement in assignment.required]
         terms = sequence(affinity, REQUIRED, "nodeSelectorTerms")
         narrowed[REQUIRED] = {
             "nodeSelectorTerms": [_joined(term, expressions) if term else term for term in terms]

@@ -5,6 +5,7 @@ import math
 import secrets
 import socket
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 
 from webhook.admission.context import Context
@@ -13,11 +14,12 @@ from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Informers
-from webhook.controllers.placing import Placing
 from webhook.controllers.pod_groups import PodGroups
+from webhook.controllers.scheduling import Scheduling
 from webhook.controllers.topology import TopologySources
-from webhook.placement.actions import Started
-from webhook.placement.placer import Placer
+from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.operations import Started
+from webhook.scheduler.scheduler import Options
 
 LEASE = "closeranks"
 _LEADERLESS_SECONDS = 30  # well over a takeover
@@ -32,7 +34,7 @@ class Replica:
         *,
         namespace: str,
         label_nodes: bool,
-        reserve_after_seconds: float,
+        options: Options,
         on_start: Callable[[float], None],
     ) -> None:
         self._context = context
@@ -41,6 +43,7 @@ class Replica:
         identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
         self.election = Election(api, namespace, LEASE, identity)
         fenced = api.fenced(self.election.fence.send)  # for the writes that give or take room
+        cache = Cache(fleet)
         node_labels = lru_cache(maxsize=1)(lambda _version: fleet.node_labels())
         self.sources = TopologySources(
             api,
@@ -48,25 +51,25 @@ class Replica:
             topologies=lambda: context.policies.topologies,
             nodes=lambda: node_labels(fleet.table.version),
             is_leader=lambda: self.election.is_leader,
-            keys_in_use=lambda: self.placer.keys_in_use(),
+            keys_in_use=cache.keys_in_use,
             label_nodes=label_nodes,
-        )
-        self.placer: Placer = Placer(
-            fleet, reserve_after_seconds=reserve_after_seconds, held_keys=self.sources.held_keys
         )
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
         self.gangs = GangObjects(fenced, lambda: self.election.is_leader)
         self.informers = Informers(
-            api, context, self.placer, self._pod_groups.change, self.gangs.reflector
+            api, context, cache, self._pod_groups.change, self.gangs.reflector
         )
-        self._placing = Placing(fenced, self.placer, self.informers, self.election, self._started)
+        options = replace(options, held_keys=self.sources.held_keys)
+        self.scheduling = Scheduling(
+            fenced, self.informers, self.gangs, self.election, options, self._started
+        )
 
     @property
     def index_age_seconds(self) -> float | None:
         return age if math.isfinite(age := self.informers.age_seconds) else None
 
     @property
-    def has_placer(self) -> bool:
+    def has_leader(self) -> bool:
         """If no replica can take the Lease, a gated pod would wait for ever."""
         if self.informers.behind and self.election.is_vacant:
             return False
@@ -84,11 +87,11 @@ class Replica:
             self._synced = True
             on_synced()
             tasks.create_task(self.election.run(self.informers), name="election")
-            for part in (self._placing, self.sources, self._pod_groups, self.gangs):
+            for part in (self.scheduling, self.sources, self._pod_groups, self.gangs):
                 tasks.create_task(part.run(), name=type(part).__name__)
 
     async def hand_over(self) -> None:
-        await self._placing.hand_over()
+        await self.scheduling.hand_over()
 
     def _started(self, started: Started) -> None:
         self._on_start(started.waited_seconds)

@@ -1,20 +1,23 @@
 """Follows the workloads that admission has made gangs of, of every kind that policy knows."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from webhook import keys
+from webhook.admission.context import Context
+from webhook.admission.current_spec import current_spec
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
-from webhook.cluster.stores import DictStore
+from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.pod_groups import PodGroup, pod_group_for
-from webhook.placement.owners import Owner, read_owner
+from webhook.fit.gang_spec import GangSpec
+from webhook.scheduler.cache.owners import Owner, read_owner
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.objects import annotations
+from webhook.workloads.objects import annotations, labels
 from webhook.workloads.workload import Kind
 
 
@@ -37,12 +40,23 @@ class _Head(msgspec.Struct):
     metadata: _Metadata
 
 
+class _Stored(NamedTuple):
+    encoded: bytes
+    inputs: int
+    spec: GangSpec | None
+
+
+_encode = msgspec.json.Encoder().encode
 _decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class WorkloadStore(DictStore[Known]):
-    def __init__(self, kind: Kind, on_change: OnChange) -> None:
-        super().__init__(lambda obj: read_known(kind, obj), lambda _, old, new: on_change(old, new))
+    def __init__(self, kind: Kind, context: Context, on_change: OnChange) -> None:
+        super().__init__(self._read, self._changed)
+        self._kind = kind
+        self._context = context
+        self._on_workload = on_change
+        self._stored: dict[Key, _Stored] = {}
 
     def upsert(self, raw: bytes | msgspec.Raw) -> None:
         # Most workloads are not gangs, and are not worth decoding whole.
@@ -51,15 +65,35 @@ class WorkloadStore(DictStore[Known]):
         if is_gang or (metadata.namespace, metadata.name) in self.objects:
             super().upsert(raw)
 
+    def reread(self, namespaces: Container[str]) -> Iterator[None]:
+        """Asks the policies again, and yields after each workload."""
+        for key in [key for key in self._stored if key[0] in namespaces]:
+            if stored := self._stored.pop(key, None):
+                self._set(key, self._read(msgspec.json.decode(stored.encoded)))
+                yield
 
-def read_known(kind: Kind, obj: Object) -> Known | None:
-    if keys.GANG_SIZE not in annotations(obj):
-        return None
-    typed = {"apiVersion": f"{kind.group}/{kind.version}", "kind": kind.kind}
-    workload = kind.read(kind, obj | typed)
-    owner = read_owner(workload)
-    label = owner.label if owner else workload.gang_label
-    return Known((obj["metadata"]["namespace"], label), owner, pod_group_for(workload))
+    def _read(self, obj: Object) -> Known | None:
+        if keys.GANG_SIZE not in annotations(obj):
+            return None
+        kind, metadata = self._kind, obj["metadata"]
+        typed = {"apiVersion": f"{kind.group}/{kind.version}", "kind": kind.kind}
+        workload, key = kind.read(kind, obj | typed), (metadata["namespace"], metadata["name"])
+        # Most changes are of its status, which no policy is asked about again.
+        inputs = hash(_encode((metadata["uid"], obj.get("spec"), labels(obj), annotations(obj))))
+        before = self._stored.get(key)
+        is_same = before is not None and before.inputs == inputs
+        spec = before.spec if before and is_same else current_spec(workload, key[0], self._context)
+        owner = read_owner(workload, spec)
+        self._stored.pop(key, None)
+        if owner and owner.wanted:  # one that is idle is read again when it wakes
+            self._stored[key] = _Stored(_encode(obj), inputs, spec)
+        label = owner.label if owner else workload.gang_label
+        return Known((key[0], label), owner, pod_group_for(workload))
+
+    def _changed(self, key: Key, old: Known | None, new: Known | None) -> None:
+        if new is None:
+            self._stored.pop(key, None)
+        self._on_workload(old, new)
 
 
 def gang_kinds(kinds: Kinds) -> list[Kind]:
@@ -76,15 +110,19 @@ class _Watch(NamedTuple):
 class Workloads:
     """A kind that isn't installed, or that we may not list, just has no workloads."""
 
-    def __init__(self, api: Api, kinds: Callable[[], Kinds], on_change: OnChange) -> None:
+    def __init__(self, api: Api, context: Context, on_change: OnChange) -> None:
         self._api = api
-        self._kinds = kinds
+        self._context = context
         self._on_change = on_change
         self._watches: dict[str, _Watch] = {}
 
     @property
     def reflectors(self) -> list[Reflector]:
         return [watch.reflector for watch in self._watches.values()]
+
+    @property
+    def stores(self) -> list[WorkloadStore]:
+        return [watch.store for watch in self._watches.values()]
 
     @property
     def tried(self) -> bool:
@@ -101,7 +139,7 @@ class Workloads:
         followed = None
         try:
             while True:
-                if followed is not (kinds := self._kinds()):
+                if followed is not (kinds := self._context.policies.kinds):
                     followed = kinds
                     self._follow({kind.resource: kind for kind in gang_kinds(kinds)})
                 await asyncio.sleep(1)
@@ -117,7 +155,7 @@ class Workloads:
                     self._on_change(known, None)
         for resource in kinds.keys() - self._watches.keys():
             kind = kinds[resource]
-            store = WorkloadStore(kind, self._on_change)
+            store = WorkloadStore(kind, self._context, self._on_change)
             reflector = Reflector(self._api, kind.url(), store, optional=True)
             task = asyncio.create_task(reflector.run(), name=resource)
             self._watches[resource] = _Watch(kind, store, reflector, task)

@@ -82,7 +82,7 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
         account.notes.append(f"To see why the policy {policy!r} chose this, give --policies.")
     if fleet:
         for pod in evidence.pods:
-            fleet.remove_pod(pod["metadata"]["uid"])
+            fleet.pods.remove(pod["metadata"]["uid"])
     plan = plan_workload(subject).colocation if fleet and has_policy else None
     gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
     status = _newest(gangs.values())

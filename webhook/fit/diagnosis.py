@@ -92,11 +92,7 @@ def _out_of_service(fleet: Fleet, slots: Ids) -> list[str]:
 
 
 def _why_no_packing(snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> str:
-    """Drops one limit after another, to see which is in the way."""
-    looser = replace(request, avoid=frozenset())
-    if request.avoid and pack(snapshot, looser, domain):
-        return "anti-affinity rules some of it out"
-    if request.partition_level and pack(snapshot, replace(looser, partition_level=""), domain):
+    if request.partition_level and pack(snapshot, replace(request, partition_level=""), domain):
         size = max(sum(pod_set.pods for pod_set in group) for group in request.groups)
         level = snapshot.fleet.levels.name(request.partition_level)
         return f"not with each {size} in one {level} domain"

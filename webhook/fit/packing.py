@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts
+from webhook.capacity.arrays import Counts, Ids
 from webhook.capacity.layout import Domain
 from webhook.capacity.room import whole_pods
 from webhook.fit.request import Group, TopologyRequest, merged
@@ -49,11 +49,6 @@ class _Sketch:
         self._limits = {shape: snapshot.limits(shape, slots) for shape in shapes}
         # Pods with a limit per node count against each other's, whatever their role.
         self._limited = np.zeros(len(slots), np.int64)
-        if request.avoid:
-            known = snapshot.fleet.table.slots
-            self._limited += np.isin(
-                slots, [known[node] for node in request.avoid if node in known]
-            )
         self._spread = Counter(
             snapshot.fleet.label(n, request.spread_level) for n in request.siblings
         )
@@ -141,3 +136,9 @@ class _Sketch:
 
     def _spread_value(self, home: Domain) -> str | None:
         return home.pool.table.labels.value(home.slots.item(0), self._request.spread_level)
+
+
+def freest_first(snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> Ids:
+    """The domain's nodes, by what they have free of the resource that the request is short of."""
+    free = snapshot.amounts[request.scarce_resource][domain.slots]
+    return domain.slots[np.argsort(-free, kind="stable")]

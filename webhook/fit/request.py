@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from webhook.capacity.layout import Span
 from webhook.policy.placement import Strategy
+from webhook.workloads.resources import is_accelerator
 from webhook.workloads.shape import PodShape
 
 
@@ -61,7 +62,6 @@ class TopologyRequest:
     partition_level: str = ""
     spread_level: str = ""  # partitions, or else sibling gangs, keep apart at this level
     siblings: tuple[str, ...] = ()  # a node of each group to keep apart from
-    avoid: frozenset[str] = frozenset()  # nodes that anti-affinity rules out
     spare_nodes: int = 0  # a domain that has so many nodes to spare is preferred
 
     @cached_property
@@ -73,6 +73,11 @@ class TopologyRequest:
         return sum(pod_set.pods for pod_set in self.pod_sets)
 
     @property
+    def scarce_resource(self) -> str:
+        names = [name for name, _ in self.pod_sets[0].shape.requests]
+        return next(filter(is_accelerator, names), "cpu" if "cpu" in names else names[0])
+
+    @property
     def span(self) -> Span:
         # Partitions that keep apart need all the room of the gang's own level.
         gathers = not (self.spread_level and self.partition_level)
@@ -81,4 +86,4 @@ class TopologyRequest:
     @property
     def simple(self) -> bool:
         """Whether a domain's count alone says if the gang fits."""
-        return len(self.pod_sets) == 1 and not self.partition_level and not self.avoid
+        return len(self.pod_sets) == 1 and not self.partition_level

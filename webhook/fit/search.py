@@ -1,11 +1,11 @@
-"""Finding the domain for a request. Admission and the placer both pick this way."""
+"""Finding the domain for a request. Admission and the scheduler both pick this way."""
 
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts, Ids
+from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Layout, Pool
 from webhook.fit.packing import pack
@@ -13,7 +13,7 @@ from webhook.fit.request import TopologyRequest
 from webhook.fit.snapshot import Snapshot
 from webhook.workloads.selectors import Requirement
 
-# A score is one int64: siblings nearby, then free room, then size. Lowest wins.
+# A score is one int64: siblings nearby, too few spare nodes, free room, then size. Lowest wins.
 _FIELD = 2**26
 _TRIED = 2**62
 
@@ -25,11 +25,11 @@ def pools_for(fleet: Fleet, request: TopologyRequest) -> tuple[Layout, list[Pool
     """
     if len(request.pod_sets) == 1:
         layout = fleet.layout(request.tree)
-        return layout, fleet.room(request.pod_sets[0].shape).tally(layout).pools
-    rooms = [fleet.room(pod_set.shape) for pod_set in request.pod_sets]
+        return layout, fleet.ceiling(request.pod_sets[0].shape).over(layout)[1]
+    ceilings = [fleet.ceiling(pod_set.shape) for pod_set in request.pod_sets]
     for by_type in (True, False):
         layout = fleet.layout(request.tree, by_type=by_type)
-        each = [room.tally(layout).pools for room in rooms]
+        each = [ceiling.over(layout)[1] for ceiling in ceilings]
         pools = [pool for pool in each[0] if all(pool in own for own in each)]
         if pools or not all(each):
             break
@@ -64,11 +64,14 @@ def fitting(
         cells = tier[holds[tier]]
         if not len(cells):
             continue
-        total = snapshot.fleet.room(shape).tally(layout).total
+        total = snapshot.fleet.ceiling(shape).over(layout)[0]
         # Of two equally tight domains take the smaller, so that large ones stay whole.
         scores = free[cells] * (_FIELD if tightest_first else -_FIELD) + total[cells]
+        if request.spare_nodes:
+            spare = request.spare_nodes * snapshot.fleet.ceiling(shape).most_per_node
+            scores += (free[cells] < pods + spare) * _FIELD**2
         if request.siblings and not request.partition_level:
-            scores += _crowding(snapshot.fleet, request, layout.first_slots[cells]) * _FIELD**2
+            scores += _crowding(snapshot.fleet, request, layout.first_slots[cells]) * 2 * _FIELD**2
         for _ in range(len(cells)):
             best = scores.argmin()
             domain = layout.domain(cells.item(best))
@@ -94,7 +97,7 @@ def _crowding(fleet: Fleet, request: TopologyRequest, slots: Ids) -> Counts:
         fleet.label(n, request.spread_level) for n in request.siblings
     ).items():
         if value is not None:
-            crowd[column.id_of[value]] = min(gangs, 1000)
+            crowd[column.id_of[value]] = min(gangs, 500)
     return crowd[column.ids[slots]]
 
 
@@ -117,3 +120,29 @@ def common_domain(layout: Layout, nodes: list[str]) -> Domain | None:
     first, last = min(positions), max(positions)
     around_first = (pool.domain_at(first, depth) for depth in range(len(pool.levels), -1, -1))
     return next(domain for domain in around_first if last < domain.stop)
+
+
+def named(fleet: Fleet, request: TopologyRequest, key: str, value: str) -> Iterator[Domain]:
+    """The domains with this label in the request's pools."""
+    if not fleet.has_label(key, value):
+        return
+    column = fleet.table.labels.columns[key]
+    layout, pools = pools_for(fleet, request)
+    for pool in pools:
+        if depth := pool.depth_of(key):
+            values = column.ids[layout.first_slots[pool.cells[depth]]]
+            for number in np.flatnonzero(values == column.id_of[value]).tolist():
+                yield Domain(pool, depth, number)
+
+
+def could_hold(fleet: Fleet, request: TopologyRequest, level: str) -> Mask:
+    """The nodes whose domain at `level` would have room for the request, were it idle."""
+    layout, pools = pools_for(fleet, request)
+    enough = np.logical_and.reduce(
+        [fleet.ceiling(shape).over(layout)[0] >= pods for shape, pods in request.pod_sets]
+    )
+    nodes = np.zeros(fleet.table.capacity, bool)
+    for pool in pools:
+        if (depth := pool.depth_of(level)) is not None:
+            nodes[pool.slots] = enough[layout.cells_of[pool.slots, depth]]
+    return nodes

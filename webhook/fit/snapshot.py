@@ -1,76 +1,112 @@
-"""Ways of looking at the fleet: as it is, as it would be if empty, and in between."""
+"""The room that a decision may count with. A what-if is a copy: none edits the index."""
 
+from collections import Counter
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout
-from webhook.capacity.records import RESIDENT
+from webhook.capacity.pods import Usage
 from webhook.capacity.room import whole_pods
 from webhook.workloads.shape import PodShape
 
+_ALL = slice(None)
+
 
 class Snapshot:
-    """The room that is free now."""
+    """The index as it is, which is good until the next change of a pod or a node.
+
+    Each method that returns a Snapshot shares with it the arrays that it doesn't change.
+    """
 
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
-
-    @property
-    def amounts(self) -> Mapping[str, Counts]:
-        return self.fleet.table.free
+        self.amounts: Mapping[str, Counts] = fleet.table.free
+        self.usable: Mask = fleet.table.usable
+        self.ports: Mapping[str, Counter[int]] = fleet.table.ports
+        self.caps: Mapping[PodShape, Counts] = {}  # the most pods that each node may take
 
     def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
-        return self.fleet.room(shape).limits(slots)
+        most = self.fleet.ceiling(shape).limits(self.usable, self.ports, slots)
+        cap = self.caps.get(shape) if self.caps else None
+        return most if cap is None else np.minimum(most, cap[slots])
+
+    def by_node(self, shape: PodShape, slots: Ids | slice = _ALL) -> Counts:
+        return whole_pods(shape, self.amounts, self.limits(shape, slots), slots)
 
     def by_cell(self, shape: PodShape, layout: Layout) -> Counts:
         return self.fleet.room(shape).tally(layout).free
 
-    def by_node(self, shape: PodShape, slots: Ids | slice = slice(None)) -> Counts:
-        return whole_pods(shape, self.amounts, self.limits(shape, slots), slots)
+    def frozen(self) -> "Snapshot":
+        """A copy whose free amounts hold still as pods come and go."""
+        amounts = {resource: column.copy() for resource, column in self.amounts.items()}
+        return _WhatIf(self, amounts=amounts, usable=self.usable.copy())
+
+    def without(self, pods: Ids) -> "Snapshot":
+        """Once these rows of the index's pods have gone."""
+        return self.freeing(self.fleet.pods.usage(pods)) if len(pods) else self
+
+    def taking(self, usage: Usage) -> "Snapshot":
+        return self._shifted(usage, -1)
+
+    def freeing(self, usage: Usage) -> "Snapshot":
+        return self._shifted(usage, 1)
+
+    def only(self, nodes: Mask) -> "Snapshot":
+        return _WhatIf(self, usable=self.usable & nodes)
+
+    def capped(self, caps: Mapping[PodShape, Counts]) -> "Snapshot":
+        lower = {shape: np.minimum(cap, self.caps.get(shape, cap)) for shape, cap in caps.items()}
+        return _WhatIf(self, caps={**self.caps, **lower}) if caps else self
+
+    def within(self, other: "Snapshot") -> "Snapshot":
+        """The room that both have."""
+        amounts = {r: np.minimum(own, other.amounts.get(r, 0)) for r, own in self.amounts.items()}
+        ports = dict(self.ports)
+        if other.ports is not self.ports:
+            ports |= {port: ports.get(port, held) | held for port, held in other.ports.items()}
+        return _WhatIf(self, amounts=amounts, usable=self.usable & other.usable, ports=ports)
+
+    def _shifted(self, usage: Usage, sign: int) -> "Snapshot":
+        if not len(usage.slots):
+            return self
+        amounts, ports = dict(self.amounts), dict(self.ports)
+        requests = [dict(footprint.requests) for footprint in usage.footprints]
+        for resource in amounts.keys() & set().union(*requests):
+            needed = np.array([sign * each.get(resource, 0) for each in requests])
+            amounts[resource] = amounts[resource].copy()
+            np.add.at(amounts[resource], usage.slots, needed[usage.which])
+        for number, footprint in enumerate(usage.footprints):
+            for port in footprint.ports:
+                holders = ports.get(port, Counter())
+                change = Counter(usage.slots[usage.which == number].tolist())
+                ports[port] = holders - change if sign > 0 else holders + change
+        return _WhatIf(self, amounts=amounts, ports=ports)
+
+
+class _WhatIf(Snapshot):
+    """The index's running totals don't hold for it, so it adds up its own."""
+
+    def __init__(self, base: Snapshot, **changes: Any) -> None:
+        vars(self).update(vars(base), **changes)
+        self._sums: dict[tuple[PodShape, Layout], Counts] = {}
+
+    def by_cell(self, shape: PodShape, layout: Layout) -> Counts:
+        sums = self._sums.get((shape, layout))
+        if sums is None:
+            sums = self._sums[shape, layout] = layout.sums(self.by_node(shape))
+        return sums
 
 
 class IdleSnapshot(Snapshot):
     """No pod runs, and every node is in service."""
 
-    @property
-    def amounts(self) -> Mapping[str, Counts]:
-        return self.fleet.table.allocatable
-
-    def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
-        return self.fleet.room(shape).could[slots]
-
-    def by_cell(self, shape: PodShape, layout: Layout) -> Counts:
-        return self.fleet.room(shape).tally(layout).total
-
-
-class Relieved(Snapshot):
-    """The pods below a priority have gone, from all nodes or from `only` some."""
-
-    def __init__(self, fleet: Fleet, priority: int, only: Mask | None = None) -> None:
+    def __init__(self, fleet: Fleet) -> None:
         super().__init__(fleet)
-        self.priority = priority
-        self._amounts = dict(fleet.table.free)
-        self.relief = fleet.preemptible(priority)
-        for resource, held in self.relief.items():
-            self._amounts[resource] = self._amounts[resource] + held * (1 if only is None else only)
-
-    @property
-    def amounts(self) -> Mapping[str, Counts]:
-        return self._amounts
+        self.amounts, self.usable, self.ports = fleet.table.allocatable, fleet.table.present, {}
 
     def by_cell(self, shape: PodShape, layout: Layout) -> Counts:
-        return layout.sums(self.by_node(shape))
-
-
-class Drained(Relieved):
-    """Every pod that will ever finish has finished. Only nodes in `among` count."""
-
-    def __init__(self, fleet: Fleet, among: Mask) -> None:
-        super().__init__(fleet, RESIDENT)
-        self._among = among
-
-    def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
-        return np.where(self._among[slots], self.fleet.room(shape).could[slots], 0)
+        return self.fleet.ceiling(shape).over(layout)[0]

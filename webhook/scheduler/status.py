@@ -74,7 +74,9 @@ class Status(_Record, frozen=True, kw_only=True):
     waiting_since: datetime | None = None
     start_time: datetime | None = None
     hosts: tuple[str, ...] = ()  # by rank; empty for a rank that has no room
+    owed: tuple[int, ...] = ()  # ranks that had room, and so don't queue
     reservations: tuple[ReservedRoom, ...] = ()
+    requeues: int = 0  # since it last ran
     last_event: LastEvent | None = None
 
 

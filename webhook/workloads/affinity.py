@@ -79,3 +79,33 @@ def _term(fields: Json, required: bool, path: Path) -> PodTerm:
     selector = fields.get("labelSelector")
     parsed = None if selector is None else label_selector(selector)
     return PodTerm(str(fields.get("topologyKey")), required, parsed, path)
+
+
+class RequiredTerm(NamedTuple):
+    """A required term of a real pod, with the namespaces that it looks in."""
+
+    key: str
+    selector: Selector
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: Selector | None = None
+
+    def covers(self, own: str, namespace: str, namespace_labels: Json) -> bool:
+        """Whether it looks in `namespace`, when its pod is in `own`."""
+        if self.namespace_selector is None:
+            return namespace in (self.namespaces or (own,))
+        return namespace in self.namespaces or matches(self.namespace_selector, namespace_labels)
+
+
+def required_terms(spec: Json, relation: Relation) -> tuple[RequiredTerm, ...]:
+    return tuple(
+        RequiredTerm(
+            term["topologyKey"],
+            label_selector(term["labelSelector"]),
+            tuple(term.get("namespaces") or ()),
+            None
+            if term.get("namespaceSelector") is None
+            else label_selector(term["namespaceSelector"]),
+        )
+        for term in sequence(spec, "affinity", relation, REQUIRED)
+        if term.get("labelSelector") is not None
+    )

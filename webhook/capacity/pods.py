@@ -1,0 +1,143 @@
+"""Bound pods, one array for each column. A row is good until its pod changes or goes.
+
+The pods of one workload share their traits, so a question about pods is asked once for each
+workload, and its answer is spread over the rows.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.capacity.arrays import Counts, Ids, Mask, grown
+from webhook.capacity.records import RESIDENT, Footprint, PodRecord, PodTraits
+from webhook.capacity.table import NodeTable
+
+_FIRST_CAPACITY = 64
+_NO_POD = PodTraits("", (), None, Footprint((), (), RESIDENT), ())  # stands in a spare row
+
+
+class Usage(NamedTuple):
+    """What some pods take. Pod N has the footprint `which[N]`, on the slot `slots[N]`."""
+
+    footprints: Sequence[Footprint]
+    which: Ids
+    slots: Ids
+
+
+class PodTable:
+    def __init__(self, nodes: NodeTable) -> None:
+        self.rows: dict[str, int] = {}  # by uid
+        self.uids: list[str] = []
+        self.names: list[str] = []
+        self.slots: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
+        self.priorities: Counts = np.full(_FIRST_CAPACITY, RESIDENT, np.int64)
+        self.with_anti_affinity: dict[PodTraits, int] = {}  # with the id of each
+        self.accelerators: Counter[str] = Counter()  # by namespace
+        self._nodes = nodes
+        self._spare_rows: list[int] = []
+        self._trait_ids: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
+        self._traits = [_NO_POD]
+        self._uses = [0]
+        self._spare_ids: list[int] = []
+        self._by_namespace: dict[str, dict[PodTraits, int]] = {}
+
+    def put(self, pod: PodRecord) -> None:
+        uid, node = pod.metadata.uid, pod.node
+        traits = pod.traits if node else _NO_POD
+        row = self.rows.get(uid)
+        if row is not None and (self.node(row), self.traits(row)) == (node, traits):
+            return
+        self.remove(uid)
+        if node:
+            row = self.rows[uid] = self._spare_rows.pop() if self._spare_rows else self._add_row()
+            self.uids[row], self.names[row] = uid, pod.metadata.name
+            self.slots[row] = self._nodes.take(node, traits.footprint)
+            self.priorities[row] = traits.footprint.priority
+            self._trait_ids[row] = self._intern(traits)
+            self.accelerators[traits.namespace] += traits.footprint.accelerators
+
+    def remove(self, uid: str) -> None:
+        row = self.rows.pop(uid, None)
+        if row is None:
+            return
+        traits = self.traits(row)
+        self._nodes.give_back(self.slots.item(row), traits.footprint)
+        self.accelerators[traits.namespace] -= traits.footprint.accelerators
+        self._release(self._trait_ids.item(row))
+        self.uids[row] = self.names[row] = ""
+        self.priorities[row], self._trait_ids[row] = RESIDENT, 0
+        self._spare_rows.append(row)
+
+    def traits(self, row: int) -> PodTraits:
+        return self._traits[self._trait_ids.item(row)]
+
+    def node(self, row: int) -> str:
+        return self._nodes.names[self.slots.item(row)]
+
+    def rows_of(self, uids: Iterable[str]) -> Ids:
+        """Of those that are bound."""
+        return np.fromiter({self.rows[uid] for uid in uids if uid in self.rows}, np.intp)
+
+    def on(self, nodes: Mask) -> Ids:
+        return np.flatnonzero(nodes[self.slots] & (self._trait_ids > 0))
+
+    def below(self, priority: int) -> Ids:
+        return np.flatnonzero(self.priorities < priority)
+
+    def having(self, trait_ids: Iterable[int]) -> Ids:
+        wanted = np.zeros(len(self._traits), bool)
+        wanted[list(trait_ids)] = True
+        return np.flatnonzero(wanted[self._trait_ids])
+
+    def matching(
+        self, in_namespace: Callable[[str], bool], accepts: Callable[[PodTraits], bool]
+    ) -> Ids:
+        namespaces = (ids for name, ids in self._by_namespace.items() if in_namespace(name))
+        return self.having(i for ids in namespaces for traits, i in ids.items() if accepts(traits))
+
+    def usage(self, rows: Ids) -> Usage:
+        distinct, which = np.unique(self._trait_ids[rows], return_inverse=True)
+        footprints = [self._traits[each].footprint for each in distinct.tolist()]
+        return Usage(footprints, which, self.slots[rows])
+
+    def _add_row(self) -> int:
+        row = len(self.uids)
+        self.uids.append("")
+        self.names.append("")
+        if row == len(self.slots):
+            capacity = row + row // 4
+            self.slots = grown(self.slots, capacity)
+            self._trait_ids = grown(self._trait_ids, capacity)
+            self.priorities = grown(self.priorities, capacity)
+            self.priorities[row:] = RESIDENT
+        return row
+
+    def _intern(self, traits: PodTraits) -> int:
+        ids = self._by_namespace.setdefault(traits.namespace, {})
+        found = ids.get(traits)
+        if found is None:
+            if not self._spare_ids:
+                self._spare_ids.append(len(self._traits))
+                self._traits.append(_NO_POD)
+                self._uses.append(0)
+            found = ids[traits] = self._spare_ids.pop()
+            self._traits[found] = traits
+            if traits.anti_affinity:
+                self.with_anti_affinity[traits] = found
+        self._uses[found] += 1
+        return found
+
+    def _release(self, trait_id: int) -> None:
+        self._uses[trait_id] -= 1
+        if self._uses[trait_id]:
+            return
+        traits, self._traits[trait_id] = self._traits[trait_id], _NO_POD
+        self._spare_ids.append(trait_id)
+        self.with_anti_affinity.pop(traits, None)
+        ids = self._by_namespace[traits.namespace]
+        del ids[traits]
+        if not ids:
+            del self._by_namespace[traits.namespace], self.accelerators[traits.namespace]
+        self._nodes.drop_unused(resource for resource, _ in traits.footprint.requests)

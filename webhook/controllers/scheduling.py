@@ -1,0 +1,121 @@
+"""Runs the scheduler for as long as this replica leads."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from webhook.cluster.api import Api
+from webhook.cluster.lease import Election
+from webhook.controllers.gangs import GangObjects
+from webhook.controllers.informers import Informers
+from webhook.controllers.writer import Writer
+from webhook.scheduler.operations import DeleteGang, Fault, Operation, PutGang, Started
+from webhook.scheduler.scheduler import Options, Scheduler
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 0.1  # leading begins and ends by the clock, with no event
+_SLICE_SECONDS = 0.002  # a step has three, and reviews wait while it runs
+_SHORTEST_REST_SECONDS = 0.002
+_HANDOVER_SECONDS = 2
+
+
+def time_slice() -> Callable[[], bool]:
+    ends_at = time.perf_counter() + _SLICE_SECONDS
+    return lambda: time.perf_counter() >= ends_at
+
+
+class Scheduling:
+    def __init__(
+        self,
+        api: Api,
+        informers: Informers,
+        gangs: GangObjects,
+        election: Election,
+        options: Options,
+        on_start: Callable[[Started], None],
+    ) -> None:
+        self._api = api
+        self._informers = informers
+        self._gangs = gangs
+        self._election = election
+        self._options = options
+        self._on_start = on_start
+        self._scheduler: Scheduler | None = None
+        self._writer: Writer | None = None
+        self._stopping = False
+
+    def waiting_since(self) -> list[float]:
+        """For each gang that has a pod at the gate. Only the leader counts them."""
+        return list(self._scheduler.waiting_since()) if self._scheduler else []
+
+    async def run(self) -> None:
+        while True:
+            if self._election.is_leader:
+                try:
+                    await self._lead(self._election.term)
+                except Exception:
+                    log.exception("the scheduler failed, and starts afresh")
+                    await asyncio.sleep(1)
+            await asyncio.sleep(_IDLE_SECONDS)
+
+    async def hand_over(self) -> None:
+        """Finishes the writes that have begun, so that a successor finds no gang half out."""
+        self._stopping = True
+        if self._writer:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_HANDOVER_SECONDS):
+                    await asyncio.gather(self._writer.flush(), self._gangs.flush())
+        await self._election.resign()
+
+    async def _lead(self, term: int) -> None:
+        def is_leading() -> bool:
+            return self._election.is_leader and self._election.term == term
+
+        cache, changed = self._informers.cache, self._informers.changed
+        scheduler = Scheduler(cache, self._options, self._gangs.stored(), time.time())
+        writer = Writer(self._api, scheduler, self._gangs, is_leading, changed.set)
+        self._scheduler, self._writer = scheduler, writer
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                writing = tasks.create_task(writer.run(), name="writer")
+                while is_leading():
+                    changed.clear()
+                    await self._step(scheduler, writer)
+                    due_in = (
+                        _IDLE_SECONDS if self._stopping else scheduler.next_step_at - time.time()
+                    )
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(min(max(due_in, 0), _IDLE_SECONDS)):
+                            await changed.wait()
+                writing.cancel()
+        finally:
+            self._scheduler = self._writer = None
+            self._gangs.clear()
+            scheduler.resign()
+
+    async def _step(self, scheduler: Scheduler, writer: Writer) -> None:
+        """It then rests for as long, which leaves reviews and watches half of the time."""
+        began = time.perf_counter()
+        self._informers.check_freshness()
+        if not self._stopping and time.time() >= scheduler.next_step_at:
+            for operation in scheduler.step(time.time(), time_slice):
+                self._carry_out(operation, writer)
+            for resource in scheduler.kinds_without_owner():
+                self._informers.workloads.look_again(resource)
+        await asyncio.sleep(max(time.perf_counter() - began, _SHORTEST_REST_SECONDS))
+
+    def _carry_out(self, operation: Operation, writer: Writer) -> None:
+        match operation:
+            case PutGang(gang, urgent):
+                self._gangs.put(gang, urgent=urgent)
+            case DeleteGang(namespace, spec):
+                self._gangs.delete(namespace, spec)
+            case Started():
+                self._on_start(operation)
+            case Fault(key, error):
+                log.error("let a gang go after a fault", exc_info=error, extra=key._asdict())
+            case _:
+                writer.put(operation)

@@ -1,0 +1,191 @@
+"""Gives free room to a gang: to all of it at its start, and later to the pods that join it."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+from webhook.capacity.layout import Domain
+from webhook.fit.assignment import Assignment
+from webhook.fit.diagnosis import described
+from webhook.fit.snapshot import Snapshot
+from webhook.scheduler import events
+from webhook.scheduler.actions.preempt import preempt
+from webhook.scheduler.actions.release import (
+    NEXT_STAGE_SECONDS,
+    announce,
+    keep_for,
+    note_domain,
+    release,
+)
+from webhook.scheduler.gang import GangInfo, Rank, hosts_of, in_rank_order, pods_of
+from webhook.scheduler.gathering import REPLACEMENT_SECONDS, joining, least, whole
+from webhook.scheduler.operations import Operation, Started
+from webhook.scheduler.placement import Placement
+from webhook.scheduler.session import Session
+from webhook.scheduler.status import Reason
+from webhook.wording import counted
+
+Room = Callable[[], Snapshot]  # what the gang may have, which each release makes less
+
+
+def allocate(session: Session, gang: GangInfo, room: Room, *, only_owed: bool = False) -> bool:
+    """Returns whether it released any pod. With `only_owed`, it gets back room that it had."""
+    if gang.placed:
+        return _join(session, gang, room, only_owed=only_owed)
+    near = _former_hosts(session, gang) if only_owed else []
+    if only_owed and not near:
+        return False
+    everyone, needed = whole(gang), least(gang)
+
+    def placing(ranks: Sequence[Rank], gone: Sequence[str] = ()) -> Placement:
+        return Placement(gang, ranks, session.ledger, session.now, near=near, gone=gone)
+
+    for ranks in [everyone] + [needed] * (len(needed) < len(everyone)):
+        placement = placing(ranks)
+        if assignment := placement.on(room()):
+            return _start(session, gang, ranks, assignment)
+    if old := [pod.uid for pod in gang.old_pods]:
+        rolled = room().without(session.cache.fleet.pods.rows_of(old))
+        if (plan := placing(everyone, old).on(rolled)) and _roll(session, gang, plan, room):
+            return True
+    if not only_owed and (assignment := preempt(session, placement, room())):
+        return _start(session, gang, needed, assignment, preempts=True)
+    return False
+
+
+def _former_hosts(session: Session, gang: GangInfo) -> list[str]:
+    reserved = (session.ledger.of(key).values() for key in (gang.key, *gang.revisions))
+    kept = [each.host for own in reserved for each in own if each.reason is Reason.REPLACEMENT]
+    return kept + [pod.node for pod in gang.old_pods if pod.is_bound]
+
+
+def _start(
+    session: Session,
+    gang: GangInfo,
+    ranks: Sequence[Rank],
+    assignment: Assignment,
+    *,
+    preempts: bool = False,
+) -> bool:
+    # Pods that a quota keeps from existing get no room.
+    later = [rank for rank in _on_hosts(ranks, assignment) if gang.staged and not rank.pod]
+    _begin(session, gang, later)
+    released = release(session, gang, ranks, assignment)
+    _announce_start(session, gang, released, len(later), assignment.domain, preempts=preempts)
+    return True
+
+
+def _roll(session: Session, gang: GangInfo, plan: Assignment, room: Room) -> bool:
+    """Into the room of the revision that it replaces, if some pod of it can go there now."""
+    planned = _on_hosts(whole(gang), plan)
+    for ranks in (list(run) for _, run in groupby(gang.waiting, gang.partition)):
+        if found := _part_of(session, gang, ranks, planned, room()):
+            _begin(session, gang, planned)
+            released = release(session, gang, *found)
+            _announce_start(session, gang, released, len(planned) - len(released), plan.domain)
+            return True
+    return False
+
+
+def _begin(session: Session, gang: GangInfo, later: Sequence[Rank]) -> None:
+    state = gang.state
+    state.start_time, state.has_run, state.knows_losses, state.owed = session.now, False, True, {}
+    session.ledger.update(gang.key, {})
+    keep_for(session, gang, later, REPLACEMENT_SECONDS if gang.old_pods else NEXT_STAGE_SECONDS)
+
+
+def _join(session: Session, gang: GangInfo, room: Room, *, only_owed: bool) -> bool:
+    released: list[Rank] = []
+    domains: set[Domain] = set()
+    planned = _planned(session, gang) if gang.old_pods else []
+    for ranks, in_part in joining(gang, session.now):
+        if only_owed and in_part:
+            ranks = [rank for rank in ranks if rank.number in gang.state.owed]
+        if not ranks or (only_owed and ranks[0].number not in gang.state.owed):
+            continue
+        beside = in_rank_order(gang.placed, released, planned)
+        if not hosts_of(beside) and gang.waits_for_room:
+            break  # its other pods got past the gate, and may land anywhere
+        placement = Placement(gang, ranks, session.ledger, session.now, beside=beside)
+        found = (ranks, assignment) if (assignment := placement.on(room())) else None
+        found = found or (_part_of(session, gang, ranks, beside, room()) if in_part else None)
+        if not found and (assignment := preempt(session, placement, room())):
+            found = ranks, assignment
+        if found:
+            keep_for(session, gang, (r for r in _on_hosts(*found) if gang.staged and not r.pod))
+            released += release(session, gang, *found)
+            domains.add(found[1].domain)
+    if released:
+        _announce_join(gang, released, domains)
+        session.sync(gang.key)
+    return bool(released)
+
+
+def _planned(session: Session, gang: GangInfo) -> list[Rank]:
+    entries = session.ledger.of(gang.key).items()
+    return [
+        Rank(n, "", None, each.host) for n, each in entries if each.reason is Reason.REPLACEMENT
+    ]
+
+
+def _part_of(
+    session: Session, gang: GangInfo, ranks: list[Rank], beside: Sequence[Rank], snapshot: Snapshot
+) -> tuple[list[Rank], Assignment] | None:
+    """As many as fit of ranks that are alike. Those whose own host has room come first."""
+    everyone = Placement(gang, ranks, session.ledger, session.now, beside=beside)
+    fits = everyone.allowed(snapshot).by_node(gang.shape(ranks[0]))
+    most = max((int(fits[domain.slots].sum()) for domain in everyone.bounds or ()), default=0)
+    if not most:
+        return None
+    reserved, slots = session.ledger.of(gang.key), session.cache.fleet.table.slots
+
+    def is_away(rank: Rank) -> bool:
+        host = reserved[rank.number].host if rank.number in reserved else ""
+        return not (host in slots and fits[slots[host]])
+
+    some = in_rank_order(sorted(ranks, key=is_away)[:most])
+    assignment = Placement(gang, some, session.ledger, session.now, beside=beside).on(snapshot)
+    return (some, assignment) if assignment else None
+
+
+def _on_hosts(ranks: Sequence[Rank], assignment: Assignment) -> list[Rank]:
+    return [rank._replace(host=host) for rank, host in zip(ranks, assignment.hosts, strict=True)]
+
+
+def _announce_start(
+    session: Session,
+    gang: GangInfo,
+    released: list[Rank],
+    kept: int,
+    domain: Domain,
+    *,
+    preempts: bool = False,
+) -> None:
+    waited = max(session.now - gang.queued_at, 0)
+    message = f"Released {counted(len(released), 'pod')} into {described(domain)}"
+    message += f", after {waited:.0f} s" if waited >= 1 else ""
+    message += f"; room is kept for {kept} more" if kept else ""
+    message += "; kube-scheduler will preempt pods of lower priority" * preempts
+    admitted_at = domain.pool.depth_of(pods_of(released)[0].spec.level) or 0
+    reason = events.WIDENED if domain.depth < admitted_at else events.PLACED
+    told: list[Operation] = [Started(gang.key, waited), events.event(gang, reason, f"{message}.")]
+    if not gang.staged and (absent := gang.wanted - len(gang.waiting)) > 0:
+        message = (
+            f"It was started without {absent} of its {gang.wanted} pods, which "
+            f"{'was' if absent == 1 else 'were'} never created. "
+            "Look for a quota, or another refusal, in its controller's Events."
+        )
+        told.append(events.event(gang, events.INCOMPLETE, message))
+    announce(gang, released, told + note_domain(gang, domain))
+    session.sync(gang.key)
+
+
+def _announce_join(gang: GangInfo, released: list[Rank], domains: set[Domain]) -> None:
+    first = min(domains, key=lambda domain: (domain.depth, domain.value))
+    broader = (first.up_to(depth) for depth in range(first.depth, -1, -1))
+    widest = next((b for b in broader if all(d.up_to(b.depth) == b for d in domains)), first)
+    message = f"{counted(len(released), 'pod')} joined it in {described(widest)}."
+    if widest.depth < (widest.pool.depth_of(gang.state.topology_key) or 0):
+        told = [events.event(gang, events.WIDENED, message), *note_domain(gang, widest)]
+        announce(gang, released, told)
+    elif not gang.staged:
+        announce(gang, released, [events.event(gang, events.PLACED, message)])

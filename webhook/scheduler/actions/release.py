@@ -1,0 +1,119 @@
+"""Lets pods go. What is said of that waits until their gates are seen to be gone."""
+
+from collections.abc import Iterable, Sequence
+
+from webhook import keys
+from webhook.capacity.layout import Domain
+from webhook.fit.assignment import Assignment, pod_assignments
+from webhook.scheduler import events
+from webhook.scheduler.gang import GangInfo, Rank, pods_of
+from webhook.scheduler.ledger import Reservation
+from webhook.scheduler.operations import Annotate, Operation, Release
+from webhook.scheduler.session import Session
+from webhook.scheduler.state import AfterRelease, AssumedPod
+from webhook.scheduler.status import Reason
+from webhook.topology.levels import BOTTOM
+from webhook.wording import counted
+
+NEXT_STAGE_SECONDS = 300.0  # shorter than for a replacement: its owner has shown no pod for it
+
+
+def release(
+    session: Session, gang: GangInfo, ranks: Sequence[Rank], assignment: Assignment
+) -> list[Rank]:
+    """Releases those of `ranks` that have a pod, and returns them with their hosts."""
+    state, ledger = gang.state, session.ledger
+    partitions, levels = map(gang.partition, ranks), _pinned_levels(gang, assignment)
+    each_pod = pod_assignments(session.cache.fleet, assignment, partitions, levels)
+    entries, released = dict(ledger.of(gang.key)), []
+    for rank, pod_assignment in zip(ranks, each_pod, strict=True):
+        if rank.pod is None:
+            continue
+        host = pod_assignment.host
+        _take_over(session, gang, entries, rank.number, host)
+        entries[rank.number] = Reservation(Reason.RELEASED, host, rank.pod.footprint, session.now)
+        state.assumed[rank.pod.uid] = AssumedPod(pod_assignment, session.now)
+        session.operations.append(Release(rank.pod, pod_assignment))
+        released.append(rank._replace(host=host))
+    # Progress gives the pods that are still to come more time.
+    for number, each in entries.items():
+        if each.reason is Reason.REPLACEMENT and each.until < session.now + NEXT_STAGE_SECONDS:
+            entries[number] = each._replace(until=session.now + NEXT_STAGE_SECONDS)
+            state.owed[number] = entries[number].until
+    ledger.update(gang.key, entries)
+    return released
+
+
+def keep_for(
+    session: Session, gang: GangInfo, ranks: Iterable[Rank], seconds: float = NEXT_STAGE_SECONDS
+) -> None:
+    """Reserves each rank's host, for a pod that can't go there yet."""
+    until, entries = session.now + seconds, dict(session.ledger.of(gang.key))
+    for rank in ranks:
+        entries[rank.number] = Reservation(
+            Reason.REPLACEMENT, rank.host, gang.footprint(rank), until
+        )
+        gang.state.owed[rank.number] = until
+    session.ledger.update(gang.key, entries)
+
+
+def release_unpinned(session: Session, gang: GangInfo, why: str) -> None:
+    state, pods = gang.state, pods_of(gang.waiting)
+    for pod in pods:
+        state.assumed[pod.uid] = AssumedPod(None, session.now)
+        session.operations.append(Release(pod, None))
+    state.start_time, state.topology_key = state.start_time or session.now, ""
+    message = f"Left {counted(len(pods), 'pod')} to kube-scheduler: {why}."
+    announce(gang, gang.waiting, [events.event(gang, events.UNPINNED, message)])
+    session.sync(gang.key)
+
+
+def announce(gang: GangInfo, released: Iterable[Rank], operations: list[Operation]) -> None:
+    uids = frozenset(pod.uid for pod in pods_of(released))
+    gang.state.after_release.append(AfterRelease(uids, operations))
+
+
+def note_domain(gang: GangInfo, domain: Domain) -> list[Operation]:
+    """Its workload names the domain that it went to, at its own level or a broader one."""
+    home, owner = domain.up_to(domain.pool.depth_of(gang.spec.level) or 0), gang.owner
+    gang.state.topology_key = home.level.key if home.level else ""
+    if owner is None or owner.gangs != 1:
+        return []
+    key = gang.state.topology_key or owner.topology_key
+    if (key, home.value) == (owner.topology_key, owner.domain):
+        return []
+    return [Annotate(owner, {keys.TOPOLOGY_KEY: key, keys.DOMAIN: home.value})]
+
+
+def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
+    """kube-scheduler only samples a large cluster's nodes, and would scatter a wide gang over all
+    of its domain. So each pod of a start is bound to the narrowest domain around its host.
+
+    If that is a mistake, the gang is put back in the queue. A gang that runs can't be, so a pod
+    that joins it is bound to no more than it must be.
+    """
+    request, domain, _ = assignment
+    own = domain.up_to(domain.pool.depth_of(request.level) or 0).level
+    required = [own.key if own else "", request.partition_level]
+    if not (gang.state.has_run or gang.old_pods):
+        return [*required, BOTTOM]
+    return [] if gang.spec.independent else required
+
+
+def _take_over(
+    session: Session, gang: GangInfo, entries: dict[int, Reservation], number: int, host: str
+) -> None:
+    """A pod may take room that was reserved for another rank, or left by another revision."""
+    own = entries.get(number)
+    if own is None or own.host != host:
+        for other, each in entries.items():
+            if each.host == host and each.reason is Reason.REPLACEMENT and own:
+                entries[other] = each._replace(host=own.host)
+                break
+    for key in gang.revisions:
+        theirs = session.ledger.of(key)
+        left = (n for n, r in theirs.items() if r.host == host and r.reason is Reason.REPLACEMENT)
+        if (taken := next(left, None)) is not None:
+            session.ledger.update(key, {n: r for n, r in theirs.items() if n != taken})
+            session.gangs.states[key].owed.pop(taken, None)
+            return

@@ -1,0 +1,110 @@
+"""The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.records import NodeRecord
+from webhook.fit.gang_spec import GangSpec
+from webhook.scheduler.cache.owners import Owner, Owners
+from webhook.scheduler.cache.pods import GangKey, PodInfo
+from webhook.scheduler.cache.volumes import Volumes
+from webhook.workloads.objects import Json
+
+
+@dataclass(slots=True)
+class Changes:
+    """What the leader has yet to look at."""
+
+    gangs: dict[GangKey, None] = field(default_factory=dict)  # a set that keeps its order
+    workloads: set[str] = field(default_factory=set)  # by uid
+    succeeded: set[str] = field(default_factory=set)  # pods, which need no replacement
+    storage: bool = False
+
+
+class Cache:
+    def __init__(self, fleet: Fleet) -> None:
+        self.fleet = fleet
+        self.namespaces: Mapping[str, Json] = {}
+        self.pods: dict[str, PodInfo] = {}
+        self.gangs: dict[GangKey, dict[str, PodInfo]] = {}
+        self.owners = Owners()
+        self.volumes = Volumes()
+        # A bare Pod is its own workload. This is `Owner.spec` for those that are gated.
+        self.bare_specs: dict[str, GangSpec | None] = {}
+        self.changes: Changes | None = None  # noted only while this replica leads
+
+    def put_pod(self, pod: PodInfo) -> None:
+        old = self.pods.get(pod.uid)
+        if old == pod:
+            return
+        if old and old.gang != pod.gang:
+            self.remove_pod(pod.uid)
+        elif old:
+            pod.since = old.since
+        self.pods[pod.uid] = self.gangs.setdefault(pod.gang, {})[pod.uid] = pod
+        self._changed(pod.gang)
+
+    def remove_pod(self, uid: str, *, succeeded: bool = False) -> None:
+        pod = self.pods.pop(uid, None)
+        if pod is None:
+            return
+        self.bare_specs.pop(uid, None)
+        del self.gangs[pod.gang][uid]
+        if not self.gangs[pod.gang]:
+            del self.gangs[pod.gang]
+        if succeeded and self.changes:
+            self.changes.succeeded.add(uid)
+        self._changed(pod.gang)
+
+    def put_bare_spec(self, pod: PodInfo, spec: GangSpec | None) -> None:
+        self.bare_specs[pod.uid] = spec
+        self._changed(pod.gang)
+
+    def change_owner(self, old: Owner | None, new: Owner | None) -> None:
+        if old:
+            self.owners.remove(old)
+        if new:
+            self.owners.put(new)
+        if self.changes:
+            self.changes.workloads.update(owner.reference.uid for owner in (old, new) if owner)
+
+    def put_node(self, node: NodeRecord) -> None:
+        was_ready = self.is_ready(node.metadata.name)
+        self.fleet.table.put(node)
+        if was_ready != node.ready:
+            self._node_changed(node.metadata.name)
+
+    def remove_node(self, name: str) -> None:
+        self._node_changed(name)
+        self.fleet.table.remove(name)
+
+    def storage_changed(self) -> None:
+        if self.changes:
+            self.changes.storage = True
+
+    def is_ready(self, node: str) -> bool:
+        slot = self.fleet.table.slots.get(node)
+        return slot is not None and self.fleet.table.ready.item(slot)
+
+    def exists(self, node: str) -> bool:
+        slot = self.fleet.table.slots.get(node)
+        return slot is not None and self.fleet.table.present.item(slot)
+
+    def keys_in_use(self) -> set[str]:
+        specs = {next(iter(pods.values())).spec for pods in self.gangs.values()}
+        levels = ((s.level, s.limit, s.partition_level, s.spread_level) for s in specs)
+        return {key for keys in levels for key in keys if key}
+
+    def _node_changed(self, name: str) -> None:
+        table, bound = self.fleet.table, self.fleet.pods
+        if self.changes and name in table.slots:
+            for row in bound.on(np.arange(table.capacity) == table.slots[name]).tolist():
+                if pod := self.pods.get(bound.uids[row]):
+                    self._changed(pod.gang)
+
+    def _changed(self, key: GangKey) -> None:
+        if self.changes:
+            self.changes.gangs[key] = None

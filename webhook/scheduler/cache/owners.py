@@ -1,0 +1,138 @@
+"""What the scheduler keeps of a gang's workload: the pods that it is going to have."""
+
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from webhook import keys
+from webhook.fit.gang_spec import GangSpec, read_gang_spec
+from webhook.scheduler.cache.pods import PodInfo
+from webhook.workloads.objects import Path, mapping
+from webhook.workloads.reference import Reference
+from webhook.workloads.shape import PodShape
+from webhook.workloads.workload import Kind, Workload
+
+
+class RoleInfo(NamedTuple):
+    ranks: range
+    shape: PodShape
+    rank_labels: tuple[tuple[str, int], ...] = ()
+    first_index: int = 0
+    finished: bool = False
+    over: Container[int] = frozenset()  # indexes that will never run again
+
+    def rank_of(self, pod: PodInfo) -> int | None:
+        if not self.rank_labels or any(key not in pod.indexes for key, _ in self.rank_labels):
+            return None
+        index = sum(int(pod.indexes[key]) * factor for key, factor in self.rank_labels)
+        return self.ranks.start + max(index - self.first_index, 0)
+
+    def will_run(self, rank: int) -> bool:
+        index = rank - self.ranks.start + self.first_index
+        return not self.finished and index not in self.over
+
+
+@dataclass(frozen=True, slots=True)
+class Owner:
+    namespace: str
+    label: str
+    reference: Reference
+    kind: Kind
+    spec: GangSpec | None  # as its annotations and its policy are now; None if they hold no gang
+    roles: Mapping[str, RoleInfo]
+    wanted: int  # pods that each of its gangs should have now
+    minimum: int = 0  # that are enough to start, if fewer will do
+    gangs: int = 1
+    staged: bool = False  # some pods are created only once others run
+    suspend_path: Path = ()
+    requeued: bool = False  # we have suspended it, and must resume it
+    domain: str = ""  # these three are its annotations
+    topology_key: str = ""
+    stated_size: str = ""
+
+    @property
+    def size(self) -> int:
+        return sum(len(role.ranks) for role in self.roles.values())
+
+    def role_of(self, rank: int) -> RoleInfo | None:
+        return next((role for role in self.roles.values() if rank in role.ranks), None)
+
+
+def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
+    roles = [role for role in workload.roles if role.in_gang]
+    stored = read_gang_spec(roles[0].annotations.get(keys.PLACEMENT, "")) if roles else None
+    if stored is None or stored.kind != workload.kind.resource:
+        return None  # not gated, or the child of the workload that is
+    infos, size = {}, 0
+    for role in roles:
+        ranks = range(size, size := size + role.count)
+        infos[role.name] = RoleInfo(
+            ranks, role.shape, role.rank_labels, role.first_index, role.left == 0, role.over
+        )
+    left = sum(role.count if role.left is None else min(role.count, role.left) for role in roles)
+    outsiders = sum(role.count for role in workload.roles) - size
+    metadata, notes, kind = (
+        mapping(workload.object, "metadata"),
+        workload.annotations,
+        workload.kind,
+    )
+    requeued = keys.REQUEUED in notes
+    is_over = metadata.get("deletionTimestamp") or (workload.idle and not requeued)
+    return Owner(
+        namespace=metadata["namespace"],
+        label=roles[0].labels[keys.GANG],
+        reference=Reference(
+            f"{kind.group}/{kind.version}", kind.kind, metadata["name"], metadata["uid"]
+        ),
+        kind=kind,
+        spec=spec,
+        roles=infos,
+        wanted=0 if is_over or not workload.gangs else left,
+        minimum=max(workload.minimum - outsiders, 1) if workload.minimum else 0,
+        gangs=workload.gangs,
+        staged=any(role.one_by_one or infos.keys() & role.after for role in roles),
+        suspend_path=workload.suspend_path,
+        requeued=requeued,
+        domain=notes.get(keys.DOMAIN, ""),
+        topology_key=notes.get(keys.TOPOLOGY_KEY, ""),
+        stated_size=notes.get(keys.GANG_SIZE, ""),
+    )
+
+
+class Owners:
+    """The runs of one `generateName` share a gang label, so a label may have many owners."""
+
+    def __init__(self) -> None:
+        self.by_uid: dict[str, Owner] = {}
+        self.requeued: dict[str, Owner] = {}
+        self._by_label: dict[tuple[str, str], dict[str, Owner]] = {}
+
+    def put(self, owner: Owner) -> None:
+        uid = owner.reference.uid
+        self._by_label.setdefault((owner.namespace, owner.label), {})[uid] = owner
+        self.by_uid[uid] = owner
+        if owner.requeued:
+            self.requeued[uid] = owner
+
+    def remove(self, owner: Owner) -> None:
+        alike = self._by_label.get((owner.namespace, owner.label), {})
+        for owners in (alike, self.by_uid, self.requeued):
+            owners.pop(owner.reference.uid, None)
+        if not alike:
+            self._by_label.pop((owner.namespace, owner.label), None)
+
+    def of(self, pod: PodInfo) -> Owner | None:
+        alike = self._by_label.get(pod.gang[:2], {})
+        direct = pod.controller
+        if found := alike.get(direct.uid if direct else "") or alike.get(pod.gang.run):
+            return found
+        candidates = [
+            owner
+            for owner in alike.values()
+            if owner.kind.resource == pod.spec.kind
+            # A namesake of its own controller is a later workload.
+            and not (direct and direct[:2] == owner.reference[:2])
+        ]
+        if len(candidates) > 1:
+            candidates = [o for o in candidates if pod.name.startswith(o.reference.name)]
+        return max(candidates, key=lambda owner: len(owner.reference.name), default=None)

@@ -1,0 +1,167 @@
+"""What the scheduler keeps of a gang's pod."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+from functools import lru_cache
+from sys import intern
+from typing import NamedTuple
+
+from webhook import keys
+from webhook.capacity.records import Footprint, PodTraits
+from webhook.fit.gang_spec import GangSpec, read_gang_spec
+from webhook.workloads.affinity import RequiredTerm, required_terms
+from webhook.workloads.kinds import Kinds
+from webhook.workloads.objects import Json, annotations, dig, labels, mapping, sequence
+from webhook.workloads.reference import Reference
+from webhook.workloads.shape import PodShape, shape_of
+
+_INDEX_DIGITS = 6  # a longer number is more likely a hash
+
+
+class GangKey(NamedTuple):
+    namespace: str
+    label: str
+    run: str = ""
+    revision: str = ""
+
+
+class State(Enum):
+    GATED = auto()
+    RELEASED = auto()  # by us, or because it got past the pod webhook
+    BOUND = auto()
+    TERMINATING = auto()  # and still on its node
+
+
+@dataclass(frozen=True, slots=True)
+class Constraints:
+    """Kept only until the pod is bound."""
+
+    shape: PodShape
+    node_affinity: Json
+    affinity: tuple[RequiredTerm, ...] = ()
+    anti_affinity: tuple[RequiredTerm, ...] = ()
+    other_gates: tuple[str, ...] = ()
+    may_preempt: bool = True
+    scheduler_name: str = ""
+    nominated: str = ""  # the node that kube-scheduler is clearing for it
+    refusal: str = ""  # why kube-scheduler can't place it
+
+
+@dataclass(slots=True)
+class PodInfo:
+    uid: str
+    name: str
+    gang: GangKey
+    spec: GangSpec  # as admission wrote it
+    state: State
+    footprint: Footprint
+    since: float = field(compare=False)
+    constraints: Constraints | None = None
+    node: str = ""  # where it is bound, or else the host that its annotation names
+    partition: int | None = None
+    controller: Reference | None = None
+    claims: tuple[str, ...] = ()
+    # Apart, so that a gang's pods can share the first and all gangs the second.
+    shared_labels: Mapping[str, str] = field(default_factory=dict)
+    indexes: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def reference(self) -> Reference:
+        return Reference("v1", "Pod", self.name, self.uid)
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {**self.shared_labels, **self.indexes}
+
+    @property
+    def is_bound(self) -> bool:
+        return self.constraints is None
+
+
+def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo | None:
+    """None for a pod that is in no gated gang, or will never hold room again."""
+    metadata, spec, own = mapping(pod, "metadata"), mapping(pod, "spec"), labels(pod)
+    notes = annotations(pod)
+    gang_spec, state = read_gang_spec(notes.get(keys.PLACEMENT, "")), _state(pod)
+    if gang_spec is None or state is None or keys.GANG not in own:
+        return None
+    kind = kinds.by_resource.get(gang_spec.kind)
+    instance = (own.get(kind.run_label, ""), own.get(kind.revision_label, "")) if kind else ()
+    indexes = {key: value for key, value in own.items() if _is_index(value)}
+    shared = {k: v for k, v in own.items() if k not in indexes and v != metadata["name"]}
+    partition = notes.get(keys.PARTITION, "")
+    claims = (dig(v, "persistentVolumeClaim", "claimName") for v in sequence(spec, "volumes"))
+    return PodInfo(
+        uid=metadata["uid"],
+        name=metadata["name"],
+        gang=_shared_key(metadata["namespace"], own[keys.GANG], *instance),
+        spec=gang_spec,
+        state=state,
+        footprint=traits.footprint,
+        since=_created(metadata, now),
+        constraints=None if spec.get("nodeName") else _constraints(pod, traits),
+        node=intern(spec.get("nodeName") or notes.get(keys.HOST, "")),
+        partition=int(partition) if _is_index(partition) else None,
+        controller=_shared_reference(*traits.owner) if traits.owner else None,
+        claims=tuple(filter(None, claims)),
+        shared_labels=_shared_labels(tuple(shared.items())),
+        indexes=_shared_labels(tuple(indexes.items())),
+    )
+
+
+def _state(pod: Json) -> State | None:
+    bound = dig(pod, "spec", "nodeName")
+    if dig(pod, "status", "phase") in ("Succeeded", "Failed"):
+        return None
+    if dig(pod, "metadata", "deletionTimestamp"):
+        return State.TERMINATING if bound else None
+    if bound:
+        return State.BOUND
+    return State.GATED if keys.GANG in _gates(pod) else State.RELEASED
+
+
+def _constraints(pod: Json, traits: PodTraits) -> Constraints:
+    spec = mapping(pod, "spec")
+    refusals = (
+        condition.get("message") or condition["reason"]
+        for condition in sequence(pod, "status", "conditions")
+        if condition.get("type") == "PodScheduled"
+        and condition.get("reason") not in (None, "SchedulingGated")
+    )
+    return Constraints(
+        shape=shape_of(pod, is_template=False),
+        node_affinity=mapping(spec, "affinity", "nodeAffinity"),
+        affinity=required_terms(spec, "podAffinity"),
+        anti_affinity=traits.anti_affinity,
+        other_gates=tuple(gate for gate in _gates(pod) if gate != keys.GANG),
+        may_preempt=spec.get("preemptionPolicy") != "Never",
+        scheduler_name=spec.get("schedulerName") or "default-scheduler",
+        nominated=dig(pod, "status", "nominatedNodeName") or "",
+        refusal=next(refusals, ""),
+    )
+
+
+def _gates(pod: Json) -> list[str]:
+    return [gate["name"] for gate in sequence(pod, "spec", "schedulingGates")]
+
+
+def _created(metadata: Json, now: float) -> float:
+    """The API server keeps whole seconds. When we saw the pod tells the rest."""
+    stamp = metadata.get("creationTimestamp")
+    second = datetime.fromisoformat(stamp).timestamp() if stamp else now
+    return min(now, second + 1)
+
+
+def _is_index(value: str) -> bool:
+    return len(value) <= _INDEX_DIGITS and value.isascii() and value.isdigit()
+
+
+_shared_key = lru_cache(maxsize=4096)(GangKey)
+_shared_reference = lru_cache(maxsize=4096)(Reference)
+
+
+@lru_cache(maxsize=4096)
+def _shared_labels(items: tuple[tuple[str, str], ...]) -> Mapping[str, str]:
+    return {intern(key): value for key, value in items}

@@ -1,0 +1,142 @@
+"""One scheduling cycle. Room goes, in this order:
+
+1. to released pods that have lost their host;
+2. to ranks that had room: replacements, and new revisions in their predecessor's place;
+3. to the queue, whose first gang may have room kept for it.
+
+A cycle can stop between any two gangs, so that reviews don't wait for it. Room that comes free
+meanwhile is left to the next, or it would go to whoever happened to be next in line.
+"""
+
+import sys
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from webhook.fit.diagnosis import shortfall
+from webhook.fit.snapshot import Snapshot
+from webhook.scheduler.actions.allocate import allocate
+from webhook.scheduler.actions.regroup import regroup
+from webhook.scheduler.actions.release import release_unpinned
+from webhook.scheduler.actions.repair import give_up, rehost, retry
+from webhook.scheduler.actions.requeue import resume
+from webhook.scheduler.actions.reserve import reserve
+from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.gang import GangInfo
+from webhook.scheduler.gathering import next_ranks
+from webhook.scheduler.queue import EquivalenceClass
+from webhook.scheduler.session import Session
+from webhook.scheduler.status import Reason
+
+
+class Cycle:
+    """It is good until the next change of a node."""
+
+    def __init__(self, session: Session) -> None:
+        self.version = session.cache.fleet.table.version
+        self._session = session
+        self._gangs = session.gangs
+        self._at_start = session.ledger.snapshot()
+        self._was_paused = False
+        self._limited: dict[Snapshot, Snapshot] = {}
+        self._largest: dict[tuple[Snapshot, EquivalenceClass], int] = {}
+        self._relieved: dict[tuple[Snapshot, int], Snapshot] = {}
+        self._steps = self._run()
+
+    def run(self, out_of_time: Callable[[], bool]) -> bool:
+        """Returns whether it has ended."""
+        for _ in self._steps:
+            if out_of_time():
+                self._was_paused = True
+                return False
+        return True
+
+    def _run(self) -> Iterator[None]:
+        session, gangs, queue = self._session, self._gangs, self._gangs.queue
+        queue.age(session.now)
+        yield from self._each(list(session.unsettled), partial(rehost, session))
+        owed = sorted(gangs.owed.values(), key=queue.key)
+        yield from self._each([gang.key for gang in owed], self._give_back)
+        yield from self._each(list(session.unsettled), self._mend)
+        resume(session)
+        while True:
+            reserve(session)
+            holders = len(session.ledger.holders(Reason.QUEUED))
+            yield
+            for queued in queue.candidates(self._largest_room):
+                yield from self._each([queued.gang.key], self._take_turn)
+                if len(session.ledger.holders(Reason.QUEUED)) < holders:
+                    break  # the next in line has room kept before those behind it get any
+            else:
+                return
+
+    def _each(self, keys: list[GangKey], act: Callable[[GangInfo], object]) -> Iterator[None]:
+        for key in keys:
+            if (gang := self._gangs.infos.get(key)) and not self._gangs.pause(gang):
+                with self._session.guarding(key):
+                    act(gang)
+                yield
+
+    def _give_back(self, gang: GangInfo) -> None:
+        room = partial(self._session.ledger.snapshot, (gang.key, *gang.revisions))
+        # A new revision starts with the pods that fit, and then the others may join.
+        while gang.key in self._gangs.owed and not self._is_let_go(gang):
+            if not allocate(self._session, gang, room, only_owed=True):
+                return
+            gang = self._gangs.infos[gang.key]
+
+    def _mend(self, gang: GangInfo) -> None:
+        session = self._session
+        if not (give_up(session, gang) or retry(session, gang)):
+            regroup(session, gang)
+
+    def _take_turn(self, gang: GangInfo) -> None:
+        session = self._session
+        if not self._is_let_go(gang):
+            allocate(session, gang, partial(self._room, gang))
+        gang = self._gangs.infos[gang.key]
+        if gang.key in self._gangs.queue.gangs and not gang.waits_for_room:
+            release_unpinned(session, gang, self._why_let_go(gang))
+
+    def _is_let_go(self, gang: GangInfo) -> bool:
+        return gang.exempt or bool(gang.spec.independent and gang.state.refusal)
+
+    def _why_let_go(self, gang: GangInfo) -> str:
+        if gang.exempt:
+            return "neither its annotations nor its policy ask for a gang any longer"
+        if self._is_let_go(gang):
+            return "its pods are independent, and the domain that we picked was refused"
+        cause = "the policy says whenFull: start"
+        if gang.spec.independent:
+            cause = "its pods are independent"
+        if gang.placed:
+            return f"there is no room beside the others, and {cause}"
+        request = gang.request(next_ranks(gang, self._session.now), self._session.now)
+        return f"{cause}, and it {shortfall(self._room(gang), request)}"
+
+    def _room(self, gang: GangInfo) -> Snapshot:
+        snapshot = self._gangs.snapshot(gang)
+        return snapshot if gang.key in self._gangs.owed else self._as_at_start(snapshot)
+
+    def _as_at_start(self, snapshot: Snapshot) -> Snapshot:
+        if self._was_paused and snapshot not in self._limited:
+            self._limited[snapshot] = snapshot.within(self._at_start)
+        return self._limited.get(snapshot, snapshot)
+
+    def _largest_room(self, equivalence_class: EquivalenceClass) -> int:
+        snapshot = self._session.ledger.snapshot()
+        if (snapshot, equivalence_class) not in self._largest:
+            try:
+                largest = equivalence_class.largest(self._relief(snapshot, equivalence_class))
+            except Exception:
+                largest = sys.maxsize  # its gangs meet the fault at their turns, and stop no other
+            self._largest[snapshot, equivalence_class] = largest
+        return self._largest[snapshot, equivalence_class]
+
+    def _relief(self, snapshot: Snapshot, equivalence_class: EquivalenceClass) -> Snapshot:
+        if (priority := equivalence_class.preempts_below) is None:
+            return snapshot
+        if (snapshot, priority) not in self._relieved:
+            self._relieved[snapshot, priority] = snapshot.without(
+                snapshot.fleet.pods.below(priority)
+            )
+        return self._relieved[snapshot, priority]

@@ -1,0 +1,192 @@
+"""One gang as it stands: which ranks are out, which wait, which are still to come."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import chain, groupby, islice
+from typing import NamedTuple
+
+from webhook.capacity.records import Footprint
+from webhook.fit.gang_spec import GangSpec
+from webhook.fit.request import PodSet, TopologyRequest
+from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.owners import Owner
+from webhook.scheduler.cache.pods import Constraints, GangKey, PodInfo, State
+from webhook.scheduler.state import GangState
+from webhook.workloads.reference import Reference
+from webhook.workloads.shape import PodShape
+
+_MOST_MISSING = 4096  # a workload can claim any size, and must not cost us memory for it
+
+
+class Rank(NamedTuple):
+    number: int
+    role: str
+    pod: PodInfo | None = None  # None for one that doesn't exist yet
+    host: str = ""  # where its pod is bound, or is on its way to
+
+
+def in_rank_order(*ranks: Iterable[Rank]) -> list[Rank]:
+    return sorted(chain(*ranks), key=lambda rank: rank.number)
+
+
+def pods_of(ranks: Iterable[Rank]) -> list[PodInfo]:
+    return [rank.pod for rank in ranks if rank.pod]
+
+
+def hosts_of(ranks: Iterable[Rank]) -> list[str]:
+    return [rank.host for rank in ranks if rank.host]
+
+
+@dataclass(frozen=True, eq=False)
+class GangInfo:
+    """Each sync of the gang makes a new one."""
+
+    cache: Cache
+    state: GangState
+    workload: Reference
+    owner: Owner | None  # None for bare Pods, and for a workload that is gone or can't be read
+    spec: GangSpec
+    exempt: bool  # nobody asks for it to be held any longer
+    wanted: int
+    waiting: list[Rank]  # at the gate
+    placed: list[Rank]  # released or bound
+    leaving: list[PodInfo]  # terminating, or being evicted
+    revisions: list[GangKey]  # other gangs of its workload, whose room it may take over
+    requeued_at: float  # its place in the queue, if it was put back there
+    fits_nowhere: bool = False  # even if the fleet were idle
+
+    @property
+    def key(self) -> GangKey:
+        return self.state.key
+
+    @property
+    def waits_for_room(self) -> bool:
+        return not (self.exempt or self.spec.independent or self.spec.start_when_full)
+
+    @property
+    def has_pods_to_evict(self) -> bool:
+        return any(pod.state is not State.TERMINATING for pod in self.leaving)
+
+    @cached_property
+    def constraints(self) -> list[Constraints]:
+        return [pod.constraints for pod in pods_of(self.waiting) if pod.constraints]
+
+    @cached_property
+    def unbound(self) -> list[Rank]:
+        return [rank for rank in self.placed if rank.pod and not rank.pod.is_bound]
+
+    @cached_property
+    def unreachable(self) -> list[PodInfo]:
+        """On nodes that are not ready."""
+        pods = chain(pods_of(self.placed), self.leaving)
+        return [pod for pod in pods if pod.is_bound and not self.cache.is_ready(pod.node)]
+
+    @cached_property
+    def old_pods(self) -> list[PodInfo]:
+        """Those that a rolling update will replace by this revision's."""
+        rolls = self.owner is not None and self.owner.kind.rolls_in_steps
+        gangs = (self.cache.gangs.get(key, {}) for key in self.revisions if rolls)
+        return [pod for pods in gangs for pod in pods.values()]
+
+    @cached_property
+    def staged(self) -> bool:
+        """Whether its pods never all exist before some of them run."""
+        return bool(self.owner and self.owner.staged) or bool(self.old_pods)
+
+    @cached_property
+    def waiting_since(self) -> float:
+        """Of its oldest pod at the gate."""
+        return min((pod.since for pod in pods_of(self.waiting)), default=math.inf)
+
+    @property
+    def queued_at(self) -> float:
+        """A gang that was put back in the queue keeps its place."""
+        kept = self.requeued_at
+        return self.waiting_since if self.placed or kept == math.inf else kept
+
+    @cached_property
+    def priority(self) -> int:
+        pods = pods_of(self.waiting or self.placed) or self.leaving
+        return min((pod.footprint.priority for pod in pods), default=0)
+
+    @cached_property
+    def may_preempt(self) -> bool:
+        return all(each.may_preempt for each in self.constraints)
+
+    @cached_property
+    def missing(self) -> list[Rank]:
+        lacking = self.wanted - len(self.placed) - len(self.waiting)
+        if not 0 < lacking <= _MOST_MISSING:
+            return []
+        taken = {rank.number for rank in chain(self.placed, self.waiting)}
+        if self.owner:
+            ranks = (
+                Rank(number, name)
+                for name, role in self.owner.roles.items()
+                for number in (() if role.finished else role.ranks)
+                if role.will_run(number)
+            )
+        else:
+            ranks = (Rank(number, self.spec.role) for number in range(self.wanted))
+        return list(islice((rank for rank in ranks if rank.number not in taken), lacking))
+
+    def partition(self, rank: Rank) -> int | None:
+        return rank.number // self.spec.partition_size if self.spec.partition_size else None
+
+    @property
+    def widens_at(self) -> float:
+        return self.queued_at + self.spec.widen_after if self.spec.widen_after else -math.inf
+
+    def request(self, ranks: Sequence[Rank], now: float) -> TopologyRequest:
+        """For ranks in rank order."""
+        spec = self.spec
+        groups = tuple(
+            tuple(PodSet(shape, len(list(run))) for shape, run in groupby(map(self.shape, group)))
+            for _, group in groupby(ranks, self.partition)
+        )
+        return TopologyRequest(
+            groups=groups,
+            level=spec.level,
+            broadest=spec.limit if now >= self.widens_at else spec.level,
+            tree=spec.limit if self.cache.fleet.levels.is_site(spec.limit) else spec.level,
+            strategy=spec.strategy,
+            partition_level=spec.partition_level,
+            spread_level=spec.spread_level,
+            spare_nodes=spec.spare_nodes,
+        )
+
+    def shape(self, rank: Rank) -> PodShape:
+        pod = rank.pod
+        is_gated = pod and pod.state is State.GATED
+        shape = pod.constraints.shape if pod and pod.constraints and is_gated else self._like(rank)
+        if pod is None or not pod.claims:
+            return shape
+        reaches = (self.cache.volumes.reach(self.key.namespace, name) for name in pod.claims)
+        return shape._replace(choices=(*shape.choices, *filter(None, reaches)))
+
+    def footprint(self, rank: Rank) -> Footprint:
+        if rank.pod:
+            return rank.pod.footprint
+        shape = self._like(rank)
+        return Footprint(shape.requests, shape.ports, self.priority)
+
+    @cached_property
+    def _shapes(self) -> dict[str, PodShape]:
+        """By role. A gated pod shows what other webhooks add to a template, and no pin of ours."""
+        roles = self.owner.roles if self.owner else {}
+        gated = {
+            rank.role: constraints.shape
+            for rank, constraints in reversed(
+                list(zip(self.waiting, self.constraints, strict=True))
+            )
+        }
+        by_template = {roles[name].shape: shape for name, shape in gated.items() if name in roles}
+        others = {name: by_template.get(role.shape, role.shape) for name, role in roles.items()}
+        return others | gated
+
+    def _like(self, rank: Rank) -> PodShape:
+        if shape := self._shapes.get(rank.role) or next(iter(self._shapes.values()), None):
+            return shape
+        return PodShape(rank.pod.footprint.requests) if rank.pod else PodShape()

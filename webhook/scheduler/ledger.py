@@ -1,0 +1,116 @@
+"""Room that is spoken for, and that no bound pod holds.
+
+A rank's reservation begins when it is given a host, and ends when its pod is bound there or
+anywhere else. It begins again if that pod is lost.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, KeysView, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.pods import Usage
+from webhook.capacity.records import Footprint
+from webhook.fit.snapshot import Snapshot
+from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.status import Reason
+
+
+class Reservation(NamedTuple):
+    reason: Reason
+    host: str
+    footprint: Footprint
+    until: float
+
+
+Reservations = Mapping[int, Reservation]  # by rank
+_Hosts = dict[Footprint, list[str]]
+
+
+class Ledger:
+    def __init__(self, fleet: Fleet) -> None:
+        self.version = 0
+        self.accelerators: Counter[str] = Counter()  # of released pods, by namespace
+        self._fleet = fleet
+        self._entries: dict[GangKey, Reservations] = {}
+        self._hosts: dict[Reason, dict[GangKey, _Hosts]] = {reason: {} for reason in Reason}
+        self._outgoing: dict[GangKey, Collection[str]] = {}
+        self._seen: tuple[int, int, int] | None = None
+        self._snapshots: dict[tuple[frozenset[GangKey], frozenset[GangKey]], Snapshot] = {}
+
+    def of(self, gang: GangKey) -> Reservations:
+        return self._entries.get(gang, {})
+
+    def holders(self, reason: Reason) -> KeysView[GangKey]:
+        return self._hosts[reason].keys()
+
+    def put(self, gang: GangKey, entries: Reservations, outgoing: Collection[str] = ()) -> None:
+        """`outgoing` are the pods whose room the gang takes over, once they have gone."""
+        outgoing = outgoing if entries else ()
+        if entries == self.of(gang) and outgoing == self._outgoing.get(gang, ()):
+            return
+        self.version += 1
+        self._count(gang, -1)
+        self._entries.pop(gang, None)
+        self._outgoing.pop(gang, None)
+        for by_gang in self._hosts.values():
+            by_gang.pop(gang, None)
+        if entries:
+            self._entries[gang] = entries
+        if outgoing:
+            self._outgoing[gang] = outgoing
+        for reason, host, footprint, _ in entries.values():
+            self._hosts[reason].setdefault(gang, {}).setdefault(footprint, []).append(host)
+        self._count(gang, 1)
+
+    def update(self, gang: GangKey, entries: Reservations) -> None:
+        self.put(gang, entries, self._outgoing.get(gang, ()))
+
+    def snapshot(self, own: Iterable[GangKey] = (), ahead: Iterable[GangKey] = ()) -> Snapshot:
+        """The room that is free now, to a gang that may use the replacement room of `own`, and
+        that must leave the gangs `ahead` of it the room that is kept for their turn."""
+        table = self._fleet.table
+        if self._seen != (seen := (self.version, table.version, table.cursor)):
+            self._seen, self._snapshots = seen, {}
+        replacing = self._hosts[Reason.REPLACEMENT]
+        key = frozenset(gang for gang in own if gang in replacing), frozenset(ahead)
+        if key not in self._snapshots:
+            if key[1]:
+                self._snapshots[key] = self.snapshot(key[0]).taking(
+                    self.usage(Reason.QUEUED, key[1])
+                )
+            else:
+                self._snapshots[key] = self._less_replacements(replacing.keys() - key[0])
+        return self._snapshots[key]
+
+    def usage(self, reason: Reason, gangs: Iterable[GangKey]) -> Usage:
+        slots, present = self._fleet.table.slots, self._fleet.table.present
+        numbers: dict[Footprint, int] = {}
+        which: list[int] = []
+        where: list[int] = []
+        for gang in gangs:
+            for footprint, hosts in self._hosts[reason].get(gang, {}).items():
+                found = [slots[host] for host in hosts if host in slots]
+                which += [numbers.setdefault(footprint, len(numbers))] * len(found)
+                where += found
+        exists = present[where]
+        return Usage(list(numbers), np.array(which, int)[exists], np.array(where, int)[exists])
+
+    def _less_replacements(self, gangs: Collection[GangKey]) -> Snapshot:
+        now = Snapshot(self._fleet).frozen()
+        if released := self._hosts[Reason.RELEASED]:
+            now = now.taking(self.usage(Reason.RELEASED, released))
+        if not gangs:
+            return now
+        # A pod on its way out and its successor's reservation are the same room, counted once.
+        outgoing = self._fleet.pods.rows_of(u for g in gangs for u in self._outgoing.get(g, ()))
+        later = now.without(outgoing).taking(self.usage(Reason.REPLACEMENT, gangs))
+        return later.within(now) if len(outgoing) else later
+
+    def _count(self, gang: GangKey, sign: int) -> None:
+        for footprint, hosts in self._hosts[Reason.RELEASED].get(gang, {}).items():
+            self.accelerators[gang.namespace] += sign * len(hosts) * footprint.accelerators
+        if not self.accelerators[gang.namespace]:
+            del self.accelerators[gang.namespace]

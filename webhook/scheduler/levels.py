@@ -1,0 +1,85 @@
+"""The levels that a gang may take, settled from its real pods and the nodes as they are now."""
+
+import math
+from dataclasses import replace
+
+import msgspec
+
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.layout import Pool
+from webhook.fit.gang_spec import ANYWHERE, GangSpec
+from webhook.fit.search import find, pools_for
+from webhook.fit.snapshot import IdleSnapshot
+from webhook.scheduler.gang import GangInfo, in_rank_order, pods_of
+from webhook.topology.levels import BOTTOM, Levels
+from webhook.workloads.selectors import matches
+
+NODE_ON_ITS_WAY_SECONDS = 60.0
+
+_with = msgspec.structs.replace
+
+
+def settled(gang: GangInfo, now: float) -> GangInfo:
+    """A gang that no domain of its level could hold gets the narrowest level that could."""
+    fleet, state, spec = gang.cache.fleet, gang.state, gang.spec
+    required = _required_level(gang)
+    if spec.independent:
+        spec = _with(spec, widen_to=ANYWHERE, widen_after=0)
+    spec = _no_broader(spec, required, fleet.levels)
+    ranks = in_rank_order(gang.placed, gang.waiting, gang.missing)
+    request = (gang if spec is gang.spec else replace(gang, spec=spec)).request(ranks, -math.inf)
+    if spec.spread_level or spec.partition_level:
+        spec = _with_keys(spec, fleet, pools_for(fleet, request)[1])
+        request = replace(gang, spec=spec).request(ranks, -math.inf)
+
+    idle = IdleSnapshot(fleet)
+    if find(idle, replace(request, broadest=spec.level)):
+        state.fitted_pods, state.too_large_since = len(ranks), math.inf
+        return gang if spec == gang.spec else replace(gang, spec=spec)
+    state.too_large_since = min(state.too_large_since, now)
+    home = find(idle, replace(request, broadest=required))
+    # A start at a broader level can't be taken back, so a node that has just gone is waited for.
+    has_shrunk = len(ranks) <= state.fitted_pods
+    if home and not (has_shrunk and now < state.too_large_since + NODE_ON_ITS_WAY_SECONDS):
+        level = home.level.key if home.level else ANYWHERE
+        widens = spec.widen_to is not None and _contains(fleet.levels, spec.widen_to, level)
+        spec = _with(spec, level=level, widen_to=spec.widen_to if widens else None)
+    return replace(gang, spec=spec, fits_nowhere=home is None)
+
+
+def _required_level(gang: GangInfo) -> str:
+    """The narrowest that its pods' required affinity to each other allows.
+
+    That is its owner's own, or ours on a pod that was gated by an earlier release.
+    """
+    levels, found = gang.cache.fleet.levels, ANYWHERE
+    for pod, constraints in zip(pods_of(gang.waiting), gang.constraints, strict=True):
+        for term in constraints.affinity:
+            is_narrower = term.key != found and _contains(levels, found, term.key)
+            if term.key in levels.known and is_narrower and matches(term.selector, pod.labels):
+                found = term.key
+    return found
+
+
+def _no_broader(spec: GangSpec, required: str, levels: Levels) -> GangSpec:
+    if not _contains(levels, required, spec.level):
+        return _with(spec, level=required, widen_to=None)
+    return spec if _contains(levels, required, spec.limit) else _with(spec, widen_to=required)
+
+
+def _contains(levels: Levels, outer: str, inner: str) -> bool:
+    if outer == ANYWHERE or inner == ANYWHERE:
+        return outer == ANYWHERE
+    return outer == inner or (outer != BOTTOM and levels.may_contain(outer, inner))
+
+
+def _with_keys(spec: GangSpec, fleet: Fleet, pools: list[Pool]) -> GangSpec:
+    """Spreading needs a label key, and partitions a level that the nodes have."""
+    if level := spec.spread_level:
+        own = (pool.levels[depth - 1] for pool in pools if (depth := pool.depth_of(level)))
+        others = (each for h in fleet.levels.hierarchies for each in h.levels if each.name == level)
+        keys = (each.key for each in (*own, *others) if fleet.has_label(each.key))
+        spec = _with(spec, spread_level=next(keys, level))
+    if spec.partition_level and not any(pool.depth_of(spec.partition_level) for pool in pools):
+        spec = _with(spec, partition_size=0, partition_level="", min_partitions=0)
+    return spec

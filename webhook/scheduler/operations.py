@@ -1,0 +1,79 @@
+"""What the scheduler wants done."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from webhook.fit.assignment import PodAssignment
+from webhook.scheduler.cache.owners import Owner
+from webhook.scheduler.cache.pods import GangKey, PodInfo
+from webhook.scheduler.status import Gang, Spec
+from webhook.workloads.reference import Reference
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    namespace: str
+    regarding: Reference
+    reason: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Release:
+    pod: PodInfo
+    assignment: PodAssignment | None  # None leaves the pod to kube-scheduler
+
+
+@dataclass(frozen=True, slots=True)
+class Evict:
+    """All of these pods, or none if a disruption budget doesn't allow that."""
+
+    gang: GangKey
+    pods: tuple[PodInfo, ...]
+    event: Event  # posted once the budgets have agreed
+    suspend: Owner | None = None  # which is suspended, so that its controller deletes the pods
+    unreachable: tuple[PodInfo, ...] = ()  # these are failed for their node, which can't say so
+
+
+@dataclass(frozen=True, slots=True)
+class Resume:
+    owner: Owner
+
+
+@dataclass(frozen=True, slots=True)
+class Annotate:
+    owner: Owner
+    annotations: Mapping[str, str]
+
+
+@dataclass(frozen=True, slots=True)
+class PutGang:
+    gang: Gang
+    urgent: bool  # its reservations have changed
+
+
+@dataclass(frozen=True, slots=True)
+class DeleteGang:
+    namespace: str
+    spec: Spec
+
+
+@dataclass(frozen=True, slots=True)
+class Started:
+    gang: GangKey
+    waited_seconds: float
+
+
+@dataclass(frozen=True, slots=True)
+class Fault:
+    """A bug of ours, met with this gang. The gang has been let go."""
+
+    gang: GangKey
+    error: Exception
+
+
+Operation: TypeAlias = (
+    Release | Evict | Resume | Annotate | Event | PutGang | DeleteGang | Started | Fault
+)

@@ -1,0 +1,173 @@
+"""The one way to find room: place these ranks, near these hosts.
+
+Starting, joining, rolling, regrouping, preempting and keeping room differ only in those two, and in
+the snapshot that they ask.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import chain, groupby, islice
+
+import numpy as np
+
+from webhook.capacity.layout import Domain, Layout, Pool
+from webhook.fit.assignment import Assignment, first_assignment
+from webhook.fit.search import common_domain, could_hold, fitting, named, pools_for
+from webhook.fit.snapshot import Snapshot
+from webhook.scheduler.filters import Filter, filters
+from webhook.scheduler.gang import GangInfo, Rank, hosts_of
+from webhook.scheduler.gathering import whole
+from webhook.scheduler.ledger import Ledger
+
+
+class Placement:
+    """`beside` are ranks that stay where they are. Without any, it keeps `near` those hosts, or
+    else may go anywhere. `gone` are pods that will have left by then."""
+
+    def __init__(
+        self,
+        gang: GangInfo,
+        ranks: Sequence[Rank],
+        ledger: Ledger,
+        now: float,
+        *,
+        beside: Sequence[Rank] = (),
+        near: Sequence[str] = (),
+        gone: Collection[str] = (),
+    ) -> None:
+        self.gang = gang
+        self.ranks = ranks
+        self.request = gang.request(ranks, now)
+        self._fleet = gang.cache.fleet
+        self._ledger = ledger
+        self._now = now
+        self._beside = beside
+        self._anchors = hosts_of(beside) or near
+        self._gone = gone
+        if self.request.spread_level:
+            self.request = replace(self.request, siblings=tuple(self._siblings()))
+
+    def on(self, snapshot: Snapshot) -> Assignment | None:
+        """On the hosts that are reserved for these ranks if they will do, or else in the best."""
+        snapshot = self.allowed(snapshot)
+        if slots := self._reserved_slots():
+            reserved = np.zeros(len(snapshot.usable), bool)
+            reserved[slots] = True
+            if found := self._best(snapshot.only(reserved)):
+                return found
+        return self._best(snapshot)
+
+    def allowed(self, snapshot: Snapshot) -> Snapshot:
+        for each in self.filters:
+            snapshot = snapshot.capped(each.caps)
+        return snapshot
+
+    def domains(self, snapshot: Snapshot, rank_by: Snapshot | None = None) -> Iterable[Domain]:
+        """Those that may hold it, best first."""
+        if self.bounds is None:
+            return fitting(snapshot, self.request, rank_by=rank_by)
+        return self.bounds
+
+    @cached_property
+    def filters(self) -> list[Filter]:
+        gang, state, table = self.gang, self.gang.state, self._fleet.table
+        found = filters(gang, self.ranks, self._ledger, self._gone)
+        shapes = [pod_set.shape for pod_set in self.request.pod_sets]
+        if self._now < state.refused_until:
+            caps = np.full(table.capacity, np.iinfo(np.int16).max)
+            caps[[table.slots[node] for node in state.refused_nodes if node in table.slots]] = 0
+            found.append(Filter("kube-scheduler's refusal", dict.fromkeys(shapes, caps)))
+        if not self._beside and len(self.ranks) < len(everyone := whole(gang)):
+            # Part of a gang starts only where the rest could join it one day, if there is such.
+            request = gang.request(everyone, self._now)
+            if (roomy := could_hold(self._fleet, request, gang.spec.limit)).any():
+                caps = roomy * np.iinfo(np.int16).max
+                cause = f"the need for a domain that could one day hold all {len(everyone)}"
+                found.append(Filter(cause, dict.fromkeys(shapes, caps)))
+        return found
+
+    @cached_property
+    def bounds(self) -> list[Domain] | None:
+        """The domains around its anchors, narrowest and most crowded first. None if it has none."""
+        if not self._anchors:
+            return None
+        request, layout = self.request, self._layout()
+        partition = self.gang.partition(self.ranks[0])
+        in_partition = (r for r in self._beside if self.gang.partition(r) == partition)
+        mates = [] if partition is None else hosts_of(in_partition)
+        positions: dict[Pool, list[int]] = {}
+        for pool, position in filter(None, map(layout.locate, mates or self._anchors)):
+            positions.setdefault(pool, []).append(position)
+        crowd: Counter[Domain] = Counter()
+        for pool, found in positions.items():
+            broadest = (
+                pool.depth_of(request.partition_level) if mates else self._reach(pool, layout)
+            )
+            if broadest is None:
+                continue
+            # A partition that keeps apart from the others must see all of the gang's domain.
+            spreads = request.spread_level and request.partition_level and not mates
+            for depth in range(broadest, (broadest if spreads else len(pool.levels)) + 1):
+                numbers = np.searchsorted(pool.starts[depth], found, "right") - 1
+                crowd.update(Domain(pool, depth, number) for number in numbers.tolist())
+        return sorted(crowd, key=lambda domain: (-domain.depth, -crowd[domain], domain.number))
+
+    def _best(self, snapshot: Snapshot) -> Assignment | None:
+        domains = iter(self.domains(snapshot))
+        if (best := next(domains, None)) is None:
+            return None
+        hinted = (each for each in self._hinted(snapshot) if each.depth >= best.depth)
+        return first_assignment(snapshot, self.request, chain(islice(hinted, 1), [best], domains))
+
+    def _hinted(self, snapshot: Snapshot) -> Iterator[Domain]:
+        """The domain that its workload names was promised to its owner, so it comes first."""
+        owner = self.gang.owner
+        if self.bounds is None and owner and owner.gangs == 1 and owner.domain:
+            for domain in named(self._fleet, self.request, owner.topology_key, owner.domain):
+                yield from fitting(snapshot, self.request, domain)
+
+    def _reserved_slots(self) -> list[int]:
+        slots = self._fleet.table.slots
+        for key in (self.gang.key, *self.gang.revisions):
+            if reserved := self._ledger.of(key):
+                hosts = [reserved[r.number].host for r in self.ranks if r.number in reserved]
+                if len(hosts) == len(self.ranks):
+                    return [slots[host] for host in hosts if host in slots]
+        return []
+
+    def _layout(self) -> Layout:
+        """One instance type, unless a pod can't run on the type that the others have."""
+        fleet, request = self._fleet, self.request
+        if not self._beside:
+            return pools_for(fleet, request)[0]
+        layout = fleet.layout(request.tree)
+        pools = {place[0] for place in map(layout.locate, self._anchors) if place}
+        for shape, _ in request.pod_sets:
+            pools.intersection_update(fleet.ceiling(shape).over(layout)[1])
+        return layout if pools else fleet.layout(request.tree, by_type=False)
+
+    def _reach(self, pool: Pool, layout: Layout) -> int | None:
+        """As broad as it may go now, or as it has been placed already."""
+        if not self._beside:
+            return pool.depth_of(self.request.level)
+        if (allowed := pool.depth_of(self.request.broadest)) is None:
+            return None
+        planned = [each.host for each in self._ledger.of(self.gang.key).values()]
+        so_far = common_domain(layout, [*self._anchors, *planned])
+        limit = pool.depth_of(self.gang.spec.limit) or 0
+        return max(limit, min(allowed, so_far.depth)) if so_far else allowed
+
+    def _siblings(self) -> Iterator[str]:
+        """A node of each partition, or each replica group, that it should keep apart from."""
+        gang = self.gang
+        if self.request.partition_level:
+            for _, ranks in groupby(self._beside, gang.partition):
+                yield from hosts_of(ranks)[:1]
+            return
+        for key, pods in gang.cache.gangs.items():
+            if key[:2] == gang.key[:2] and key.run != gang.key.run:
+                released = (each.host for each in self._ledger.of(key).values())
+                bound = (pod.node for pod in pods.values() if pod.is_bound)
+                yield from islice(filter(None, chain(bound, released)), 1)

@@ -1,0 +1,194 @@
+"""The scheduler, for one term of leading. The cache and the time go in, and operations come out.
+
+A step does three things, each for as long as `out_of_time` allows: it syncs the gangs that have
+changed, it goes on with a cycle, and it reports.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass
+
+from webhook.scheduler.actions.requeue import resume_at
+from webhook.scheduler.cache.cache import Cache, Changes
+from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.cycle import Cycle
+from webhook.scheduler.gang import pods_of
+from webhook.scheduler.gangs import Gangs
+from webhook.scheduler.operations import Evict, Operation, Release
+from webhook.scheduler.queue import QueueOrder
+from webhook.scheduler.recovery import restore
+from webhook.scheduler.reporter import Reporter
+from webhook.scheduler.session import Session
+from webhook.scheduler.status import Gang, Reason
+
+RESERVE_AFTER_SECONDS = 300.0
+_RELABEL_SECONDS = 2.0  # nodes are relabelled one at a time
+_EVICTION_RETRY_SECONDS = 60.0
+_LONGEST_RETRY_SECONDS = 30.0
+
+# Gives a function that says when a slice of work, begun now, has taken long enough.
+Timer = Callable[[], Callable[[], bool]]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    reserve_after_seconds: float = RESERVE_AFTER_SECONDS
+    queue_order: QueueOrder = "fair"
+    held_keys: Callable[[], Collection[str]] = tuple  # levels whose nodes are being relabelled
+    reports: bool = True  # Events on waits, and Gang objects
+
+
+class Scheduler:
+    def __init__(self, cache: Cache, options: Options, stored: Iterable[Gang], now: float) -> None:
+        self.gangs = Gangs(cache, options.queue_order, options.held_keys)
+        self._cache = cache
+        self._options = options
+        self._changes = cache.changes = Changes(dict.fromkeys(cache.gangs))
+        self._session = Session(self.gangs, self._changes, options.reserve_after_seconds)
+        self.reporter = Reporter(self._session)
+        self._cycle: Cycle | None = None
+        self._cycled: object = None  # what the last cycle saw
+        self._outdated: dict[GangKey, None] = {}  # by a change that is seldom of consequence
+        self._nodes_version = cache.fleet.table.version
+        self._nodes_settle_at = math.inf
+        self._pauses = self._current_pauses()
+        self._take_over(stored, now)
+
+    def resign(self) -> None:
+        self._cache.changes = None
+
+    @property
+    def next_step_at(self) -> float:
+        changes, table = self._changes, self._cache.fleet.table
+        has_news = changes.gangs or changes.workloads or changes.storage or self._outdated
+        if (
+            has_news
+            or self._cycle
+            or self._cycle_is_due()
+            or self._pauses != self._current_pauses()
+        ):
+            return 0
+        if table.version != self._nodes_version:
+            return 0
+        reports_at = self.reporter.next_at if self._options.reports else math.inf
+        session = self._session
+        return min(session.timers.next_at, self._nodes_settle_at, resume_at(session), reports_at)
+
+    def step(self, now: float, timer: Timer = lambda: bool) -> list[Operation]:
+        session = self._session
+        session.now = now
+        self._notice_changes(now)
+        if self._sync(self._changes.gangs, timer()):
+            self._schedule(timer())
+            out_of_time = timer()
+            if self._options.reports:
+                self.reporter.report(out_of_time, skip=self._changes.gangs)
+            self._sync(self._outdated, out_of_time)
+        operations, session.operations = session.operations, []
+        return operations
+
+    def waiting_since(self) -> Iterator[float]:
+        """For each gang that has a pod at the gate."""
+        return (gang.queued_at for gang in self.gangs.infos.values() if gang.waiting)
+
+    def kinds_without_owner(self) -> set[str]:
+        """Of the gangs that have been synced since this was last asked."""
+        kinds, self.gangs.unknown_kinds = self.gangs.unknown_kinds, set()
+        return kinds
+
+    def release_failed(self, release: Release, error: str, now: float) -> None:
+        state = self.gangs.states.get(release.pod.gang)
+        assumed = state.assumed.get(release.pod.uid) if state else None
+        if assumed and not assumed.landed:
+            assumed.error = error
+            assumed.retry_at = now + min(0.2 + (now - assumed.since) / 2, _LONGEST_RETRY_SECONDS)
+            self._changes.gangs[release.pod.gang] = None
+
+    def eviction_failed(self, eviction: Evict, error: str, now: float) -> None:
+        key, ledger = eviction.gang, self.gangs.ledger
+        if state := self.gangs.states.get(key):
+            entries = ledger.of(key).items()
+            ledger.update(key, {n: r for n, r in entries if r.reason is not Reason.REPLACEMENT})
+            state.evicting, state.eviction_obstacle = frozenset(), error
+            state.next_eviction = now + _EVICTION_RETRY_SECONDS
+            self._changes.gangs[key] = None
+
+    def _take_over(self, stored: Iterable[Gang], now: float) -> None:
+        for gang in stored:
+            state, entries = restore(gang, self._cache, now)
+            if state.key not in self.gangs.states or entries:
+                self.gangs.add(state)
+                self.gangs.ledger.put(state.key, entries)
+                self._changes.gangs[state.key] = None
+        self.gangs.found_running = {
+            key for key, pods in self._cache.gangs.items() if any(p.is_bound for p in pods.values())
+        }
+
+    def _notice_changes(self, now: float) -> None:
+        changes, gangs, table = self._changes, self.gangs, self._cache.fleet.table
+        changes.gangs.update(dict.fromkeys(self._session.timers.due(now)))
+        if changes.workloads:
+            self._cycled = None  # one may be due to be resumed
+            changes.gangs.update(
+                {key: None for u in changes.workloads for key in gangs.of_workload(u)}
+            )
+            changes.gangs.update(dict.fromkeys(gangs.ownerless))
+            changes.workloads.clear()
+        if changes.storage:
+            changes.storage = False
+            waiting = (gang for gang in gangs.infos.values() if gang.waiting)
+            claiming = (g.key for g in waiting if any(pod.claims for pod in pods_of(g.waiting)))
+            self._outdated.update(dict.fromkeys(claiming))
+        if table.version != self._nodes_version:
+            self._nodes_version = table.version
+            self._nodes_settle_at = min(self._nodes_settle_at, now + _RELABEL_SECONDS)
+            changes.gangs.update(dict.fromkeys(self._session.unsettled))
+        if now >= self._nodes_settle_at or self._pauses != self._current_pauses():
+            self._nodes_settle_at, self._pauses = math.inf, self._current_pauses()
+            self._outdated.update(dict.fromkeys(gangs.infos))
+        if now >= resume_at(self._session):
+            self._cycled = None
+
+    def _sync(self, keys: dict[GangKey, None], out_of_time: Callable[[], bool]) -> bool:
+        """Returns whether none is left."""
+        session = self._session
+        while keys:
+            del keys[key := next(iter(keys))]
+            with session.guarding(key):
+                session.sync(key)
+            if key in self.gangs.queue.gangs or key in session.unsettled:
+                self._cycled = None
+            if out_of_time():
+                break
+        return not keys
+
+    def _schedule(self, out_of_time: Callable[[], bool]) -> None:
+        fleet, session = self._cache.fleet, self._session
+        if self._cycle and (fleet.stale or self._cycle.version != fleet.table.version):
+            self._cycle = None
+        if self._cycle is None and self._cycle_is_due():
+            self._cycle, self._cycled = Cycle(session), self._room_version()
+        if self._cycle and self._cycle.run(out_of_time):
+            self._cycle = None
+        if self._cycle is None:
+            # Only now is it known that they have to wait.
+            if self._options.reports:
+                self.reporter.note(session.synced)
+            session.synced.clear()
+
+    def _cycle_is_due(self) -> bool:
+        session = self._session
+        has_work = self.gangs.queue.gangs or session.unsettled or self._cache.owners.requeued
+        is_current = not self._cache.fleet.stale
+        return (
+            bool(has_work or session.resumed_at)
+            and is_current
+            and self._cycled != self._room_version()
+        )
+
+    def _room_version(self) -> object:
+        table = self._cache.fleet.table
+        return table.version, table.cursor, self.gangs.ledger.version
+
+    def _current_pauses(self) -> object:
+        return self._cache.fleet.stale, self._options.held_keys()
