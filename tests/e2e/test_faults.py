@@ -18,6 +18,7 @@ from tests.harness.gangs import (
     is_gated,
     pods_of,
 )
+from tests.harness.webhooks import slow_webhooks
 from tests.server.reviews import review
 
 DOMAIN, HOST = "closeranks.dev/domain", "closeranks.dev/host"
@@ -104,6 +105,28 @@ def test_a_403_is_reported_to_the_owner_and_a_429_is_waited_out(cluster, namespa
     assert (was_released(placed), domains(cluster, placed)) == (True, {"b"})
     await_event(cluster, throttled, "Placed")
     wait_for(lambda: all(fault.hits == fault.times for fault in faults), "every fault to be met")
+
+
+def test_a_gang_starts_behind_webhooks_that_take_their_time_and_is_called_placed_only_then(
+    cluster, namespace, install
+):
+    install(leaves({"a": 2}), replicas=1)
+    with slow_webhooks(cluster, "pods", seconds=7, in_a_row=2):  # longer than the usual Lease
+        gang = cluster.create(job(pods=2, namespace=namespace))
+        wait_for(lambda: events(cluster, gang, "Placed"), "the Event Placed", 120)
+        assert not any(map(is_gated, pods_of(cluster, gang)))
+    assert was_released(await_running(cluster, gang))
+
+
+def test_a_kind_that_cannot_be_watched_stops_no_gang(cluster, namespace, install):
+    closeranks = install(leaves({"a": 2}), command=hurried.COMMAND, replicas=1, proxied=True)
+    [(replica, proxy)] = closeranks.proxies.items()
+    broken = proxy.answer(500, "/statefulsets")
+    proxy.drop_streams("/statefulsets")
+    wait_for(lambda: broken.hits > 25, "it to go stale")  # at under two tries a second
+
+    assert was_released(await_running(cluster, cluster.create(job(pods=2, namespace=namespace))))
+    assert replica.metric("leader") == 1
 
 
 def test_with_all_replicas_down_jobs_are_admitted_and_run(cluster, namespace, install):

@@ -40,6 +40,7 @@ class Installed(Closeranks):
         cluster: ControlPlane,
         command: Sequence[str] = COMMAND,
         *,
+        chart: Path = CHART,
         proxied: bool = False,
         **values: Any,
     ) -> None:
@@ -47,7 +48,8 @@ class Installed(Closeranks):
         self.port = free_port()
         self.values = {"servicePort": self.port, "drainSeconds": 1, **values}
         self.proxies: dict[Replica, FaultProxy] = {}
-        self._command = command
+        self.chart = chart
+        self.command = command
         self._proxied = proxied
         self._endpoints: list[Replica] = []
 
@@ -80,7 +82,7 @@ class Installed(Closeranks):
 
     def upgrade(self, **values: Any) -> None:
         self.values |= values
-        self.helm("upgrade", "--install", "closeranks", CHART, "--values=-")
+        self.helm("upgrade", "--install", "closeranks", self.chart, "--values=-")
 
     def mount(self) -> None:
         """Brings the volumes up to date, as the kubelet does every minute or so."""
@@ -108,7 +110,7 @@ class Installed(Closeranks):
         proxy = self._stack.enter_context(self._cluster.proxy(token)) if self._proxied else None
         own = proxy.kubeconfig if proxy else self._cluster.write_kubeconfig({"token": token})
         flags.append(f"--kubeconfig={kubeconfig or own}")
-        replica = self._stack.enter_context(Replica(flags, self.folder, port, self._command))
+        replica = self._stack.enter_context(Replica(flags, self.folder, port, self.command))
         self.replicas.append(replica)
         if proxy:
             self.proxies[replica] = proxy
