@@ -17,6 +17,7 @@ PARTITION_LEVEL = PREFIX + "partition-level"
 MIN_PARTITIONS = PREFIX + "min-partitions"
 SPREAD_LEVEL = PREFIX + "spread-level"
 ROLE = PREFIX + "role"
+TIME_LIMIT = PREFIX + "time-limit"
 SKIP = PREFIX + "skip"
 IGNORE = PREFIX + "ignore"  # comma-separated rule ids whose warnings are not wanted
 GROUP = PREFIX + "group"  # bare Pods with the same value are one gang
@@ -27,14 +28,13 @@ GANG_SIZE = PREFIX + "gang-size"
 TOPOLOGY_KEY = PREFIX + "topology-key"
 DOMAIN = PREFIX + "domain"
 POLICY = PREFIX + "policy"
-REQUEUED = (
-    PREFIX + "requeued"
-)  # we have suspended it to put it back in the queue, and will resume it
+REQUEUED = PREFIX + "requeued"  # we have suspended it, and will resume it
 
 # Written by us, on pod templates and pods.
 GANG = PREFIX + "gang"  # a label, and the name of the scheduling gate
 PLACEMENT = PREFIX + "placement"  # what the scheduler needs to know about this pod's gang
 INJECTED = PREFIX + "injected"  # the edits that we made, so that they can be undone
+LIMIT_SECONDS = PREFIX + "limit-seconds"  # the time limit of a pod that is in no gang
 HOST = PREFIX + "host"  # the node assigned to a released pod
 PARTITION = PREFIX + "partition"  # the partition that a released pod was counted in
 

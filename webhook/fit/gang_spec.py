@@ -32,6 +32,9 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     size: _Count = 0  # for bare pods, which have no workload to say so
     independent: bool = False  # its pods prefer one domain, but never wait for one
     spare_nodes: _Count = 0  # prefer a domain that has so many to spare
+    time_limit: float = 0  # seconds from its start, or 0 for none
+    min_runtime: float = 0  # seconds from its start in which we don't preempt it
+    single: bool = False  # one pod that takes its turn only because of singlePods: queue
 
     @property
     def limit(self) -> str:
