@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+import time
 from contextlib import closing
 from itertools import islice
 
@@ -37,6 +38,18 @@ def test_a_terminating_pod_stays_only_while_the_kubelet_is_paused(cluster, names
         wait_for(lambda: cluster.get(job)["status"].get("terminating"), "the Job to notice")
         assert cluster.get(pod)["status"]["phase"] == "Running"
     wait_for(lambda: not cluster.find(pod), "the pod to go")
+
+
+def test_a_pod_takes_time_to_end_but_no_more_than_its_grace_period(cluster, namespace):
+    _, (slow, hurried) = start_job(cluster, namespace)
+    began = time.monotonic()
+    cluster.delete(slow)
+    wait_for(lambda: not cluster.find(slow), "the pod to go")
+    assert time.monotonic() - began >= cluster.kubelet.termination_seconds > 0
+
+    cluster.kubelet.termination_seconds = 600
+    cluster.delete(hurried, gracePeriodSeconds=1)
+    wait_for(lambda: not cluster.find(hurried), "the pod to be killed")
 
 
 def test_pods_of_a_deleted_node_fail_as_disrupted(cluster, namespace):

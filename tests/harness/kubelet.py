@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -14,13 +15,19 @@ from tests.harness.client import Client, Object, Refused
 
 _FINISHED = ("Succeeded", "Failed")
 _KILLED = 137
+_TERMINATION_SECONDS = 1.0
 
 
 class Kubelet:
-    """Bound pods become Running and Ready, terminating pods go, and so do a deleted node's."""
+    """Bound pods become Running and Ready, terminating pods go, and so do a deleted node's.
+
+    A running pod takes `termination_seconds` to end, or its grace period if that is shorter.
+    """
 
     def __init__(self, client: Client) -> None:
+        self.termination_seconds = _TERMINATION_SECONDS
         self._client = client
+        self._ends_at: dict[str, float] = {}
         self._pods: dict[str, Object] = {}
         self._deleted_nodes: set[str] = set()
         self._due: SimpleQueue[str] = SimpleQueue()
@@ -60,6 +67,7 @@ class Kubelet:
             self.resume()
 
     def reset(self) -> None:
+        self.termination_seconds = _TERMINATION_SECONDS
         self._deleted_nodes.clear()
         self.resume()
 
@@ -75,6 +83,7 @@ class Kubelet:
         uid = pod["metadata"]["uid"]
         if change == "DELETED":
             self._pods.pop(uid, None)
+            self._ends_at.pop(uid, None)
         else:
             self._pods[uid] = pod
             self._due.put(uid)
@@ -134,6 +143,8 @@ class Kubelet:
         node, phase = pod["spec"]["nodeName"], pod["status"]["phase"]
         orphaned = node in self._deleted_nodes and not self._client.find("Node", node)
         if orphaned or "deletionTimestamp" in pod["metadata"]:
+            if phase == "Running" and not orphaned and self._is_ending(pod):
+                return
             if phase not in _FINISHED:
                 status = _node_gone() if orphaned else _ended(pod, "Failed", _KILLED)
                 self._set_status(pod, status, only_if="resourceVersion")
@@ -142,6 +153,17 @@ class Kubelet:
                 self._client.request("DELETE", _path(pod), now)
         elif phase == "Pending":
             self._set_status(pod, _running(pod), only_if="resourceVersion")
+
+    def _is_ending(self, pod: Object) -> bool:
+        """Whether its containers still run. They get their signal when this is first asked."""
+        uid = pod["metadata"]["uid"]
+        if uid not in self._ends_at:
+            seconds = min(self.termination_seconds, pod["metadata"]["deletionGracePeriodSeconds"])
+            self._ends_at[uid] = time.monotonic() + seconds
+            timer = threading.Timer(seconds, self._due.put, [uid])
+            timer.daemon = True
+            timer.start()
+        return time.monotonic() < self._ends_at.get(uid, 0)
 
     def _set_status(self, pod: Object, status: Object, *, only_if: str) -> None:
         changes = {"metadata": {only_if: pod["metadata"][only_if]}, "status": status}
