@@ -38,6 +38,8 @@ _DESCRIPTIONS = {
     "status.waitingSince": "When those pods began to wait.",
     "status.startTime": "When it was released.",
     "status.hosts": "The node of each rank, in order. Empty for a rank that has none.",
+    "status.owed": "Ranks that had room and lack it now. Their pods come before the queue.",
+    "status.requeues": "How often it was put back in the queue since it last ran.",
     "status.reservations": "Room that no other gang is given.",
     "status.reservations.reason": (
         "Released: for pods on their way to their nodes. Replacement: for pods that a started gang "

@@ -143,6 +143,12 @@ spec:
                 type: array
                 items:
                   type: string
+              owed:
+                description: Ranks that had room and lack it now. Their pods come before the queue.
+                type: array
+                items:
+                  type: integer
+                  format: int64
               reservations:
                 description: Room that no other gang is given.
                 type: array
@@ -183,6 +189,10 @@ spec:
                       description: When the room is given up, if it is still unused.
                       type: string
                       format: date-time
+              requeues:
+                description: How often it was put back in the queue since it last ran.
+                type: integer
+                format: int64
               lastEvent:
                 description: The last Event posted on the workload, which a new leader won't repeat.
                 type: object
