@@ -1,0 +1,863 @@
+# Rendered from deploy/chart by deploy/render.sh. Edit the chart, not this file.
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: closeranks
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: closeranks
+      app.kubernetes.io/component: server
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: closeranks
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+---
+# Created empty and filled by the replicas, which then need no right to create Secrets.
+apiVersion: v1
+kind: Secret
+metadata:
+  name: closeranks-tls
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+type: Opaque
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gangs.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+spec:
+  group: closeranks.dev
+  scope: Namespaced
+  names:
+    kind: Gang
+    plural: gangs
+    singular: gang
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Size
+      type: integer
+      jsonPath: .spec.size
+    - name: Position
+      type: integer
+      jsonPath: .status.position
+    - name: Domain
+      type: string
+      jsonPath: .status.domain
+    - name: Kind
+      type: string
+      jsonPath: .spec.workload.kind
+      priority: 1
+    - name: Workload
+      type: string
+      jsonPath: .spec.workload.name
+      priority: 1
+    - name: Priority
+      type: integer
+      jsonPath: .status.priority
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Reason
+      type: string
+      jsonPath: .status.message
+    schema:
+      openAPIV3Schema:
+        description: A Gang is a set of pods that start together, in one network domain. closeranks makes one for each gang that it schedules, and nobody else writes it. To change a gang, change its workload.
+        type: object
+        required:
+        - spec
+        - status
+        properties:
+          spec:
+            description: Whose gang this is.
+            type: object
+            required:
+            - workload
+            - size
+            - label
+            properties:
+              workload:
+                description: The workload whose pods these are. For bare Pods, one of them.
+                type: object
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                properties:
+                  apiVersion:
+                    description: The workload's API group and version.
+                    type: string
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name, in the Gang's namespace.
+                    type: string
+                  uid:
+                    description: The workload's UID.
+                    type: string
+              size:
+                description: The number of pods in the whole gang.
+                type: integer
+                format: int64
+              label:
+                description: The value of the label closeranks.dev/gang on its pods.
+                type: string
+              run:
+                description: Which run or replica group of the workload this is, if it can have several.
+                type: string
+              revision:
+                description: Which revision of the workload this is, if it can have several.
+                type: string
+          status:
+            description: Where the gang stands. It may be a few seconds behind the scheduler.
+            type: object
+            required:
+            - phase
+            properties:
+              phase:
+                description: 'Waiting: it has not started. Provisioning: nodes have been asked for. Running: its pods have their nodes. Degraded: it has started, and lacks pods. Stuck: it can''t go on until someone acts.'
+                type: string
+              message:
+                description: Why it is in that phase.
+                type: string
+              domain:
+                description: 'The network domain that it was given: the value of the label in topologyKey.'
+                type: string
+              topologyKey:
+                description: The node label of the level that was settled when it was released.
+                type: string
+              position:
+                description: Its place in the queue, from 1. Only the first hundred have one.
+                type: integer
+                format: int64
+              expectedStart:
+                description: When it is expected to start, where that can be known.
+                type: string
+                format: date-time
+              priority:
+                description: The priority of its pods.
+                type: integer
+                format: int64
+              waitingPods:
+                description: The number of its pods that wait at the scheduling gate.
+                type: integer
+                format: int64
+              waitingSince:
+                description: When those pods began to wait.
+                type: string
+                format: date-time
+              startTime:
+                description: When it was released.
+                type: string
+                format: date-time
+              hosts:
+                description: The node of each rank, in order. Empty for a rank that has none.
+                type: array
+                items:
+                  type: string
+              owed:
+                description: Ranks that had room and lack it now. Their pods come before the queue.
+                type: array
+                items:
+                  type: integer
+                  format: int64
+              reservations:
+                description: Room that no other gang is given.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - reason
+                  - ranks
+                  - hosts
+                  - requests
+                  properties:
+                    reason:
+                      description: 'Released: for pods on their way to their nodes. Replacement: for pods that a started gang lacks. Queued: for the turn of a gang that waits, as the room drains.'
+                      type: string
+                    ranks:
+                      description: The ranks that the room is for.
+                      type: array
+                      items:
+                        type: integer
+                        format: int64
+                    hosts:
+                      description: The node of each of those ranks.
+                      type: array
+                      items:
+                        type: string
+                    requests:
+                      description: What each pod requests. cpu is in thousandths of a core.
+                      type: object
+                      additionalProperties:
+                        type: integer
+                        format: int64
+                    ports:
+                      description: The host ports that each pod needs.
+                      type: array
+                      items:
+                        type: string
+                    until:
+                      description: When the room is given up, if it is still unused.
+                      type: string
+                      format: date-time
+              requeues:
+                description: How often it was put back in the queue since it last ran.
+                type: integer
+                format: int64
+              lastEvent:
+                description: The last Event posted on the workload, which a new leader won't repeat.
+                type: object
+                required:
+                - reason
+                - message
+                - time
+                properties:
+                  reason:
+                    description: The Event's reason.
+                    type: string
+                  message:
+                    description: The Event's message.
+                    type: string
+                  time:
+                    description: When it was posted.
+                    type: string
+                    format: date-time
+---
+# Whoever may view a namespace may read its Gangs. `edit` and `admin` include `view`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: closeranks-view
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [closeranks.dev]
+    resources: [gangs]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: closeranks
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # The capacity index, and the nodes that volumes tie pods to.
+  - apiGroups: [""]
+    resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+    verbs: [list, watch]
+  # Whether a quota lets all of a gang's pods be created.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  # Each gang's state, for its users and for the next leader.
+  - apiGroups: [closeranks.dev]
+    resources: [gangs]
+    verbs: [list, watch, create, patch, delete]
+  # Releasing a gang, regrouping one, and saying why one waits.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods/eviction, events]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list]
+  # Under `regroup`: failing and removing pods on dead nodes, whose kubelets never will.
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  # A gang's size, and writing its domain back. A CronJob has no gang: its Jobs do.
+  - apiGroups: [batch]
+    resources: ["jobs"]
+    verbs: [list, watch, patch]
+  - apiGroups: [apps]
+    resources: ["deployments","statefulsets"]
+    verbs: [list, watch, patch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: ["jobsets"]
+    verbs: [list, watch, patch]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: ["leaderworkersets"]
+    verbs: [list, watch, patch]
+  - apiGroups: [kubeflow.org]
+    resources: ["pytorchjobs","mpijobs"]
+    verbs: [list, watch, patch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: ["trainjobs"]
+    verbs: [list, watch, patch]
+  - apiGroups: [ray.io]
+    resources: ["rayjobs","rayclusters","rayservices"]
+    verbs: [list, watch, patch]
+  - apiGroups: [batch.volcano.sh]
+    resources: ["jobs"]
+    verbs: [list, watch, patch]
+  # A topology source.
+  - apiGroups: [topology.volcano.sh]
+    resources: [hypernodes]
+    verbs: [list, watch]
+  # For gang schedulers that need a PodGroup made for them.
+  - apiGroups: [scheduling.x-k8s.io, scheduling.run.ai]
+    resources: [podgroups]
+    verbs: [get, list, watch, create, patch]
+  # Keeping caBundle right.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [closeranks]
+    verbs: [get, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: closeranks
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: closeranks
+subjects:
+  - kind: ServiceAccount
+    name: closeranks
+    namespace: "closeranks-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: closeranks
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # RBAC can't limit `create` to a name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [closeranks]
+    verbs: [get, update]
+  # Topology sources.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [closeranks-tls]
+    verbs: [get, update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: closeranks
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: closeranks
+subjects:
+  - kind: ServiceAccount
+    name: closeranks
+    namespace: "closeranks-system"
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: closeranks
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  selector:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/component: server
+  ports:
+    - name: https
+      port: 443
+      targetPort: https
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: closeranks
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxSurge: 1
+      maxUnavailable: 0
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: closeranks
+      app.kubernetes.io/component: server
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/component: server
+        app.kubernetes.io/name: closeranks
+    spec:
+      serviceAccountName: closeranks
+      # The drain, then up to 10 s for reviews in flight, then handing over the Lease.
+      terminationGracePeriodSeconds: 30
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: closeranks
+              app.kubernetes.io/component: server
+        - topologyKey: topology.kubernetes.io/zone
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          matchLabelKeys: [pod-template-hash]
+          labelSelector:
+            matchLabels:
+              app.kubernetes.io/name: closeranks
+              app.kubernetes.io/component: server
+      containers:
+        - name: closeranks
+          args:
+            - serve
+            - --listen=:8443
+            - --namespace=closeranks-system
+            - --policies=/etc/closeranks/policies
+            - --cert-secret=closeranks-tls
+            - --service=closeranks
+            - --webhook-configuration=closeranks
+            - --reserve-after=5m
+            - --drain-seconds=10
+            - --log-level=info
+          image: "closeranks:0.1.0"
+          imagePullPolicy: IfNotPresent
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+          resources:
+            limits:
+              memory: 1Gi
+            requests:
+              cpu: 250m
+              memory: 256Mi
+          ports:
+            - name: https
+              containerPort: 8443
+          startupProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          readinessProbe:
+            httpGet: {path: /readyz, port: https, scheme: HTTPS}
+            periodSeconds: 5
+            timeoutSeconds: 3
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            periodSeconds: 10
+            timeoutSeconds: 5
+            failureThreshold: 6
+          # Mounted whole: the kubelet never updates a subPath.
+          volumeMounts:
+            - {name: policies, mountPath: /etc/closeranks/policies, readOnly: true}
+      volumes:
+        - name: policies
+          configMap:
+            name: "closeranks-policies"
+            optional: true
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: closeranks
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: workloads.closeranks.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: closeranks
+        namespace: "closeranks-system"
+        path: /mutate
+        port: 443
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    sideEffects: NoneOnDryRun
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "closeranks-system"]
+      matchLabels:
+        closeranks.dev/enabled: "true"
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: changes-what-we-read
+        expression: >-
+          request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+          || object.metadata.?labels != oldObject.metadata.?labels
+          || object.metadata.?annotations != oldObject.metadata.?annotations
+    rules:
+      - apiGroups: ["batch"]
+        apiVersions: ["v1"]
+        resources: ["jobs","cronjobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["apps"]
+        apiVersions: ["v1"]
+        resources: ["deployments","statefulsets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["jobset.x-k8s.io"]
+        apiVersions: ["*"]
+        resources: ["jobsets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["leaderworkerset.x-k8s.io"]
+        apiVersions: ["*"]
+        resources: ["leaderworkersets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["kubeflow.org"]
+        apiVersions: ["*"]
+        resources: ["pytorchjobs","mpijobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["trainer.kubeflow.org"]
+        apiVersions: ["*"]
+        resources: ["trainjobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["ray.io"]
+        apiVersions: ["*"]
+        resources: ["rayjobs","rayclusters","rayservices"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["batch.volcano.sh"]
+        apiVersions: ["*"]
+        resources: ["jobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+  - name: bare-pods.closeranks.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: closeranks
+        namespace: "closeranks-system"
+        path: /mutate
+        port: 443
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    sideEffects: NoneOnDryRun
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "closeranks-system"]
+      matchLabels:
+        closeranks.dev/enabled: "true"
+    reinvocationPolicy: IfNeeded
+    matchConditions:
+      - name: has-no-owner
+        expression: size(object.metadata.?ownerReferences.orValue([])) == 0
+    rules:
+      - apiGroups: [""]
+        apiVersions: ["v1"]
+        resources: ["pods"]
+        operations: [CREATE]
+        scope: Namespaced
+  # Last, to see the label that a bare Pod has just been given.
+  # Never strict: a pod without its gate still runs.
+  - name: gang-pods.closeranks.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: closeranks
+        namespace: "closeranks-system"
+        path: /mutate-pod
+        port: 443
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    sideEffects: None
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "closeranks-system"]
+      matchLabels:
+        closeranks.dev/enabled: "true"
+    reinvocationPolicy: IfNeeded
+    objectSelector:
+      matchExpressions:
+        - key: closeranks.dev/gang
+          operator: Exists
+    rules:
+      - apiGroups: [""]
+        apiVersions: ["v1"]
+        resources: ["pods"]
+        operations: [CREATE]
+        scope: Namespaced
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: closeranks
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+webhooks:
+  - name: validate.closeranks.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: closeranks
+        namespace: "closeranks-system"
+        path: /validate
+        port: 443
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    sideEffects: None
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "closeranks-system"]
+      matchLabels:
+        closeranks.dev/enabled: "true"
+    matchConditions:
+      - name: changes-what-we-read
+        expression: >-
+          request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+          || object.metadata.?labels != oldObject.metadata.?labels
+          || object.metadata.?annotations != oldObject.metadata.?annotations
+      # Labels, annotations, finalizers and gates change all the time, and never wait for us.
+      - name: is-no-routine-pod-update
+        expression: >-
+          request.operation != 'UPDATE' || request.resource.resource != 'pods'
+          || object.spec.?tolerations != oldObject.spec.?tolerations
+          || object.spec.containers.map(c, c.image) != oldObject.spec.containers.map(c, c.image)
+          || object.spec.?initContainers != oldObject.spec.?initContainers
+      # Their workload was judged, so they would pass. No outage then keeps one from healing.
+      - name: is-no-built-in-controllers-pod
+        expression: >-
+          request.operation != 'CREATE' || request.resource.resource != 'pods'
+          || !(request.userInfo.username == 'system:kube-controller-manager'
+          || request.userInfo.username.startsWith('system:serviceaccount:kube-system:')
+          || 'system:masters' in request.userInfo.groups)
+          || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)
+          && o.apiVersion + '/' + o.kind in
+          ['batch/v1/Job', 'apps/v1/ReplicaSet', 'apps/v1/StatefulSet', 'apps/v1/DaemonSet'])
+    rules:
+      - apiGroups: ["batch"]
+        apiVersions: ["v1"]
+        resources: ["jobs","cronjobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["apps"]
+        apiVersions: ["v1"]
+        resources: ["deployments","statefulsets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["jobset.x-k8s.io"]
+        apiVersions: ["*"]
+        resources: ["jobsets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["leaderworkerset.x-k8s.io"]
+        apiVersions: ["*"]
+        resources: ["leaderworkersets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["kubeflow.org"]
+        apiVersions: ["*"]
+        resources: ["pytorchjobs","mpijobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["trainer.kubeflow.org"]
+        apiVersions: ["*"]
+        resources: ["trainjobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["ray.io"]
+        apiVersions: ["*"]
+        resources: ["rayjobs","rayclusters","rayservices"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: ["batch.volcano.sh"]
+        apiVersions: ["*"]
+        resources: ["jobs"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      # Each of these could carry a hardware tier's toleration.
+      - apiGroups: ["apps"]
+        apiVersions: ["v1"]
+        resources: ["replicasets","daemonsets"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+      - apiGroups: [""]
+        apiVersions: ["v1"]
+        resources: ["replicationcontrollers","pods"]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+---
+# A new leader believes the room that a Gang reserves, and a wildcard Role would let a tenant write it.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: closeranks-gangs
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [closeranks.dev]
+        apiVersions: ["*"]
+        resources: [gangs]
+        operations: [CREATE, UPDATE, DELETE]
+  validations:
+    # The garbage collector and the namespace controller have their rights in every namespace too.
+    - expression: >-
+        authorizer.group('closeranks.dev').resource('gangs')
+        .check({'CREATE': 'create', 'UPDATE': 'patch', 'DELETE': 'delete'}[request.operation])
+        .allowed()
+      reason: Forbidden
+      message: >-
+        Only closeranks, or someone who may do so in every namespace, may write a Gang. To change or
+        remove one, change or delete its workload.
+---
+# The API server checks this itself, so it costs no call and holds while closeranks is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: closeranks
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "closeranks-system"]
+      matchLabels:
+        closeranks.dev/enabled: "true"
+    objectSelector:
+      matchExpressions:
+        - key: closeranks.dev/gang
+          operator: Exists
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["v1"]
+        resources: ["pods"]
+        operations: [UPDATE]
+        scope: Namespaced
+  matchConditions:
+    - name: is-not-bound
+      expression: "!has(oldObject.spec.nodeName)"
+  variables:
+    - name: keepsTheGate
+      expression: >-
+        object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'closeranks.dev/gang')
+        == oldObject.spec.?schedulingGates.orValue([]).exists(g, g.name == 'closeranks.dev/gang')
+    - name: keepsThePlace
+      expression: >-
+        object.metadata.?labels[?'closeranks.dev/gang'] == oldObject.metadata.?labels[?'closeranks.dev/gang']
+        && ['closeranks.dev/placement', 'closeranks.dev/host', 'closeranks.dev/partition'].all(key,
+        object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
+  validations:
+    - expression: >-
+        variables.keepsTheGate && variables.keepsThePlace
+        || authorizer.group('').resource('pods').check('patch').allowed()
+      reason: Forbidden
+      message: >-
+        Only closeranks, or someone who may patch pods in every namespace, may release a gang's pod
+        or change its place. The workload's Events say what it waits for.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: closeranks-gangs
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: closeranks-gangs
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: closeranks
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: closeranks
+  validationActions: [Deny]
