@@ -296,7 +296,7 @@ rules:
     verbs: [create]
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
-    verbs: [list]
+    verbs: [list, watch]
   # Under `regroup`: failing and removing pods on dead nodes, whose kubelets never will.
   - apiGroups: [""]
     resources: [pods/status]
