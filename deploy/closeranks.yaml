@@ -627,8 +627,8 @@ webhooks:
         resources: ["pods"]
         operations: [CREATE]
         scope: Namespaced
-  # Last, to see the label that a bare Pod has just been given.
-  # Never strict: a pod without its gate still runs.
+  # These two come last, to see the label that a bare Pod has just been given.
+  # They are never strict: a pod without its gate or its preferences still runs.
   - name: gang-pods.closeranks.dev
     admissionReviewVersions: [v1]
     clientConfig:
@@ -653,6 +653,43 @@ webhooks:
       matchExpressions:
         - key: closeranks.dev/gang
           operator: Exists
+    rules:
+      - apiGroups: [""]
+        apiVersions: ["v1"]
+        resources: ["pods"]
+        operations: [CREATE]
+        scope: Namespaced
+  - name: single-pods.closeranks.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: closeranks
+        namespace: "closeranks-system"
+        path: /mutate-pod
+        port: 443
+    failurePolicy: Ignore
+    matchPolicy: Equivalent
+    timeoutSeconds: 3
+    sideEffects: None
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "closeranks-system"]
+      matchLabels:
+        closeranks.dev/enabled: "true"
+    reinvocationPolicy: IfNeeded
+    objectSelector:
+      matchExpressions:
+        - key: closeranks.dev/gang
+          operator: DoesNotExist
+    matchConditions:
+      # The API server insists on a limit for an extended resource, so requests need no look.
+      - name: asks-for-an-accelerator
+        expression: >-
+          (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+          c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'
+          && name.matches(r'^(nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*)$')))
     rules:
       - apiGroups: [""]
         apiVersions: ["v1"]

@@ -117,6 +117,7 @@ def test_strict_mode_fails_closed_except_for_the_gate(everything):
         "workloads": "Fail",
         "bare-pods": "Fail",
         "gang-pods": "Ignore",
+        "single-pods": "Ignore",
         "validate": "Fail",
     }
 
@@ -125,7 +126,7 @@ def test_no_pod_is_mutated_on_update(default):
     rules = (
         r for hook in default[CONFIGURATIONS[0], "closeranks"]["webhooks"] for r in hook["rules"]
     )
-    assert [rule["operations"] for rule in rules if "pods" in rule["resources"]] == [["CREATE"]] * 2
+    assert [rule["operations"] for rule in rules if "pods" in rule["resources"]] == [["CREATE"]] * 3
 
 
 def test_webhook_config_prints_the_charts_webhooks(default, everything):

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from webhook import keys
 from webhook.admission.findings import Finding, error, warning
+from webhook.policy.durations import parse_duration
 from webhook.policy.files import suggestion
 from webhook.policy.placement import checked_reservation
 from webhook.topology.levels import Levels
 from webhook.workloads.objects import Json, annotation_path
 
 # A change of one of these is a request for a new decision.
-SETTINGS = (
+PLACEMENT_SETTINGS = (
     keys.LEVEL,
     keys.PIN,
     keys.RESERVATION,
@@ -24,6 +25,7 @@ SETTINGS = (
     keys.GROUP,
     keys.GROUP_SIZE,
 )
+SETTINGS = (*PLACEMENT_SETTINGS, keys.TIME_LIMIT)
 DECISION = (keys.GANG_SIZE, keys.TOPOLOGY_KEY, keys.DOMAIN, keys.POLICY)
 _KNOWN = frozenset(
     (
@@ -35,6 +37,7 @@ _KNOWN = frozenset(
         keys.HOST,
         keys.PARTITION,
         keys.REQUEUED,
+        keys.LIMIT_SECONDS,
     )
 )
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
@@ -66,6 +69,18 @@ def read_annotations(annotations: Json, levels: Levels) -> Annotations:
     return _Reader(ours, levels).annotations() if ours else Annotations()
 
 
+def parse_time_limit(text: str) -> float:
+    """In seconds. Raises ValueError with all that there is to say."""
+    try:
+        if (seconds := parse_duration(text)) < 1:
+            raise ValueError("it is under a second")
+    except ValueError as cause:
+        raise ValueError(
+            f"{text[:64]!r} is not a limit such as 90m, 2h30m or 1d: {cause}"
+        ) from None
+    return seconds
+
+
 def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
@@ -83,6 +98,7 @@ class _Reader:
             message = f"Nothing reads the annotation {key!r}{suggestion(key, SETTINGS) or '.'}"
             path = annotation_path(key)
             self._faults.append(warning("unknown-annotation", message, path))
+        self._check_time_limit()
         return Annotations(
             settings={key: self._given[key] for key in SETTINGS if key in self._given},
             level=self._level(keys.LEVEL),
@@ -132,6 +148,13 @@ class _Reader:
             return checked_reservation(self._given[keys.RESERVATION])
         except ValueError as cause:
             return self._refuse(keys.RESERVATION, str(cause))
+
+    def _check_time_limit(self) -> None:
+        try:
+            if keys.TIME_LIMIT in self._given:
+                parse_time_limit(self._given[keys.TIME_LIMIT])
+        except ValueError as cause:
+            self._refuse(keys.TIME_LIMIT, str(cause))
 
     def _group(self) -> bool:
         size = self._count(keys.GROUP_SIZE)

@@ -15,6 +15,8 @@ class Context:
     policies: PolicySet
     fleet: Fleet | None = None
     namespaces: Mapping[str, Json] = field(default_factory=dict)
+    # Stored workloads that ask for accelerators, as JSON: by resource, then namespace and name.
+    workloads: dict[str, Mapping[tuple[str, str], bytes]] = field(default_factory=dict)
     picks: RecentPicks | None = None  # only a server has these
     clock: Callable[[], float] = time.time
 

@@ -7,15 +7,14 @@ from webhook.admission.context import Context
 from webhook.admission.findings import Severity
 from webhook.admission.plan.regroup import evictions_are_safe
 from webhook.admission.plan.requested_spec import own_term, requested_spec
+from webhook.admission.plan.single import plan_single
 from webhook.admission.request import Request
-from webhook.admission.subject import Subject
-from webhook.admission.update.undo import without_edits
+from webhook.admission.single_pods import read_single
+from webhook.admission.stored import StoredSubject
 from webhook.admission.validate.partitions import partition_faults
 from webhook.fit.gang_spec import GangSpec, read_gang_spec
-from webhook.policy.match import Match
+from webhook.workloads.kinds.pods import POD
 from webhook.workloads.workload import Role, Workload
-
-_KNOWN_ONLY_AT_ADMISSION = frozenset({"request", "oldObject", "fleet"})
 
 
 def current_spec(workload: Workload, namespace: str, context: Context) -> GangSpec | None:
@@ -27,7 +26,9 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     stored = {role.name: spec for role in workload.roles if (spec := _stored_spec(role))}
     if not stored:
         return None
-    subject = _StoredSubject(workload, namespace, context)
+    if (first := next(iter(stored.values()))).single:
+        return _of_single(workload, first, namespace, context)
+    subject = StoredSubject(workload, namespace, context)
     policy, written = subject.policy, subject.workload
     if subject.annotations.skip or policy is None:
         return None
@@ -36,7 +37,7 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     roles = [role for role in written.roles if role.name in stored]
     faults = (*subject.annotations.faults, *partition_faults(subject, written.object))
     if not roles or any(fault.severity is Severity.ERROR for fault in faults):
-        return next(iter(stored.values()))
+        return first
     # One that has shrunk to a single pod may grow again.
     if sum(role.count for role in roles) > 1 and not subject.gang:
         return None
@@ -49,20 +50,22 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     return replace(spec, regroup=spec.regroup and evictions_are_safe(workload, gated))
 
 
+def _of_single(
+    workload: Workload, stored: GangSpec, namespace: str, context: Context
+) -> GangSpec | None:
+    if workload.kind is POD:
+        single = read_single(workload, Request(workload.object, namespace), context)
+        if single and single.is_owner_unseen:
+            return stored
+        return single.turn.spec if single and single.policy.spec.single_pods == "queue" else None
+    subject = StoredSubject(workload, namespace, context)
+    policy = subject.policy
+    if subject.annotations.skip or policy is None or policy.spec.mode == "audit":
+        return None
+    plan = plan_single(subject, policy)
+    return plan.spec if plan else None
+
+
 def _stored_spec(role: Role) -> GangSpec | None:
     text = role.annotations.get(keys.PLACEMENT)
     return read_gang_spec(text) if isinstance(text, str) else None
-
-
-class _StoredSubject(Subject):
-    """With no request to go by, a `when` that needs one holds as it did at admission."""
-
-    def __init__(self, stored: Workload, namespace: str, context: Context) -> None:
-        self._admitted_by = stored.annotations.get(keys.POLICY)
-        written = without_edits(stored)
-        super().__init__(Request(written.object, namespace), context, written)
-
-    def matches(self, match: Match, owner: str) -> bool:
-        if match.when and match.when.variables & _KNOWN_ONLY_AT_ADMISSION:
-            return owner == self._admitted_by and match.selects(self)
-        return super().matches(match, owner)

@@ -1,5 +1,7 @@
 """The pod webhook: a gang's pods wait behind a scheduling gate until they are released."""
 
+import secrets
+
 from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.findings import warning
@@ -7,7 +9,9 @@ from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.request import Decision, Request
 from webhook.fit.gang_spec import read_gang_spec
 from webhook.workloads.draft import Draft
+from webhook.workloads.kinds.pods import POD
 from webhook.workloads.objects import annotation_path, annotations, dig, labels, sequence
+from webhook.workloads.workload import label_value
 
 GATE = {"name": keys.GANG}
 GATES = ("spec", "schedulingGates")
@@ -26,6 +30,8 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     # The API server refuses a gate on a bound pod.
     if spec is None or dig(pod, "spec", "nodeName"):
         return Decision(draft.object)
+    if spec.single and spec.size:
+        _label_apart(draft)
     gates, findings = sequence(pod, *GATES), []
     if context.fresh_fleet is None or not has_leader:
         why = "The capacity index is stale" if has_leader else "No replica holds the Lease"
@@ -37,3 +43,13 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     if GATE in gates or spec.independent:
         prefer_our_affinity(draft)
     return Decision(draft.object, tuple(findings))
+
+
+def _label_apart(pod: Draft) -> None:
+    """Pods of one generateName have no name yet, and would else be taken for one gang."""
+    if pod.get(("metadata", "name")):
+        return
+    shared = POD.read(POD, pod.object).gang_label
+    if labels(pod.object)[keys.GANG] == shared:
+        own = label_value(f"{shared[:52]}-{secrets.token_hex(5)}")
+        pod.put(("metadata", "labels", keys.GANG), own)

@@ -13,9 +13,9 @@ from typing import Any
 
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
-from webhook.admission.gating import gate
 from webhook.admission.picks import RecentPicks
 from webhook.admission.request import Decision, Request
+from webhook.admission.single_pods import mutate_pod
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import load_snapshot
 from webhook.capacity.summary import by_level
@@ -76,7 +76,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         server = Server(
-            Handlers(lambda r: decide(r, context), self._gate, lambda r: review(r, context)),
+            Handlers(lambda r: decide(r, context), self._mutate_pod, lambda r: review(r, context)),
             self._metrics,
             not_ready=self._not_ready,
             require_client_certificate=bool(settings.client_ca_file),
@@ -141,10 +141,10 @@ class Service:
         if policies.levels.hierarchies != self._fleet.levels.hierarchies:
             self._fleet.levels = policies.levels
 
-    def _gate(self, request: Request) -> Decision:
+    def _mutate_pod(self, request: Request) -> Decision:
         if self._replica is None:
             return Decision(request.object)  # nobody would release it
-        return gate(request, self._context, has_leader=self._replica.has_leader)
+        return mutate_pod(request, self._context, has_leader=self._replica.has_leader)
 
     def _not_ready(self) -> str | None:
         if self._issuer and not self._issuer.ready:

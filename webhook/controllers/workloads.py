@@ -13,6 +13,7 @@ from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.pod_groups import PodGroup, pod_group_for
+from webhook.controllers.pod_owners import PodOwnerStore
 from webhook.fit.gang_spec import GangSpec
 from webhook.scheduler.cache.owners import Owner, read_owner
 from webhook.workloads.kinds import Kinds
@@ -57,8 +58,23 @@ class WorkloadStore(DictStore[Known]):
         self._context = context
         self._on_workload = on_change
         self._stored: dict[Key, _Stored] = {}
+        self._pod_owners = PodOwnerStore(kind)
+        context.workloads[kind.resource] = self._pod_owners.objects
+
+    def begin_list(self) -> None:
+        super().begin_list()
+        self._pod_owners.begin_list()
+
+    def end_list(self) -> None:
+        super().end_list()
+        self._pod_owners.end_list()
+
+    def delete(self, raw: bytes | msgspec.Raw) -> None:
+        super().delete(raw)
+        self._pod_owners.delete(raw)
 
     def upsert(self, raw: bytes | msgspec.Raw) -> None:
+        self._pod_owners.upsert(raw)
         # Most workloads are not gangs, and are not worth decoding whole.
         metadata = _decode_head(raw).metadata
         is_gang = keys.GANG_SIZE in (metadata.annotations or ())
@@ -151,6 +167,7 @@ class Workloads:
         for resource, watch in list(self._watches.items()):
             if kinds.get(resource) != watch.kind:
                 self._watches.pop(resource).task.cancel()
+                del self._context.workloads[resource]
                 for known in watch.store.objects.values():
                     self._on_change(known, None)
         for resource in kinds.keys() - self._watches.keys():

@@ -15,23 +15,20 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
+from webhook.policy.durations import PATTERN, parse_duration
 from webhook.workloads.selectors import Requirement, Selector, equalities
 
 API_VERSION = "closeranks.dev/v1alpha1"
 
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
-_DURATION_PART = r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|[smhd])"
-_DURATION = f"(?:{_DURATION_PART})+"
 _NAME = r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _PREFIX = r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
 
 
 def _seconds(value: Any) -> float:
-    if value in (0, "0") and value is not False:
-        return 0.0
-    if not isinstance(value, str) or not re.fullmatch(_DURATION, value):
-        raise ValueError("should be a duration such as 30s, 10m or 1h30m")
-    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_DURATION_PART, value))
+    try:
+        return parse_duration(str(value))
+    except ValueError as cause:
+        raise ValueError(f"should be a duration such as 30s, 10m or 1h30m: {cause}") from None
 
 
 def _moment(value: Any) -> datetime:
@@ -57,7 +54,7 @@ def _label_value(value: str) -> str:
 Duration = Annotated[
     float,
     BeforeValidator(_seconds),
-    WithJsonSchema({"anyOf": [{"type": "string", "pattern": f"^(0|{_DURATION})$"}, {"const": 0}]}),
+    WithJsonSchema({"anyOf": [{"type": "string", "pattern": f"^(0|{PATTERN})$"}, {"const": 0}]}),
 ]
 Moment = Annotated[datetime, BeforeValidator(_moment, json_schema_input_type=str)]
 LabelKey = Annotated[str, AfterValidator(_label_key)]

@@ -98,8 +98,7 @@ def load_policies(folder: Path | None = None) -> PolicySet:
         strict_placements=frozenset(
             policy.name
             for policy in resources.own
-            if isinstance(policy, PlacementPolicy)
-            and policy.spec.model_fields_set & {"colocate", "gang"}
+            if isinstance(policy, PlacementPolicy) and policy.spec.asks_for_gangs
         ),
         tiers=tuple(tier for tier, _ in resources.of(HardwareTier)),
         exceptions=tuple(exception for exception, _ in resources.of(PolicyException)),

@@ -66,6 +66,10 @@ class GangSettings(Model):
     """The name of KAI's Topology object."""
     scheduler_name: str | None = None
     """Where the backend's scheduler runs under another name than its usual one."""
+    time_limit: Duration = 0
+    """For work that states no limit of its own, such as 24h. Not for pods that always restart."""
+    min_runtime: Duration = 0
+    """For so long after its start, closeranks doesn't preempt a gang."""
 
 
 class Rule(Model):
@@ -90,8 +94,18 @@ class PlacementSpec(Model):
     """Which domain a gang gets."""
     gang: GangSettings = Field(default_factory=GangSettings)
     """How a gang is started, and kept whole."""
+    single_pods: Literal["pack", "queue", "ignore"] = "pack"
+    """Accelerator pods in no gang prefer nodes that are in use, take turns, or are left alone."""
     rules: tuple[Rule, ...] = ()
     """What the matching workloads must satisfy."""
+
+    @property
+    def asks_for_gangs(self) -> bool:
+        """A `colocate` or a `gang` does, even an empty one, unless it is only about time."""
+        given = self.gang.model_fields_set
+        is_about_time = bool(given) and given <= {"time_limit", "min_runtime"}
+        sections = self.model_fields_set
+        return "colocate" in sections or ("gang" in sections and not is_about_time)
 
     @model_validator(mode="after")
     def _rules_have_their_own_names(self) -> Self:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from webhook import keys
 from webhook.workloads.objects import Json
+from webhook.workloads.resources import ACCELERATOR_PATTERN
 
 NAME = "closeranks"  # mutating configurations run in order of name, and ours must precede Kueue's
 TIMEOUT_SECONDS = 3
@@ -34,6 +35,13 @@ _CHANGED = {
 _BARE = {
     "name": "has-no-owner",
     "expression": "size(object.metadata.?ownerReferences.orValue([])) == 0",
+}
+# The API server insists on a limit for an extended resource, so requests need no look.
+_ACCELERATED = {
+    "name": "asks-for-an-accelerator",
+    "expression": "(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,"
+    " c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'"
+    f" && name.matches(r'^({ACCELERATOR_PATTERN})$')))",
 }
 # A pod's labels, annotations, finalizers and gates change all the time, and never wait for us.
 _NOT_ROUTINE = {
@@ -91,13 +99,16 @@ def configurations(
         workloads += _rules({group: (plural,)}, "CREATE", "UPDATE")
     new_pods = _rules(_PODS, "CREATE")
     in_a_gang = {"matchExpressions": [{"key": keys.GANG, "operator": "Exists"}]}
+    in_none = {"matchExpressions": [{"key": keys.GANG, "operator": "DoesNotExist"}]}
+    single = {"objectSelector": in_none, "matchConditions": [_ACCELERATED]}
 
     mutating = [
         webhook("workloads", "/mutate", workloads, fail=strict, matchConditions=[_CHANGED]),
         webhook("bare-pods", "/mutate", new_pods, fail=strict, matchConditions=[_BARE]),
-        # Last, to see the label that a bare Pod has just been given. Never strict: a pod without
-        # its gate still runs.
+        # These two come last, to see the label that a bare Pod has just been given. They are never
+        # strict: a pod without its gate or its preferences still runs.
         webhook("gang-pods", "/mutate-pod", new_pods, fail=False, objectSelector=in_a_gang),
+        webhook("single-pods", "/mutate-pod", new_pods, fail=False, **single),
     ]
     checked = workloads + _rules(_OTHER_POD_MAKERS, "CREATE", "UPDATE")
     conditions = [_CHANGED, _NOT_ROUTINE, _NOT_A_CONTROLLERS]

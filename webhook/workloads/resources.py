@@ -11,10 +11,11 @@ Amounts = dict[str, int]
 
 POD_SLOTS = "pods"
 
-_ACCELERATOR = re.compile(
+ACCELERATOR_PATTERN = (
     r"nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu"
     r"|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*"
 )
+_ACCELERATOR = re.compile(ACCELERATOR_PATTERN)
 _FABRIC = re.compile(
     r"vpc\.amazonaws\.com/efa|rdma/.*|nvidia\.com/(hostdev|mlnxnics|rdma.*)"
     r"|networking\.gke\.io\.networks/.*"

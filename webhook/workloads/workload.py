@@ -91,6 +91,7 @@ class Kind:
     revision_label: str = ""
     rolls_in_steps: bool = False  # a new revision's pods never all exist at once
     scales: bool = False  # its replicas are expected to change, also from 0 or 1
+    endless: bool = False  # it runs until it is deleted
     replaces_evicted_pods: bool = False  # and counts no failure for them
     prefix: str = ""  # of the gang label, where the kind's name would be ambiguous
     name_labels: tuple[str, ...] = ()  # pod labels that hold the workload's name

@@ -17,14 +17,29 @@ webhooks:
         expression: size(object.metadata.?ownerReferences.orValue([])) == 0
     rules:
       {{- include "closeranks.rule" (list "" (list "pods") "CREATE") | nindent 6 }}
-  # Last, to see the label that a bare Pod has just been given.
-  # Never strict: a pod without its gate still runs.
+  # These two come last, to see the label that a bare Pod has just been given.
+  # They are never strict: a pod without its gate or its preferences still runs.
   - {{ include "closeranks.webhook" (list . "gang-pods" "/mutate-pod" false) | indent 4 | trim }}
     reinvocationPolicy: IfNeeded
     objectSelector:
       matchExpressions:
         - key: closeranks.dev/gang
           operator: Exists
+    rules:
+      {{- include "closeranks.rule" (list "" (list "pods") "CREATE") | nindent 6 }}
+  - {{ include "closeranks.webhook" (list . "single-pods" "/mutate-pod" false) | indent 4 | trim }}
+    reinvocationPolicy: IfNeeded
+    objectSelector:
+      matchExpressions:
+        - key: closeranks.dev/gang
+          operator: DoesNotExist
+    matchConditions:
+      # The API server insists on a limit for an extended resource, so requests need no look.
+      - name: asks-for-an-accelerator
+        expression: >-
+          (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+          c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'
+          && name.matches(r'^(nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*)$')))
     rules:
       {{- include "closeranks.rule" (list "" (list "pods") "CREATE") | nindent 6 }}
 ---

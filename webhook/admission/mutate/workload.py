@@ -5,6 +5,7 @@ from webhook.admission.findings import Finding, warning
 from webhook.admission.gangs import working_roles
 from webhook.admission.mutate.gang import add_gang
 from webhook.admission.mutate.serving import keep_apart
+from webhook.admission.mutate.single import add_single
 from webhook.admission.plan.model import Plan
 from webhook.admission.subject import Subject
 from webhook.admission.update.digest import digest
@@ -39,6 +40,8 @@ def _place(subject: Subject, plan: Plan, editor: Editor) -> list[Finding]:
             editor.require(role, requirement)
     if plan.serving:
         keep_apart(subject.workload, plan, editor)
+    if plan.single:
+        add_single(subject.workload, plan.single, editor)
     return add_gang(subject, plan.gang, editor) if plan.gang else []
 
 

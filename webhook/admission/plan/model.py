@@ -50,6 +50,14 @@ class GangPlan(NamedTuple):
         return sum(role.count for role in self.roles)
 
 
+class SinglePlan(NamedTuple):
+    """One pod that takes its turn as a gang of one."""
+
+    policy: PlacementPolicy
+    role: Role
+    spec: GangSpec
+
+
 class TierAssignment(NamedTuple):
     role: Role
     toleration: Json | None  # None if it has one of its own
@@ -65,4 +73,5 @@ class Plan(NamedTuple):
     across_zones: tuple[Role, ...] = ()
     colocation: Colocation | None = None  # None for what is no gang
     gang: GangPlan | None = None  # None also for a gang that is left alone
+    single: SinglePlan | None = None
     findings: tuple[Finding, ...] = ()

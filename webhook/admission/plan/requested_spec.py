@@ -2,6 +2,7 @@
 
 from webhook.admission.gangs import own_network_term, strictest
 from webhook.admission.subject import Subject
+from webhook.admission.time_limit import time_limit
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.policy.placement import PlacementPolicy
 from webhook.topology.levels import BOTTOM, Levels
@@ -50,6 +51,8 @@ def requested_spec(
         size=roles[0].count if kind is POD else 0,
         independent=own is None and _is_independent(subject, policy),
         spare_nodes=domain.spare_nodes,
+        time_limit=time_limit(subject.workload, roles, policy),
+        min_runtime=policy.spec.gang.min_runtime,
     )
 
 

@@ -9,6 +9,7 @@ from webhook.admission.plan.model import Plan
 from webhook.admission.plan.pin import plan_pin
 from webhook.admission.plan.reservation import plan_reservation
 from webhook.admission.plan.serving import across_zones, one_per_node, unmet_spreads
+from webhook.admission.plan.single import plan_single
 from webhook.admission.plan.tiers import plan_tiers
 from webhook.admission.subject import Subject
 from webhook.workloads.selectors import Toleration
@@ -44,10 +45,10 @@ def plan_workload(subject: Subject, *, place: bool = True) -> Plan:
     if subject.context.fresh_fleet and is_serving(workload, annotations):
         for role in working_roles(workload):
             findings += unmet_spreads(subject, nodes, role, _narrowed(role, nodes).shape)
-    colocation = gang = None
-    if gang_roles:
-        roles = [_narrowed(role, nodes) for role in gang_roles]
-        colocation, gang = plan_gang(subject, policy, roles, findings)
+    if not gang_roles:
+        return nodes._replace(single=plan_single(subject, policy), findings=tuple(findings))
+    roles = [_narrowed(role, nodes) for role in gang_roles]
+    colocation, gang = plan_gang(subject, policy, roles, findings)
     return nodes._replace(colocation=colocation, gang=gang, findings=tuple(findings))
 
 

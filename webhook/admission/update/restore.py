@@ -1,7 +1,7 @@
 """An update gets the earlier decision back, unless it replaces the pods anyway."""
 
 from webhook import keys
-from webhook.admission.annotations import DECISION, SETTINGS
+from webhook.admission.annotations import DECISION, PLACEMENT_SETTINGS
 from webhook.admission.update.undo import cleaned, pairs
 from webhook.backends.choice import BACKENDS
 from webhook.workloads.draft import Draft
@@ -33,7 +33,8 @@ def is_rolling(workload: Workload, old: Workload) -> bool:
 
 
 def changed_settings(workload: Workload, old: Workload) -> list[str]:
-    return [key for key in SETTINGS if workload.annotations.get(key) != old.annotations.get(key)]
+    now, before = workload.annotations, old.annotations
+    return [key for key in PLACEMENT_SETTINGS if now.get(key) != before.get(key)]
 
 
 def restored(workload: Workload, old: Workload) -> Workload:

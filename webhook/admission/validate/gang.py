@@ -26,6 +26,9 @@ def gang_findings(subject: Subject, plan: Plan) -> Iterator[Finding]:
     settings, gang = subject.annotations.settings, plan.gang
     if settings and not subject.annotations.skip and (reason := _why_no_gang(subject)):
         yield from ignored(settings, reason, *_OF_A_GANG)
+    if plan.single:
+        name = plan.single.policy.name
+        yield change("placed", f"Its pod takes its turn as a gang of one (policy {name}).")
     if gang is None:
         return
     colocation = gang.colocation

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from webhook.admission.annotations import SETTINGS
+from webhook import keys
+from webhook.admission.annotations import SETTINGS, parse_time_limit
 from webhook.admission.findings import Finding, warning
 from webhook.admission.subject import Subject
 from webhook.workloads.objects import Json, mapping
@@ -14,8 +15,13 @@ def misplaced_settings(subject: Subject, stored: Json) -> Iterator[Finding]:
     workload = subject.workload
     places = [(*role.path, "metadata", "annotations") for role in workload.roles if role.path]
     for place in (("metadata", "labels"), *places):
-        for key in mapping(workload.object, *place):
-            if key in _SETTINGS and key not in subject.annotations.settings:
+        for key, value in mapping(workload.object, *place).items():
+            if key == keys.TIME_LIMIT and place[-1] == "annotations":  # a pod may have its own
+                try:
+                    parse_time_limit(str(value))
+                except ValueError as cause:
+                    yield warning("invalid-annotation", f"{key}: {cause}.", (*place, key))
+            elif key in _SETTINGS and key not in subject.annotations.settings:
                 where = "as a label" if place[-1] == "labels" else "in a pod template"
                 remedy = "Make it an annotation of the workload itself."
                 yield warning(

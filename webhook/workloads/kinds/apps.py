@@ -24,6 +24,7 @@ DEPLOYMENT = Kind(
     revision_label="pod-template-hash",
     rolls_in_steps=True,
     scales=True,
+    endless=True,
     replaces_evicted_pods=True,
     makes=("ReplicaSet",),
 )
@@ -33,6 +34,7 @@ STATEFUL_SET = Kind(
     revision_label="controller-revision-hash",
     rolls_in_steps=True,
     scales=True,
+    endless=True,
     replaces_evicted_pods=True,
     makes=("Pod",),
 )

@@ -29,6 +29,7 @@ LEADER_WORKER_SET = Kind(
     run_label=_LABEL + "group-key",
     revision_label=_LABEL + "template-revision-hash",
     scales=True,
+    endless=True,
     replaces_evicted_pods=True,
     prefix="lws",
     name_labels=(_LABEL + "name",),

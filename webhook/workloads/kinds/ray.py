@@ -52,6 +52,7 @@ def _kind(kind: str, *makes: str) -> Kind:
         template="rolled" if kind == "RayService" else "kept",
         run_label=_CLUSTER,
         scales=True,
+        endless=kind != "RayJob",
         replaces_evicted_pods=True,
         name_labels=(_CLUSTER,) if kind == "RayCluster" else (),  # the others generate a name
         role_labels=("ray.io/group", "ray.io/node-type"),

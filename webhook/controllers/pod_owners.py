@@ -1,0 +1,51 @@
+"""The workloads that may yet make accelerator pods, for the pod webhook to look their owners up."""
+
+import re
+from functools import partial
+
+import msgspec
+
+from webhook.cluster.api import Object
+from webhook.cluster.stores import DictStore
+from webhook.workloads.objects import dig
+from webhook.workloads.resources import ACCELERATOR_PATTERN
+from webhook.workloads.workload import Kind
+
+_NAMES_AN_ACCELERATOR = re.compile(ACCELERATOR_PATTERN.encode())
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+class _Name(msgspec.Struct):
+    name: str
+    namespace: str = ""
+
+
+class _Head(msgspec.Struct):
+    metadata: _Name
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+
+
+class PodOwnerStore(DictStore[bytes]):
+    """Holds them encoded, which is small and no work for the garbage collector."""
+
+    def __init__(self, kind: Kind) -> None:
+        super().__init__(partial(_compact, kind))
+
+    def upsert(self, raw: bytes | msgspec.Raw) -> None:
+        if _NAMES_AN_ACCELERATOR.search(memoryview(raw)):
+            super().upsert(raw)
+        elif self.objects:
+            metadata = _decode_head(raw).metadata
+            self.objects.pop((metadata.namespace, metadata.name), None)
+
+
+def _compact(kind: Kind, obj: Object) -> bytes | None:
+    if dig(obj, "status", "completionTime"):
+        return None
+    obj.pop("status", None)
+    (obj["metadata"].get("annotations") or {}).pop(_LAST_APPLIED, None)
+    return msgspec.json.encode(
+        obj | {"apiVersion": f"{kind.group}/{kind.version}", "kind": kind.kind}
+    )
