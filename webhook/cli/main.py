@@ -20,6 +20,7 @@ COMMANDS = {
     "explain": "explain",
     "queue": "queue",
     "capacity": "capacity",
+    "simulate": "simulate",
     "topology": "topology",
     "certs": "certs",
     "crds": "crds",

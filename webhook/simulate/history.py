@@ -1,0 +1,202 @@
+"""A history of jobs, from a CSV file or from `sacct --parsable2`."""
+
+import csv
+import io
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from webhook.documents import decode_text, read_bytes, source_name
+from webhook.errors import InputError
+from webhook.simulate.cells import LONGEST_SECONDS, Cells
+
+T = TypeVar("T")
+
+LIMIT_BYTES = 64 * 1024 * 1024
+SACCT = "sacct -aX --parsable2 -S START -o JobID,Account,Submit,Elapsed,Timelimit,AllocTRES"
+
+_SEPARATORS = ",;\t|"
+_MOST_TITLE_LINES = 20
+# Each column's headings, with only their letters. The first that a file has is used.
+_HEADINGS = {
+    "job_id": ("jobid", "jobidraw", "id"),
+    "submission_time": ("submissiontime", "submittime", "submit", "timestamp"),
+    "duration": ("duration", "elapsed", "elapsedraw"),
+    "num_gpu": ("numgpu", "numgpus", "gpus", "alloctres"),
+    "team": ("team", "namespace", "account", "cluster", "user"),
+    "priority": ("priority",),
+    "limit": ("limit", "timelimit", "timelimitraw"),
+}
+_NEEDED = ("submission_time", "duration", "num_gpu")
+_NO_LIMIT = ("", "unlimited", "partition_limit", "invalid")
+
+
+class Job(NamedTuple):
+    id: str
+    submitted: float
+    seconds: float
+    gpus: int
+    team: str = "default"
+    priority: int = 0
+    limit: int = 0  # seconds, or 0 for none
+
+
+class History(NamedTuple):
+    jobs: list[Job]  # in order of submission
+    left_out: dict[str, int]  # rows, by why they are no job with GPUs
+
+    def with_limits(self, factor: float) -> "History":
+        def limit(job: Job) -> int:
+            return job.limit or min(math.ceil(job.seconds * factor), LONGEST_SECONDS) or 1
+
+        return self._replace(jobs=[job._replace(limit=limit(job)) for job in self.jobs])
+
+
+class _Header(NamedTuple):
+    line: int
+    separator: str
+    headings: list[str]  # as they are written
+    columns: dict[str, int]
+
+    def has(self, column: str, letters: str) -> bool:
+        return _letters(self.headings[self.columns[column]]) == letters
+
+
+def read_history(path: str | Path) -> History:
+    source = source_name(path)
+    text = decode_text(read_bytes(path, LIMIT_BYTES), source)
+    header = _find_header(text, source)
+    rows = list(_rows(text, header, source))
+    cells = Cells(header.separator, (row["submission_time"] for _, row in rows))
+    reader, jobs, left_out = _JobReader(header, cells), [], Counter[str]()
+    for line, row in rows:
+        try:
+            job = reader.read(row)
+        except ValueError as error:
+            raise InputError(str(error), source=source, line=line) from None
+        if isinstance(job, Job):
+            jobs.append(job)
+        else:
+            left_out[job] += 1
+    if not jobs:
+        raise InputError("has no job that ran with a GPU", source=source)
+    # No order may come from the file. By length first, so that job 9 comes before job 10.
+    jobs.sort(key=lambda job: (job.submitted, len(job.id), job))
+    if "job_id" not in header.columns:
+        jobs = [job._replace(id=str(number)) for number, job in enumerate(jobs, 1)]
+    return History(jobs, dict(sorted(left_out.items())))
+
+
+def _find_header(text: str, source: str) -> _Header:
+    lines = enumerate(io.StringIO(text), 1)
+    headers = [
+        _header(number, line[: csv.field_size_limit()], separator)
+        for number, line in islice(((n, s) for n, s in lines if s.strip()), _MOST_TITLE_LINES)
+        for separator in _SEPARATORS
+    ]
+    if not headers:
+        raise InputError("is empty", source=source)
+    best = max(headers, key=lambda header: len(header.columns))
+    if missing := [column for column in _NEEDED if column not in best.columns]:
+        reason = (
+            f"has no column {' or '.join(missing)}. It needs a header with job_id, "
+            f"submission_time, duration and num_gpu, or to be the output of `{SACCT}`"
+        )
+        raise InputError(reason, source=source, line=best.line)
+    names = list(map(_letters, best.headings))
+    if twice := [best.headings[at] for at in best.columns.values() if names.count(names[at]) > 1]:
+        raise InputError(f"has two columns {twice[0]!r}", source=source, line=best.line)
+    return best
+
+
+def _header(number: int, line: str, separator: str) -> _Header:
+    cells = next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
+    headings = [cell.strip() for cell in cells]
+    names, columns = list(map(_letters, headings)), {}
+    for column, accepted in _HEADINGS.items():
+        if found := [names.index(name) for name in accepted if name in names]:
+            columns[column] = found[0]
+    return _Header(number, separator, headings, columns)
+
+
+def _letters(heading: str) -> str:
+    return re.sub("[^a-z]", "", heading.lower())
+
+
+def _rows(text: str, header: _Header, source: str) -> Iterator[tuple[int, dict[str, str]]]:
+    lines = list(islice(io.StringIO(text), header.line - 1, None))
+    # sacct quotes nothing, so a quotation mark in a job's name is only that.
+    is_bare = header.separator == "|" and '"' not in lines[0]
+    reader = csv.reader(
+        lines,
+        delimiter=header.separator,
+        skipinitialspace=True,
+        quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
+    )
+    width, line = len(header.headings), header.line
+    needed = max(header.columns[column] for column in _NEEDED)
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            # Files that were joined have a header each.
+            if any(cells) and cells != header.headings:
+                if len(cells) <= needed or any(cells[width:]):
+                    raise csv.Error(f"has {len(cells)} cells, where the header has {width}")
+                if any(header.separator in cell and "\n" in cell for cell in raw[-1:]):
+                    raise csv.Error("has a quotation mark that is never closed")
+                cells += [""] * (width - len(cells))
+                yield line, {column: cells[at] for column, at in header.columns.items()}
+            line = header.line + reader.line_num
+    except csv.Error as error:
+        raise InputError(str(error), source=source, line=line) from None
+
+
+class _JobReader:
+    def __init__(self, header: _Header, cells: Cells) -> None:
+        self._header = header
+        self._cells = cells
+        self._is_sacct = header.has("num_gpu", "alloctres")
+        in_minutes = "limit" in header.columns and header.has("limit", "timelimitraw")
+        self._read_limit = partial(cells.seconds, unit=60 if in_minutes else 1)
+
+    def read(self, row: dict[str, str]) -> Job | str:
+        """A job, or why the row is none."""
+        cells, job_id = self._cells, row.get("job_id")
+        if job_id == "":
+            raise ValueError(f"{self._heading('job_id')} is empty")
+        if self._is_sacct and "." in (job_id or ""):
+            return "job steps"
+        if self._is_sacct and not row["num_gpu"]:
+            return "jobs that never started"
+        gpus = self._cell(row, "num_gpu", cells.gpus_in if self._is_sacct else cells.whole)
+        if not gpus:
+            return "jobs without a GPU"
+        # Slurm's priority is a score that grows as a job waits, not a class that preempts.
+        has_priority = row.get("priority") and not self._is_sacct
+        has_limit = row.get("limit", "").lower() not in _NO_LIMIT
+        return Job(
+            id=job_id or "",
+            submitted=self._cell(row, "submission_time", cells.moment),
+            seconds=self._cell(row, "duration", cells.seconds),
+            gpus=gpus,
+            team=row.get("team", "").lower() or "default",
+            priority=self._cell(row, "priority", self._priority) if has_priority else 0,
+            limit=math.ceil(self._cell(row, "limit", self._read_limit)) if has_limit else 0,
+        )
+
+    def _priority(self, text: str) -> int:
+        return self._cells.whole(text, least=-(2**31))
+
+    def _cell(self, row: dict[str, str], column: str, read: Callable[[str], T]) -> T:
+        try:
+            return read(row[column])
+        except ValueError as error:
+            raise ValueError(f"{self._heading(column)} {row[column][:60]!r} {error}") from None
+
+    def _heading(self, column: str) -> str:
+        return self._header.headings[self._header.columns[column]][:60]

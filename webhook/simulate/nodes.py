@@ -1,0 +1,65 @@
+"""The fleet that a history runs on, and how a count of GPUs becomes pods there."""
+
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from webhook.admission.context import Context
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.snapshot import LIMIT_BYTES, fleet_from
+from webhook.documents import parse, read_bytes, source_name
+from webhook.errors import InputError
+from webhook.manifests.dry_run import namespaces_among
+from webhook.policy.policy_set import PolicySet
+from webhook.workloads.objects import Json
+from webhook.workloads.resources import is_accelerator
+
+
+class Hardware(NamedTuple):
+    resource: str  # the accelerator that the fleet has most of
+    nodes: int
+    gpus: int
+    usual_node: int  # its GPUs, for the size of node that holds the most in all
+    largest_node: int
+    nodes_out_of_service: int
+
+    def pods_for(self, gpus: int) -> tuple[int, int]:
+        """How many pods, and the GPUs of each."""
+        if gpus <= self.largest_node:
+            return 1, gpus
+        return -(-gpus // self.usual_node), self.usual_node
+
+
+class Site(NamedTuple):
+    context: Context
+    fleet: Fleet
+    hardware: Hardware
+    tolerations: list[Json]  # for every taint but those of the policies' tiers
+
+
+def load_site(path: str | Path, policies: PolicySet) -> Site:
+    """The snapshot's nodes that are in service, with none of its pods."""
+    source = source_name(path)
+    documents = parse(read_bytes(path, LIMIT_BYTES), source)
+    fleet = fleet_from(documents, levels=policies.levels, source=source)
+    table = fleet.table
+    for uid in list(fleet.pods.rows):
+        fleet.pods.remove(uid)
+    out_of_service = np.flatnonzero(table.present & ~table.usable).tolist()
+    for slot in out_of_service:
+        table.remove(table.names[slot])
+    totals = {name: int(has.sum()) for name, has in table.allocatable.items()}
+    resource = max(sorted(filter(is_accelerator, totals)), key=totals.__getitem__, default="")
+    if not totals.get(resource):
+        raise InputError("has no node in service with an accelerator", source=source)
+    sizes = Counter(filter(None, table.allocatable[resource].tolist()))
+    usual = max(sizes, key=lambda size: (size * sizes[size], size))
+    hardware = Hardware(
+        resource, sizes.total(), totals[resource], usual, max(sizes), len(out_of_service)
+    )
+    objects = (each.value for each in documents if each.value.get("apiVersion"))
+    taints = set().union(*table.taint_sets) - {tier.taint for tier in policies.tiers}
+    tolerations = [taint._asdict() for taint in sorted(taints)]
+    return Site(Context(policies, fleet, namespaces_among(objects)), fleet, hardware, tolerations)

@@ -1,0 +1,156 @@
+"""Moves the clock from each event to the next, and carries out the scheduler's operations."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from webhook.admission.findings import Finding
+from webhook.scheduler.operations import Evict, Fault, Operation, Release, Resume
+from webhook.scheduler.queue import QueueOrder
+from webhook.scheduler.scheduler import Options, Scheduler
+from webhook.simulate.cluster import ActiveJob, Cluster
+from webhook.simulate.history import Job
+from webhook.simulate.nodes import Site
+
+_EPOCH = 1_800_000_000  # where the clock starts. A history may start at 0, and no real clock does.
+_IDLE_SECONDS = 86_400.0  # a job that an idle fleet leaves waiting so long will never start
+
+
+class Run(NamedTuple):
+    """The one that finished, in the history's own seconds."""
+
+    job: Job
+    start: float
+    nodes: Sequence[str]  # one for each pod
+    interrupted: Sequence[tuple[float, float]] = ()  # earlier runs, from when to when
+    expected_start: float | None = None  # the first that it was given
+    held: bool = True  # by closeranks, until its turn
+
+    @property
+    def end(self) -> float:
+        return round(self.start + self.job.seconds, 3)
+
+    @property
+    def wait(self) -> float:
+        return self.start - self.job.submitted
+
+
+class NeverRan(NamedTuple):
+    job: Job
+    reason: str
+
+
+class Outcome(NamedTuple):
+    runs: list[Run]  # both in order of submission
+    never_ran: list[NeverRan]
+
+
+def simulate(
+    jobs: Sequence[Job],
+    site: Site,
+    queue_order: QueueOrder = "fair",
+    on_job_done: Callable[[], object] = lambda: None,
+) -> Outcome:
+    """`jobs` are in order of submission. It uses up `site`."""
+    return _Simulation(jobs, site, queue_order, on_job_done).run()
+
+
+class _Simulation:
+    def __init__(
+        self, jobs: Sequence[Job], site: Site, order: QueueOrder, on_job_done: Callable[[], object]
+    ) -> None:
+        self._hardware = site.hardware
+        self._on_job_done = on_job_done
+        self._offset = _EPOCH - math.floor(jobs[0].submitted)
+        self._to_come = [(f"job-{number:08}", job) for number, job in enumerate(jobs)][::-1]
+        self._cluster = cluster = Cluster(site)
+        cluster.now, site.context.clock = _EPOCH, lambda: cluster.now
+        options = Options(queue_order=order, reports=False)
+        self._scheduler = Scheduler(cluster.cache, options, (), cluster.now)
+        self._results: dict[str, Run | NeverRan] = {}
+        self._expected_starts: dict[str, float] = {}
+
+    def run(self) -> Outcome:
+        cluster, busy_at = self._cluster, self._cluster.now
+        while self._to_come or cluster.active:
+            next_event = min(self._next_arrival, cluster.next_ending)
+            cluster.now = min(next_event, self._scheduler.next_step_at)
+            if next_event < math.inf:
+                busy_at = cluster.now
+            elif cluster.now > busy_at + _IDLE_SECONDS + self._longest_hold_out():
+                break
+            while cluster.next_ending <= cluster.now:
+                self._finish(*cluster.finish_next())
+            while self._next_arrival <= cluster.now:
+                self._submit(*self._to_come.pop())
+            self._settle()
+        for active in cluster.active.values():
+            self._record(active.name, NeverRan(active.job, _why_it_waits(active)))
+        results = [result for _, result in sorted(self._results.items())]
+        return Outcome(
+            [each for each in results if isinstance(each, Run)],
+            [each for each in results if isinstance(each, NeverRan)],
+        )
+
+    @property
+    def _next_arrival(self) -> float:
+        return self._to_come[-1][1].submitted + self._offset if self._to_come else math.inf
+
+    def _longest_hold_out(self) -> float:
+        owners = self._cluster.cache.owners.by_uid.values()
+        return max((owner.spec.widen_after for owner in owners if owner.spec), default=0)
+
+    def _submit(self, name: str, job: Job) -> None:
+        if job.gpus > self._hardware.gpus:
+            reason = f"It needs more GPUs than the fleet's {self._hardware.gpus:,}."
+            self._record(name, NeverRan(job, reason))
+        elif isinstance(denial := self._cluster.submit(job, name), Finding):
+            self._record(name, NeverRan(job, f"Denied by {denial.rule}: {denial.message}"))
+
+    def _finish(self, active: ActiveJob, nodes: list[str]) -> None:
+        expected = self._expected_starts.pop(active.name, None)
+        run = Run(
+            active.job,
+            self._in_history(active.started_at),
+            nodes,
+            [(self._in_history(start), self._in_history(end)) for start, end in active.interrupted],
+            expected and self._in_history(expected),
+            held=active.owner is not None,
+        )
+        self._record(active.name, run)
+
+    def _record(self, name: str, result: Run | NeverRan) -> None:
+        self._results[name] = result
+        self._on_job_done()
+
+    def _in_history(self, moment: float) -> float:
+        return round(moment - self._offset, 3)
+
+    def _settle(self) -> None:
+        """kube-scheduler is first to any room, since the pods that it holds need no release."""
+        cluster, scheduler = self._cluster, self._scheduler
+        cluster.bind_pods()
+        while scheduler.next_step_at <= cluster.now:
+            for operation in scheduler.step(cluster.now):
+                self._carry_out(operation)
+            cluster.bind_pods()
+
+    def _carry_out(self, operation: Operation) -> None:
+        cluster = self._cluster
+        match operation:
+            case Release(pod, assignment):
+                cluster.release(pod.uid, assignment)
+            case Evict(suspend=owner) if owner:
+                cluster.set_suspended(owner.reference.uid, True)
+            case Evict(pods=pods):
+                for pod in pods:
+                    cluster.evict(pod.uid)
+            case Resume(owner):
+                cluster.set_suspended(owner.reference.uid, False)
+            case Fault(error=error):
+                raise error  # figures from a scheduler that has let a gang go would mislead
+
+
+def _why_it_waits(active: ActiveJob) -> str:
+    warnings = " ".join(warning.message for warning in active.admitted.warnings)
+    return f"It doesn't fit even on the idle fleet. {warnings}".strip()

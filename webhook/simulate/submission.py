@@ -1,0 +1,125 @@
+"""From a row of the history to a Job, as admission would store it."""
+
+import re
+from dataclasses import replace
+from typing import NamedTuple
+
+import msgspec
+
+from webhook import keys
+from webhook.admission.current_spec import current_spec
+from webhook.admission.decide import decide
+from webhook.admission.findings import Finding
+from webhook.admission.request import Request
+from webhook.admission.single_pods import mutate_pod
+from webhook.policy.policy_set import PolicySet
+from webhook.scheduler.cache.owners import Owner, read_owner
+from webhook.simulate.history import Job
+from webhook.simulate.nodes import Site
+from webhook.workloads.kinds.batch import JOB
+from webhook.workloads.objects import Json, labels
+
+
+class Admitted(NamedTuple):
+    namespace: str
+    stored: Json  # the Job
+    pod: Json  # as the Job controller sends it, or as it is stored if it is gated
+    owner: Owner | None  # if closeranks holds its pods
+    warnings: list[Finding]
+
+
+class Admission:
+    """Jobs that are alike get the first one's answer, unless a policy could tell them apart."""
+
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._asks_each_time = _may_depend_on_the_moment(site.context.policies)
+        self._answers: dict[tuple[str, int, int, bool], Admitted | Finding] = {}
+
+    def admit(self, job: Job, name: str) -> Admitted | Finding:
+        """The finding is the one that denies it."""
+        alike = job.team, job.gpus, job.priority, bool(job.limit)
+        if self._asks_each_time or alike not in self._answers:
+            self._answers[alike] = self._ask(job, name)
+        answer = self._answers[alike]
+        return answer if isinstance(answer, Finding) else _as_its_own(answer, job, name)
+
+    def create_pod(self, pod: Json, stored: Json) -> Json:
+        """The pod webhook looks the pod's Job up."""
+        context, metadata = self._site.context, stored["metadata"]
+        key = metadata["namespace"], metadata["name"]
+        context.workloads[JOB.resource] = {key: msgspec.json.encode(stored)}
+        return mutate_pod(Request(pod, metadata["namespace"]), context).object
+
+    def _ask(self, job: Job, name: str) -> Admitted | Finding:
+        context, namespace = self._site.context, namespace_of(job.team)
+        decision = decide(Request(self._manifest(job, name, namespace), namespace), context)
+        if decision.denials:
+            return decision.denials[0]
+        stored = decision.object
+        workload = JOB.read(JOB, stored)
+        owner = read_owner(workload, current_spec(workload, namespace, context))
+        pod = {"apiVersion": "v1", "kind": "Pod", **stored["spec"]["template"]}
+        pod = self.create_pod(pod, stored) if owner else pod
+        return Admitted(namespace, stored, pod, owner, decision.warnings)
+
+    def _manifest(self, job: Job, name: str, namespace: str) -> Json:
+        hardware = self._site.hardware
+        pods, gpus = hardware.pods_for(job.gpus)
+        amounts = {hardware.resource: str(gpus)}
+        resources = {"requests": amounts, "limits": amounts}
+        spec = {
+            "restartPolicy": "Never",
+            "priority": job.priority,
+            "tolerations": self._site.tolerations,
+            "containers": [{"name": "main", "image": "job", "resources": resources}],
+        }
+        notes = _limit_annotation(job)
+        return {
+            "apiVersion": "batch/v1",
+            "kind": JOB.kind,
+            "metadata": {"name": name, "namespace": namespace, "uid": name, "annotations": notes},
+            "spec": {
+                "completionMode": "Indexed",
+                "parallelism": pods,
+                "completions": pods,
+                "template": {"metadata": {}, "spec": spec},
+            },
+        }
+
+
+def namespace_of(team: str) -> str:
+    return re.sub(r"[\W_]+", "-", team).strip("-") or "default"
+
+
+def _may_depend_on_the_moment(policies: PolicySet) -> bool:
+    """Or on a job's own limit."""
+    matches = [each.spec.match for each in policies.placements]
+    matches += [each.spec.match for each in policies.tiers]
+    matches += [each.spec.match for each in policies.exceptions]
+    return any(match.when or match.names for match in matches) or any(
+        each.spec.rules
+        or each.spec.domain.when_full == "deny"
+        or each.spec.domain.pin == "required"
+        for each in policies.placements
+    )
+
+
+def _limit_annotation(job: Job) -> dict[str, str]:
+    return {keys.TIME_LIMIT: f"{job.limit}s"} if job.limit else {}
+
+
+def _as_its_own(answer: Admitted, job: Job, name: str) -> Admitted:
+    stored, pod, owner = answer.stored, answer.pod, answer.owner
+    notes = stored["metadata"].get("annotations", {}) | _limit_annotation(job)
+    stored = _with_metadata(stored, name=name, uid=name, annotations=notes)
+    if owner and owner.spec:
+        pod = _with_metadata(pod, labels=labels(pod) | {keys.GANG: name})
+        spec = msgspec.structs.replace(owner.spec, time_limit=job.limit or owner.spec.time_limit)
+        reference = owner.reference._replace(name=name, uid=name)
+        owner = replace(owner, label=name, reference=reference, spec=spec)
+    return Admitted(answer.namespace, stored, pod, owner, answer.warnings)
+
+
+def _with_metadata(obj: Json, **fields: object) -> Json:
+    return {**obj, "metadata": obj["metadata"] | fields}
