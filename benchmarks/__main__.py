@@ -1,4 +1,4 @@
-"""`python -m benchmarks [NAME...]` prints the tables of docs/performance.md."""
+"""`python -m benchmarks [NAME...]` prints the tables of docs/performance.md and simulate.md."""
 
 import os
 import platform
@@ -16,6 +16,7 @@ from benchmarks.tables import Report
 
 # Each is a module of this package with a `run() -> Report`.
 TITLES = {
+    "traces": "Public job traces",
     "replay": "A busy fleet",
     "start": "Start latency",
     "scale": "A burst on 2,000 nodes",

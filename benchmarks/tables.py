@@ -39,8 +39,11 @@ class Table:
 class Report:
     checks: Sequence[Check] = ()
     details: Sequence[Table] = field(default=())
+    skipped: str = ""  # why
 
     def __str__(self) -> str:
+        if self.skipped:
+            return f"Skipped: {self.skipped}"
         rows = [
             (c.measure, c.measured, c.target, c.figure, "met" if c.met else "**missed**")
             for c in self.checks
