@@ -1,16 +1,13 @@
-"""A simulation as one page that needs no network and runs no script.
-
-It is built as a tree of elements, so a name can only ever be text.
-"""
+"""A simulation as one page that needs no network and runs no script."""
 
 import math
 from collections.abc import Callable, Sequence
 from importlib.resources import files
-from xml.etree.ElementTree import Element, SubElement, tostring
+from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from webhook.capacity_report.page import _add as add
+from webhook.capacity_report.elements import add, add_header, add_heading, document
 from webhook.simulate import words
 from webhook.simulate.simulation import Run
 from webhook.simulate.summary import Summary, Waits
@@ -22,16 +19,14 @@ _KEY = {"gangs": "Gangs", "singles": "Single pods"}
 
 
 def render(summary: Summary, runs: Sequence[Run]) -> str:
-    page = Element("html", lang="en")
-    head, body = add(page, "head"), add(page, "body")
-    allowed = "default-src 'none'; style-src 'unsafe-inline'"
-    SubElement(head, "meta", charset="utf-8")
-    SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": allowed})
-    SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
-    add(head, "title", text="closeranks simulate")
-    for package in ("webhook.capacity_report", "webhook.simulate"):
-        SubElement(head, "style").text = files(package).joinpath("page.css").read_text("utf-8")
-    _header(add(body, "header"), summary)
+    body = Element("body")
+    figures = (
+        ("Jobs that ran", f"{summary.all.jobs:,}", f" of {summary.jobs:,}"),
+        ("Use", f"{summary.use:.0%}", f" of {words.many(summary.gpus, 'GPU')}"),
+        ("Gangs' mean wait", words.span(summary.gangs.mean_seconds), ""),
+        ("Mean wait, by GPUs", words.span(summary.all.weighted_seconds), ""),
+    )
+    add_header(body, "Simulation", figures, _KEY)
     main = add(body, "main")
     if runs:
         _charts(add(main, "section"), summary, runs)
@@ -41,31 +36,15 @@ def render(summary: Summary, runs: Sequence[Run]) -> str:
     for title, rows in words.tables(summary).items():
         _table(add(main, "section"), title, rows)
     _list(add(main, "section"), "Assumed", [*summary.assumptions, *words.remarks(summary)])
-    return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"
-
-
-def _header(header: Element, summary: Summary) -> None:
-    add(add(header, "h1"), "small", text="closeranks").tail = "Simulation"
-    figures = add(header, "dl")
-    for name, figure, whole in (
-        ("Jobs that ran", f"{summary.all.jobs:,}", f" of {summary.jobs:,}"),
-        ("Use", f"{summary.use:.0%}", f" of {words.many(summary.gpus, 'GPU')}"),
-        ("Gangs' mean wait", words.span(summary.gangs.mean_seconds), ""),
-        ("Mean wait, by GPUs", words.span(summary.all.weighted_seconds), ""),
-    ):
-        pair = add(figures, "div")
-        add(pair, "dt", text=name)
-        add(add(pair, "dd", text=figure), "span", text=whole)
-    key = add(header, "ul", "key")
-    for classes, meaning in _KEY.items():
-        add(add(key, "li"), "i", classes).tail = meaning
+    style = files("webhook.simulate").joinpath("page.css").read_text("utf-8")
+    return document("closeranks simulate", body, style)
 
 
 def _charts(section: Element, summary: Summary, runs: Sequence[Run]) -> None:
     line = timeline(runs, _STEPS)
 
     def chart(title: str, note: str, series: dict[str, Series], top: float = 0) -> None:
-        add(add(section, "h2", text=title), "span", text=note)
+        add_heading(section, title, note)
         _chart(add(section, "figure", role="img", aria_label=title), series, line.seconds, top)
 
     in_use = {"singles": line.gang_gpus + line.single_gpus, "gangs": line.gang_gpus}
