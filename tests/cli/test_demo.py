@@ -55,6 +55,7 @@ def test_the_commands_that_it_suggests_work(shown, tmp_path, monkeypatch):
         else:
             assert run(*args).exit_code == 0, step
     assert "job-pretrain-70b" in (tmp_path / "demo" / "fleet.html").read_text()
+    assert "<dd>500<span> of 500" in (tmp_path / "demo" / "waits.html").read_text()
 
 
 def test_saving_overwrites_no_file_of_yours(tmp_path):

@@ -10,6 +10,8 @@ from rich.text import Text
 from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
 
+_HISTORY = "jobs.csv"
+
 
 @click.command()
 @click.option(
@@ -17,7 +19,7 @@ from webhook.manifests.formats.text import printable
     "folder",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Also write the fleet and the workloads to a folder, to try other commands on.",
+    help="Also write the fleet, the workloads and a job history to a folder, for other commands.",
 )
 def command(folder: Path | None) -> None:
     """See it work, with no cluster.
@@ -27,14 +29,16 @@ def command(folder: Path | None) -> None:
     """
     from webhook.capacity_report.screen import show
     from webhook.demo import tour
+    from webhook.demo.history import history
 
     if folder:
-        _save(tour.inputs(), folder)
+        _save(tour.inputs() | {_HISTORY: history().encode()}, folder)
     asyncio.run(tour.run())
     steps = [
         f"cd {shlex.quote(str(folder))}" if folder else "closeranks demo --save demo && cd demo",
         f"closeranks mutate finetune.yaml --nodes {tour.FLEET} --diff",
         f"closeranks capacity --nodes {tour.FLEET} --html fleet.html",
+        f"closeranks simulate {_HISTORY} --nodes {tour.FLEET} --html waits.html",
     ]
     show("", Text("Next", "bold cyan"), "", *(Text(f"   {printable(step)}") for step in steps))
 
