@@ -46,8 +46,8 @@ class Cluster:
         self.cache.namespaces = site.context.namespaces
         self.now = 0.0
         self.active: dict[str, ActiveJob] = {}  # by name
+        self.admission = Admission(site)
         self._site = site
-        self._admission = Admission(site)
         self._kube_scheduler = KubeScheduler(site.fleet, site.hardware.resource)
         self._by_pod: dict[str, ActiveJob] = {}
         self._endings: list[tuple[float, str, int]] = []  # a heap, with each job's attempt
@@ -66,7 +66,7 @@ class Cluster:
         return math.inf
 
     def submit(self, job: Job, name: str) -> ActiveJob | Finding:
-        admitted = self._admission.admit(job, name)
+        admitted = self.admission.admit(job, name)
         if isinstance(admitted, Finding):
             return admitted
         active = self.active[name] = ActiveJob(name, job, admitted, admitted.owner)
@@ -147,7 +147,7 @@ class Cluster:
                 active.pods[uid] = pod
                 self._observe(active, pod)
             else:
-                pod = active.pods[uid] = self._admission.create_pod(pod, admitted.stored)
+                pod = active.pods[uid] = self.admission.create_pod(pod, admitted.stored)
         if not active.owner:
             kind = -active.job.priority, shape_of(pod), pods
             insort(self._pending.setdefault(kind, []), name)

@@ -27,12 +27,14 @@ _HEADINGS = {
     "job_id": ("jobid", "jobidraw", "id"),
     "submission_time": ("submissiontime", "submittime", "submit", "timestamp"),
     "duration": ("duration", "elapsed", "elapsedraw"),
-    "num_gpu": ("numgpu", "numgpus", "gpus", "alloctres"),
+    "start": ("start", "starttime"),
+    "end": ("end", "endtime"),
+    "num_gpu": ("numgpu", "numgpus", "gpus", "alloctres", "reqtres"),
     "team": ("team", "namespace", "account", "cluster", "user"),
     "priority": ("priority",),
     "limit": ("limit", "timelimit", "timelimitraw"),
 }
-_NEEDED = ("submission_time", "duration", "num_gpu")
+_NO_TIME = ("unknown", "none")
 _NO_LIMIT = ("", "unlimited", "partition_limit", "invalid")
 
 
@@ -63,8 +65,13 @@ class _Header(NamedTuple):
     headings: list[str]  # as they are written
     columns: dict[str, int]
 
-    def has(self, column: str, letters: str) -> bool:
-        return _letters(self.headings[self.columns[column]]) == letters
+    @property
+    def needed(self) -> tuple[str, ...]:
+        has_ends = "duration" not in self.columns and self.columns.keys() >= {"start", "end"}
+        return "submission_time", *(("start", "end") if has_ends else ("duration",)), "num_gpu"
+
+    def has(self, column: str, *letters: str) -> bool:
+        return column in self.columns and _letters(self.headings[self.columns[column]]) in letters
 
 
 def read_history(path: str | Path) -> History:
@@ -102,7 +109,7 @@ def _find_header(text: str, source: str) -> _Header:
     if not headers:
         raise InputError("is empty", source=source)
     best = max(headers, key=lambda header: len(header.columns))
-    if missing := [column for column in _NEEDED if column not in best.columns]:
+    if missing := [column for column in best.needed if column not in best.columns]:
         reason = (
             f"has no column {' or '.join(missing)}. It needs a header with job_id, "
             f"submission_time, duration and num_gpu, or to be the output of `{SACCT}`"
@@ -139,7 +146,7 @@ def _rows(text: str, header: _Header, source: str) -> Iterator[tuple[int, dict[s
         quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
     )
     width, line = len(header.headings), header.line
-    needed = max(header.columns[column] for column in _NEEDED)
+    needed = max(header.columns[column] for column in header.needed)
     try:
         for raw in reader:
             cells = [cell.strip() for cell in raw]
@@ -160,8 +167,8 @@ class _JobReader:
     def __init__(self, header: _Header, cells: Cells) -> None:
         self._header = header
         self._cells = cells
-        self._is_sacct = header.has("num_gpu", "alloctres")
-        in_minutes = "limit" in header.columns and header.has("limit", "timelimitraw")
+        self._is_sacct = header.has("num_gpu", "alloctres", "reqtres")
+        in_minutes = header.has("limit", "timelimitraw")
         self._read_limit = partial(cells.seconds, unit=60 if in_minutes else 1)
 
     def read(self, row: dict[str, str]) -> Job | str:
@@ -171,8 +178,10 @@ class _JobReader:
             raise ValueError(f"{self._heading('job_id')} is empty")
         if self._is_sacct and "." in (job_id or ""):
             return "job steps"
-        if self._is_sacct and not row["num_gpu"]:
+        if self._is_sacct and (not row["num_gpu"] or row.get("start", "").lower() in _NO_TIME):
             return "jobs that never started"
+        if "duration" not in row and row["end"].lower() in _NO_TIME:
+            return "jobs that have not ended"
         gpus = self._cell(row, "num_gpu", cells.gpus_in if self._is_sacct else cells.whole)
         if not gpus:
             return "jobs without a GPU"
@@ -182,12 +191,22 @@ class _JobReader:
         return Job(
             id=job_id or "",
             submitted=self._cell(row, "submission_time", cells.moment),
-            seconds=self._cell(row, "duration", cells.seconds),
+            seconds=self._run_time(row),
             gpus=gpus,
             team=row.get("team", "").lower() or "default",
             priority=self._cell(row, "priority", self._priority) if has_priority else 0,
             limit=math.ceil(self._cell(row, "limit", self._read_limit)) if has_limit else 0,
         )
+
+    def _run_time(self, row: dict[str, str]) -> float:
+        if "duration" in row:
+            return self._cell(row, "duration", self._cells.seconds)
+        start, end = (self._cell(row, column, self._cells.moment) for column in ("start", "end"))
+        if not 0 <= end - start <= LONGEST_SECONDS:
+            raise ValueError(
+                f"{self._heading('end')} should be from 0 to ten years after the start"
+            )
+        return round(end - start, 3)
 
     def _priority(self, text: str) -> int:
         return self._cells.whole(text, least=-(2**31))

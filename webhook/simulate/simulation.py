@@ -85,7 +85,7 @@ class _Simulation:
                 self._submit(*self._to_come.pop())
             self._settle()
         for active in cluster.active.values():
-            self._record(active.name, NeverRan(active.job, _why_it_waits(active)))
+            self._record(active.name, NeverRan(active.job, self._why_it_waits(active)))
         results = [result for _, result in sorted(self._results.items())]
         return Outcome(
             [each for each in results if isinstance(each, Run)],
@@ -150,7 +150,8 @@ class _Simulation:
             case Fault(error=error):
                 raise error  # figures from a scheduler that has let a gang go would mislead
 
-
-def _why_it_waits(active: ActiveJob) -> str:
-    warnings = " ".join(warning.message for warning in active.admitted.warnings)
-    return f"It doesn't fit even on the idle fleet. {warnings}".strip()
+    def _why_it_waits(self, active: ActiveJob) -> str:
+        warnings = self._cluster.admission.warnings(active.job, active.name)
+        return " ".join(
+            ["It never starts, even on the idle fleet.", *(w.message for w in warnings)]
+        )

@@ -10,7 +10,7 @@ from webhook import keys
 from webhook.admission.current_spec import current_spec
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding
-from webhook.admission.request import Request
+from webhook.admission.request import Decision, Request
 from webhook.admission.single_pods import mutate_pod
 from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.cache.owners import Owner, read_owner
@@ -25,24 +25,30 @@ class Admitted(NamedTuple):
     stored: Json  # the Job
     pod: Json  # as the Job controller sends it, or as it is stored if it is gated
     owner: Owner | None  # if closeranks holds its pods
-    warnings: list[Finding]
 
 
 class Admission:
-    """Jobs that are alike get the first one's answer, unless a policy could tell them apart."""
+    """Jobs of one pod that are alike get the first one's answer, unless a policy could tell them
+    apart. A gang's answer has a domain, which depends on the moment."""
 
     def __init__(self, site: Site) -> None:
         self._site = site
-        self._asks_each_time = _may_depend_on_the_moment(site.context.policies)
+        self._asks_each_time = _tell_jobs_apart(site.context.policies)
         self._answers: dict[tuple[str, int, int, bool], Admitted | Finding] = {}
 
     def admit(self, job: Job, name: str) -> Admitted | Finding:
         """The finding is the one that denies it."""
+        if self._asks_each_time or job.gpus > self._site.hardware.largest_node:
+            return self._ask(job, name)
         alike = job.team, job.gpus, job.priority, bool(job.limit)
-        if self._asks_each_time or alike not in self._answers:
+        if alike not in self._answers:
             self._answers[alike] = self._ask(job, name)
         answer = self._answers[alike]
         return answer if isinstance(answer, Finding) else _as_its_own(answer, job, name)
+
+    def warnings(self, job: Job, name: str) -> list[Finding]:
+        """That it would get now."""
+        return self._decide(job, name).warnings
 
     def create_pod(self, pod: Json, stored: Json) -> Json:
         """The pod webhook looks the pod's Job up."""
@@ -51,9 +57,13 @@ class Admission:
         context.workloads[JOB.resource] = {key: msgspec.json.encode(stored)}
         return mutate_pod(Request(pod, metadata["namespace"]), context).object
 
+    def _decide(self, job: Job, name: str) -> Decision:
+        namespace = namespace_of(job.team)
+        return decide(Request(self._manifest(job, name, namespace), namespace), self._site.context)
+
     def _ask(self, job: Job, name: str) -> Admitted | Finding:
         context, namespace = self._site.context, namespace_of(job.team)
-        decision = decide(Request(self._manifest(job, name, namespace), namespace), context)
+        decision = self._decide(job, name)
         if decision.denials:
             return decision.denials[0]
         stored = decision.object
@@ -61,7 +71,7 @@ class Admission:
         owner = read_owner(workload, current_spec(workload, namespace, context))
         pod = {"apiVersion": "v1", "kind": "Pod", **stored["spec"]["template"]}
         pod = self.create_pod(pod, stored) if owner else pod
-        return Admitted(namespace, stored, pod, owner, decision.warnings)
+        return Admitted(namespace, stored, pod, owner)
 
     def _manifest(self, job: Job, name: str, namespace: str) -> Json:
         hardware = self._site.hardware
@@ -92,17 +102,13 @@ def namespace_of(team: str) -> str:
     return re.sub(r"[\W_]+", "-", team).strip("-") or "default"
 
 
-def _may_depend_on_the_moment(policies: PolicySet) -> bool:
-    """Or on a job's own limit."""
+def _tell_jobs_apart(policies: PolicySet) -> bool:
+    """By a name, or by an expression, which may read anything."""
     matches = [each.spec.match for each in policies.placements]
     matches += [each.spec.match for each in policies.tiers]
     matches += [each.spec.match for each in policies.exceptions]
-    return any(match.when or match.names for match in matches) or any(
-        each.spec.rules
-        or each.spec.domain.when_full == "deny"
-        or each.spec.domain.pin == "required"
-        for each in policies.placements
-    )
+    has_rules = any(each.spec.rules for each in policies.placements)
+    return has_rules or any(match.when or match.names for match in matches)
 
 
 def _limit_annotation(job: Job) -> dict[str, str]:
@@ -118,7 +124,7 @@ def _as_its_own(answer: Admitted, job: Job, name: str) -> Admitted:
         spec = msgspec.structs.replace(owner.spec, time_limit=job.limit or owner.spec.time_limit)
         reference = owner.reference._replace(name=name, uid=name)
         owner = replace(owner, label=name, reference=reference, spec=spec)
-    return Admitted(answer.namespace, stored, pod, owner, answer.warnings)
+    return Admitted(answer.namespace, stored, pod, owner)
 
 
 def _with_metadata(obj: Json, **fields: object) -> Json:
