@@ -117,7 +117,7 @@ def measure(case: Case) -> Figures:
         raise RuntimeError(f"{case}: {len(jobs) - len(runs)} jobs never ran")
     everyone, waited = waits("", runs), [run for run in runs if run.wait > 0]
     return Figures(
-        waits("", [run for run in runs if len(run.nodes) > 1]).mean_seconds,
+        waits("", [run for run in runs if run.is_gang]).mean_seconds,
         everyone.weighted_seconds,
         everyone.longest_seconds,
         cpu,

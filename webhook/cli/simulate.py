@@ -96,7 +96,7 @@ def command(
         update_min_steps=len(history.jobs) // 500 + 1,
     ) as bar:
         outcome = simulate(history.jobs, site, queue_order, lambda: bar.update(1))
-    summary = summarise(history, site.hardware, outcome)
+    summary = summarise(history, site, outcome)
     if output == "json":
         click.echo(msgspec.json.format(msgspec.json.encode(summary)))
     else:

@@ -1,7 +1,7 @@
 """The values in a history's cells. Each reader raises ValueError with what the cell should be."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from webhook.policy.durations import parse_duration
@@ -11,32 +11,42 @@ _LATEST_SECONDS = 1e11  # which Unix time reaches in the year 5138, or in millis
 
 _NUMBER = re.compile(r"[-+]?([0-9]+[.,]?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}([.,])[0-9]{3}")
+_IN_THOUSANDS = re.compile(r"[0-9]{1,3}([.,'\s][0-9]{3})+([.,][0-9]+)?")
 _CLOCK = re.compile(r"(?:([0-9]+)-)?([0-9]+):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)")
 _TIME = r"(?:,?[ T]+([0-9]{1,2})(:[0-9:.,]+) ?([AP]M)? ?(.*))?"
 _YEAR_FIRST = re.compile(r"([0-9]{4})[-/.]([0-9]{1,2})[-/.]([0-9]{1,2})" + _TIME)
 _YEAR_LAST = re.compile(r"([0-9]{1,2})([-/.])([0-9]{1,2})\2([0-9]{4})" + _TIME)
+_MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM905
+_MONTH_NAMED = re.compile(rf"([0-9]{{1,2}})[- ]({'|'.join(_MONTHS)})[A-Z]*[- ]([0-9]{{4}})" + _TIME)
+# A spreadsheet counts days from 1900. These are the years 2009 to 2036, with a time of day.
+_SPREADSHEET_DAYS = re.compile(r"4[0-9]{4}([.,][0-9]+)?")
 _GPUS = re.compile(r"(?:^|,)gres/gpu(:[^=,]+)?=([^,]*)")
 
 
 class Cells:
     """What a cell means can depend on the rest of its file."""
 
-    def __init__(self, separator: str, moments: Iterable[str]) -> None:
+    def __init__(self, separator: str, moments: Sequence[str]) -> None:
         # Spreadsheets put semicolons between cells where a point groups thousands.
         self._group_marks = ",." if separator == ";" else ","
         self._has_dates = False
         self._day_first: set[bool] = set()
-        for text in moments:
-            if date := _YEAR_LAST.fullmatch(text.upper()):
+        days = [_SPREADSHEET_DAYS.fullmatch(text) for text in moments]
+        self._has_days = all(days) and any(day and len(day[1] or "") > 4 for day in days)
+        for text in map(str.upper, moments):
+            if date := _YEAR_LAST.fullmatch(text):
                 if int(date[1]) > 12 or date[2] == ".":
                     self._day_first.add(True)
                 elif int(date[3]) > 12:
                     self._day_first.add(False)
-            self._has_dates = self._has_dates or bool(date or _YEAR_FIRST.match(text))
+            self._has_dates |= bool(date or _YEAR_FIRST.match(text) or _MONTH_NAMED.match(text))
 
     def number(self, text: str, wanted: str) -> float:
         if not _NUMBER.fullmatch(text):
-            raise ValueError(f"should be {wanted}")
+            is_grouped = _IN_THOUSANDS.fullmatch(text)
+            raise ValueError(
+                f"should {'have no thousands separator' if is_grouped else 'be ' + wanted}"
+            )
         if (grouped := _MAYBE_THOUSANDS.fullmatch(text)) and grouped[1] in self._group_marks:
             raise ValueError("may have decimals or thousands; save it with no thousands separator")
         return float(text.replace(",", "."))
@@ -69,6 +79,8 @@ class Cells:
         """A date gives Unix time, and is in UTC unless it names its offset."""
         if self._has_dates:
             return round(self._date(text.upper()).timestamp(), 3)
+        if self._has_days:
+            raise ValueError("looks like a spreadsheet's count of days; format the column as dates")
         seconds = self.number(text, "seconds, or a date such as 2026-03-31T12:00:00")
         if abs(seconds) > _LATEST_SECONDS:
             raise ValueError("is too large for seconds; if it is in milliseconds, divide it")
@@ -83,6 +95,9 @@ class Cells:
         wrong = ValueError("should be a date such as 2026-03-31T12:00:00, as in other rows")
         if date := _YEAR_FIRST.fullmatch(text):
             year, month, day, hour, rest, half, zone = date.groups()
+        elif date := _MONTH_NAMED.fullmatch(text):
+            day, name, year, hour, rest, half, zone = date.groups()
+            month = str(_MONTHS.index(name) + 1)
         elif date := _YEAR_LAST.fullmatch(text):
             if len(self._day_first) != 1:
                 raise ValueError("may have the day or the month first; write it as YYYY-MM-DD")

@@ -6,7 +6,6 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -34,6 +33,7 @@ _HEADINGS = {
     "priority": ("priority",),
     "limit": ("limit", "timelimit", "timelimitraw"),
 }
+_TOTALS = ("total", "totals", "grand total")
 _NO_TIME = ("unknown", "none")
 _NO_LIMIT = ("", "unlimited", "partition_limit", "invalid")
 
@@ -79,7 +79,7 @@ def read_history(path: str | Path) -> History:
     text = decode_text(read_bytes(path, LIMIT_BYTES), source)
     header = _find_header(text, source)
     rows = list(_rows(text, header, source))
-    cells = Cells(header.separator, (row["submission_time"] for _, row in rows))
+    cells = Cells(header.separator, [row["submission_time"] for _, row in rows])
     reader, jobs, left_out = _JobReader(header, cells), [], Counter[str]()
     for line, row in rows:
         try:
@@ -132,7 +132,8 @@ def _header(number: int, line: str, separator: str) -> _Header:
 
 
 def _letters(heading: str) -> str:
-    return re.sub("[^a-z]", "", heading.lower())
+    """Without a unit of seconds. A heading with any other unit is then not recognised."""
+    return re.sub(r"[^a-z](s|secs?|seconds)\W?$|[^a-z]", "", heading.lower())
 
 
 def _rows(text: str, header: _Header, source: str) -> Iterator[tuple[int, dict[str, str]]]:
@@ -168,14 +169,15 @@ class _JobReader:
         self._header = header
         self._cells = cells
         self._is_sacct = header.has("num_gpu", "alloctres", "reqtres")
-        in_minutes = header.has("limit", "timelimitraw")
-        self._read_limit = partial(cells.seconds, unit=60 if in_minutes else 1)
+        self._limit_unit = 60 if header.has("limit", "timelimitraw") else 1
 
     def read(self, row: dict[str, str]) -> Job | str:
         """A job, or why the row is none."""
         cells, job_id = self._cells, row.get("job_id")
         if job_id == "":
             raise ValueError(f"{self._heading('job_id')} is empty")
+        if (job_id or row["submission_time"]).lower() in _TOTALS:
+            return "totals"
         if self._is_sacct and "." in (job_id or ""):
             return "job steps"
         if self._is_sacct and (not row["num_gpu"] or row.get("start", "").lower() in _NO_TIME):
@@ -195,18 +197,26 @@ class _JobReader:
             gpus=gpus,
             team=row.get("team", "").lower() or "default",
             priority=self._cell(row, "priority", self._priority) if has_priority else 0,
-            limit=math.ceil(self._cell(row, "limit", self._read_limit)) if has_limit else 0,
+            limit=self._cell(row, "limit", self._limit) if has_limit else 0,
         )
 
     def _run_time(self, row: dict[str, str]) -> float:
         if "duration" in row:
-            return self._cell(row, "duration", self._cells.seconds)
+            return self._cell(row, "duration", self._seconds)
         start, end = (self._cell(row, column, self._cells.moment) for column in ("start", "end"))
         if not 0 <= end - start <= LONGEST_SECONDS:
             raise ValueError(
                 f"{self._heading('end')} should be from 0 to ten years after the start"
             )
         return round(end - start, 3)
+
+    def _limit(self, text: str) -> int:
+        return math.ceil(self._seconds(text, self._limit_unit))
+
+    def _seconds(self, text: str, unit: int = 1) -> float:
+        # Slurm's 10:30 is minutes and seconds. Anyone else's may be hours and minutes.
+        has_no_hours = self._is_sacct and text.count(":") == 1
+        return self._cells.seconds(f"0:{text}" if has_no_hours else text, unit)
 
     def _priority(self, text: str) -> int:
         return self._cells.whole(text, least=-(2**31))

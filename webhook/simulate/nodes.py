@@ -8,11 +8,13 @@ import numpy as np
 
 from webhook.admission.context import Context
 from webhook.capacity.fleet import Fleet
+from webhook.capacity.layout import Domain
 from webhook.capacity.snapshot import LIMIT_BYTES, fleet_from
 from webhook.documents import parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.manifests.dry_run import namespaces_among
 from webhook.policy.policy_set import PolicySet
+from webhook.topology.levels import BOTTOM
 from webhook.workloads.objects import Json
 from webhook.workloads.resources import is_accelerator
 
@@ -37,6 +39,15 @@ class Site(NamedTuple):
     fleet: Fleet
     hardware: Hardware
     tolerations: list[Json]  # for every taint but those of the policies' tiers
+
+    def bottom_domains(self) -> dict[str, Domain]:
+        """By node, for those that are in one."""
+        return {
+            self.fleet.table.names[slot]: pool.domain_at(position, depth)
+            for pool in self.fleet.layout().pools
+            if (depth := pool.depth_of(BOTTOM))
+            for position, slot in enumerate(pool.slots.tolist())
+        }
 
 
 def load_site(path: str | Path, policies: PolicySet) -> Site:

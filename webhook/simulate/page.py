@@ -28,6 +28,8 @@ def render(summary: Summary, runs: Sequence[Run]) -> str:
     )
     add_header(body, "Simulation", figures, _KEY)
     main = add(body, "main")
+    if remarks := words.remarks(summary):
+        add(main, "p", "remarks", " ".join(remarks))
     if runs:
         _charts(add(main, "section"), summary, runs)
     if summary.never_ran:
@@ -35,7 +37,7 @@ def render(summary: Summary, runs: Sequence[Run]) -> str:
         _list(add(main, "section"), f"{words.many(len(summary.never_ran), 'job')} never ran", lines)
     for title, rows in words.tables(summary).items():
         _table(add(main, "section"), title, rows)
-    _list(add(main, "section"), "Assumed", [*summary.assumptions, *words.remarks(summary)])
+    _list(add(main, "section"), "Assumed", summary.assumptions)
     style = files("webhook.simulate").joinpath("page.css").read_text("utf-8")
     return document("closeranks simulate", body, style)
 

@@ -31,6 +31,10 @@ class Run(NamedTuple):
         return round(self.start + self.job.seconds, 3)
 
     @property
+    def is_gang(self) -> bool:
+        return len(self.nodes) > 1
+
+    @property
     def wait(self) -> float:
         return self.start - self.job.submitted
 

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from webhook.simulate.history import History
-from webhook.simulate.nodes import Hardware
+from webhook.simulate.nodes import Hardware, Site
 from webhook.simulate.simulation import Outcome, Run
 from webhook.wording import counted
 
@@ -45,6 +45,7 @@ class Summary(_Model, frozen=True):
     jobs: int
     seconds: float  # from the first submission to the last end
     use: float  # the share of the fleet's GPU time that went to runs that finished
+    gangs_in_one_domain: int  # of the bottom level
     interruptions: int
     lost_gpu_hours: float
     all: Waits
@@ -57,8 +58,9 @@ class Summary(_Model, frozen=True):
     assumptions: list[str]
 
 
-def summarise(history: History, hardware: Hardware, outcome: Outcome) -> Summary:
-    runs, first = outcome.runs, history.jobs[0].submitted
+def summarise(history: History, site: Site, outcome: Outcome) -> Summary:
+    runs, first, hardware = outcome.runs, history.jobs[0].submitted, site.hardware
+    gangs, domains = [run for run in runs if run.is_gang], site.bottom_domains()
     seconds = round(max((run.end for run in runs), default=first) - first, 3)
     everyone = waits("All jobs", runs)
     lost = [run.job.gpus * (end - start) for run in runs for start, end in run.interrupted]
@@ -71,11 +73,12 @@ def summarise(history: History, hardware: Hardware, outcome: Outcome) -> Summary
         jobs=len(history.jobs),
         seconds=seconds,
         use=round(used / (hardware.gpus * seconds), 4) if seconds else 0,
+        gangs_in_one_domain=sum(len({domains.get(n, n) for n in run.nodes}) == 1 for run in gangs),
         interruptions=len(lost),
         lost_gpu_hours=round(sum(lost) / 3600, 3),
         all=everyone,
-        gangs=waits("Gangs", [run for run in runs if len(run.nodes) > 1]),
-        single_pods=waits("Single pods", [run for run in runs if len(run.nodes) == 1]),
+        gangs=waits("Gangs", gangs),
+        single_pods=waits("Single pods", [run for run in runs if not run.is_gang]),
         by_size=[waits(_size_name(own), own) for _, own in sizes],
         by_team=sorted(teams, key=lambda team: -team.gpu_hours),
         never_ran=[NotRun(job.id, job.team, job.gpus, why) for job, why in outcome.never_ran],
@@ -116,13 +119,13 @@ def _assumptions(history: History, hardware: Hardware, runs: Sequence[Run]) -> l
         f"{hardware.usual_node} each. Jobs ask for {hardware.resource} alone.",
         "A job runs as long as it did, wherever it is placed. If it is stopped, it starts over.",
         "The fleet starts idle, no node fails, and pods start and end at once.",
-        f"The jobs with a time limit of their own are {limited:,} of {len(history.jobs):,}.",
+        f"Jobs with a time limit of their own: {limited:,} of {len(history.jobs):,}.",
     ]
     if out := hardware.nodes_out_of_service:
         said.append(f"Left out, as cordoned or not ready: {counted(out, 'node')}.")
-    if any(not run.held and len(run.nodes) == 1 for run in runs):
+    if any(not run.held and not run.is_gang for run in runs):
         said.append("Single pods take no turn: kube-scheduler binds each once any node has room.")
-    if free := sum(not run.held and len(run.nodes) > 1 for run in runs):
+    if free := sum(not run.held and run.is_gang for run in runs):
         said.append(
             f"The policies have closeranks hold no pod of {counted(free, 'gang')}. Such a gang "
             "starts once any nodes have room for all of it: no other scheduler is simulated."

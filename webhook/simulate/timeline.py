@@ -27,8 +27,8 @@ def timeline(runs: Sequence[Run], steps: int) -> Timeline:
     first = min(run.job.submitted for run in runs)
     seconds = max(max(run.end for run in runs) - first, 1)
     edges = first + np.linspace(0, seconds, steps + 1)
-    gangs = [run for run in runs if len(run.nodes) > 1]
-    singles = [run for run in runs if len(run.nodes) == 1]
+    gangs = [run for run in runs if run.is_gang]
+    singles = [run for run in runs if not run.is_gang]
 
     def lost(own: list[Run]) -> Series:
         return _mean_gpus([(*span, r.job.gpus) for r in own for span in r.interrupted], edges)

@@ -40,6 +40,9 @@ def tables(summary: Summary) -> dict[str, list[Waits]]:
 
 def remarks(summary: Summary) -> list[str]:
     said = []
+    if gangs := summary.gangs.jobs:
+        together = summary.gangs_in_one_domain
+        said.append(f"In one bottom-level domain: {together:,} of {many(gangs, 'gang')}.")
     if summary.interruptions:
         said.append(
             f"Put back in the queue: {many(summary.interruptions, 'run')}, "

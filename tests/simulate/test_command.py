@@ -1,0 +1,228 @@
+"""`closeranks simulate`, on histories whose right schedule can be worked out by hand."""
+
+import csv
+import json
+import os
+import pty
+import random
+import subprocess
+import sys
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from tests.builders import GPU, leaves, node, pod, policy
+from webhook.cli.main import main
+
+HEADER = "job_id,submission_time,duration,num_gpu,team,priority,limit"
+FLEET = leaves({"a": 2, "b": 2})
+QUEUE = {"singlePods": "queue"}
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def inputs(rows, fleet=FLEET, **spec):
+    with Path("jobs.csv").open("w") as file:
+        csv.writer(file).writerows([HEADER.split(","), *rows])
+    Path("fleet.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": fleet}))
+    Path("policies").mkdir(exist_ok=True)
+    Path("policies/site.yaml").write_text(json.dumps(policy(**spec)))
+    return ["simulate", "jobs.csv", "--nodes", "fleet.json", "--policies", "policies"]
+
+
+def run(*args, exit_code=0):
+    result = CliRunner().invoke(main, args, catch_exceptions=False)
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+def simulate(rows, *options, fleet=FLEET, **spec):
+    """The summary, and each job's start, end and nodes."""
+    args = inputs(rows, fleet, **spec)
+    summary = json.loads(run(*args, "--format=json", "--schedule=out.csv", *options).stdout)
+    with Path("out.csv").open() as file:
+        return summary, {
+            row["job_id"]: (float(row["start"]), float(row["end"]), row["nodes"].split())
+            for row in csv.DictReader(file)
+        }
+
+
+def starts(rows, *options, **spec):
+    return {job: start for job, (start, _, _) in simulate(rows, *options, **spec)[1].items()}
+
+
+def test_a_gang_waits_for_a_whole_leaf():
+    rows = [("x", 100, 50, 16), ("y", 100, 80.5, 16), ("z", 110, 10, 12)]
+    summary, _ = simulate(rows)
+    assert Path("out.csv").read_text().splitlines() == [
+        "job_id,start,end,nodes",
+        "x,100,150,a-00 a-01",
+        "y,100,180.5,b-00 b-01",
+        "z,150,160,a-00 a-01",
+    ]
+    assert summary["use"] == round((16 * 130.5 + 120) / (32 * 80.5), 4)
+    waits = {"jobs": 3, "meanSeconds": 13.333, "weightedSeconds": 10.909, "longestSeconds": 40}
+    assert summary["gangs"].items() >= waits.items()
+
+
+@pytest.mark.parametrize(("single_pods", "start"), [("ignore", 1000), ("queue", 10)])
+def test_the_policy_decides_whether_small_jobs_break_every_node(single_pods, start):
+    rows = [*((f"small-{n}", n, 1000, 1) for n in range(4)), ("gang", 10, 5, 16)]
+    assert starts(rows, singlePods=single_pods)["gang"] == pytest.approx(start, abs=3)
+
+
+def test_a_policy_may_widen_a_gang_that_has_waited():
+    rows = [("x", 0, 9000, 16), ("y", 0, 9000, 16), ("z", 0, 10, 16)]
+    widen = {"widenTo": "layer-2", "widenAfter": "10m"}
+    summary, schedule = simulate(rows, fleet=leaves({"a": 3, "b": 3}), colocate=widen)
+    assert summary["gangsInOneDomain"] == 2
+    assert schedule["z"] == (600, 610, ["a-02", "b-02"])
+
+
+@pytest.mark.parametrize("single_pods", ["pack", "queue"])
+def test_a_job_that_is_preempted_starts_over(single_pods):
+    rows = [("low", 0, 7200, 32), ("high", 3600, 100, 8, "", 10)]
+    summary, schedule = simulate(rows, singlePods=single_pods)
+    assert schedule["high"][0] == pytest.approx(3600, abs=5)
+    assert schedule["low"][0] >= schedule["high"][1]
+    assert schedule["low"][1] - schedule["low"][0] == 7200
+    assert (summary["interruptions"], round(summary["lostGpuHours"])) == (1, 32)
+
+
+@pytest.mark.parametrize(
+    ("single_pods", "factor"),
+    [("ignore", 0), ("pack", 2), ("queue", 0), ("queue", 2), ("queue", 0.5)],
+)
+def test_every_job_runs_whole_in_one_leaf_and_no_node_is_overfilled(single_pods, factor):
+    options = [f"--limit-factor={factor}"] if factor else []
+    choose = random.Random(1)
+    sizes = (1, 1, 1, 2, 4, 8, 16, 24)
+    jobs = {
+        f"j{n}": (choose.randrange(20_000), choose.randrange(9000), choose.choice(sizes))
+        for n in range(80)
+    }
+    rows = [
+        (name, *job, choose.choice("xyz"), choose.choice((0, 0, 5))) for name, job in jobs.items()
+    ]
+    fleet = leaves({"a": 3, "b": 4})
+    _, schedule = simulate(rows, *options, fleet=fleet, singlePods=single_pods)
+    assert schedule.keys() == jobs.keys()
+    changes, used = [], Counter()
+    for name, (start, end, nodes) in schedule.items():
+        submitted, seconds, gpus = jobs[name]
+        assert start >= submitted
+        assert end - start == pytest.approx(seconds)
+        assert (len(nodes), len({each[0] for each in nodes})) == (-(-gpus // 8), 1)
+        share = gpus // len(nodes)
+        changes += [(at, by, each) for each in nodes for at, by in ((start, share), (end, -share))]
+    for _, change, name in sorted(changes):
+        used[name] += change
+        assert used[name] <= 8
+    assert sum(start > jobs[name][0] for name, (start, _, _) in schedule.items()) > 10
+
+
+def test_reusing_admissions_answers_changes_nothing():
+    choose = random.Random(2)
+    rows = [
+        (n, n * 60, seconds, choose.choice((1, 4, 8, 16)), "", 0, choose.choice(("", 2 * seconds)))
+        for n, seconds in enumerate(choose.sample(range(60, 3000), 50))
+    ]
+    assert simulate(rows, **QUEUE) == simulate(rows, **QUEUE, match={"when": "true"})
+
+
+def test_jobs_that_can_never_run_are_reported_and_hold_up_no_other():
+    rows = [("huge", 0, 1, 40), ("wide", 0, 1, 24), ("banned", 0, 1, 1, "x"), ("fine", 900, 1, 16)]
+    rule = {"name": "not-x", "require": "object.metadata.namespace != 'x'", "message": "Not here."}
+    fleet = leaves({"a": 2}) + leaves({"b": 2}, gpus=4)
+    summary, schedule = simulate(rows, fleet=fleet, rules=[rule])
+    assert {job: run[0] for job, run in schedule.items()} == {"fine": 900}
+    reasons = {job["jobId"]: job["reason"] for job in summary["neverRan"]}
+    assert reasons.keys() == {"huge", "wide", "banned"}
+    assert reasons["huge"] == "It needs more GPUs than the fleet's 24."
+    assert "needs 3" in reasons["wide"]
+    assert "Not here." in reasons["banned"]
+    shown = run(*inputs(rows, fleet, rules=[rule])).stdout
+    assert "3 jobs never ran" in shown
+    assert "huge (40 GPUs): It needs more GPUs" in shown
+
+
+def test_a_history_of_which_nothing_runs_is_still_reported():
+    result = run(*inputs([("huge", 0, 1, 40)]), "--html=page.html")
+    assert result.stdout.startswith("0 of 1 job ran")
+    assert "1 job never ran" in Path("page.html").read_text()
+
+
+def test_the_fleet_starts_idle_with_its_taints_tolerated_and_no_node_out_of_service():
+    taint = {"key": GPU, "effect": "NoSchedule"}
+    fleet = [
+        node("a", cordoned=True),
+        node("b", taints=[taint]),
+        node("c", gpus=0),
+        pod("p", on="b"),
+    ]
+    summary, schedule = simulate([("x", 0, 5, 8), ("y", 0, 5, 8)], fleet=fleet)
+    assert schedule == {"x": (0, 5, ["b"]), "y": (5, 10, ["b"])}
+    assert (summary["nodes"], summary["gpus"]) == (1, 8)
+
+
+def test_names_stay_text_in_every_output():
+    odd = "=<script>[bold]\x1b[2j"
+    rows = [(odd, 0, 5, 1, odd), ("plain", 0, 5, 1, "équipe"), (odd, 0, 5, 99)]
+    shown = run(*inputs(rows), "--html=page.html", "--schedule=out.csv").stdout
+    as_text, page = odd.replace("\x1b", r"\x1b"), Path("page.html").read_text()
+    assert shown.count(as_text) == 2
+    assert page.count(as_text.replace("<", "&lt;").replace(">", "&gt;")) == 2
+    assert "<script" not in page
+    assert f"\n'{as_text},0,5," in Path("out.csv").read_text()
+
+
+def test_the_page_charts_use_over_time():
+    run(*inputs([("x", 0, 120, 16), ("y", 120, 120, 32)]), "--html=page.html")
+    half_then_all = "V500h1" * 120 + "V0h1" * 120
+    assert f'class="gangs" d="M0 1000{half_then_all}V1000z"' in Path("page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--schedule=jobs.csv"], "--schedule would overwrite the TRACE file"),
+        (["--html=x", "--schedule=x"], "--html would overwrite the --schedule file"),
+        (["--html=no/page.html"], "no/page.html: can't be written: no such folder"),
+        (["--limit-factor=0"], "--limit-factor"),
+        (["--limit-factor=nan"], "nan is not a number"),
+        (["--nodes=absent.json"], "absent.json: no such file"),
+    ],
+)
+def test_bad_usage_is_refused_before_anything_is_written(options, message):
+    args = inputs([("x", 0, 1, 1)])
+    before = Path("jobs.csv").read_bytes()
+    result = run(*args, *options, exit_code=2)
+    assert (message in result.stderr, result.stdout) == (True, "")
+    assert Path("jobs.csv").read_bytes() == before
+
+
+def test_a_fleet_with_no_accelerator_is_refused():
+    result = run(*inputs([("x", 0, 1, 1)], [node("a", gpus=0)]), exit_code=2)
+    assert "fleet.json: has no node in service with an accelerator" in result.stderr
+
+
+def test_only_a_terminal_gets_a_progress_bar():
+    args = inputs([("x", 0, 1, 1), ("y", 5, 1, 1)])
+    assert run(*args).stderr == ""
+    ours, theirs = pty.openpty()
+    command = [sys.executable, "-m", "webhook", *args, "--format=json"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=theirs, timeout=60, check=True)
+    os.close(theirs)
+    drawn = b""
+    with suppress(OSError), os.fdopen(ours, "rb", 0) as terminal:
+        while piece := terminal.read(4096):
+            drawn += piece
+    assert b"1/2" in drawn
+    assert b"2/2" in drawn
+    assert json.loads(done.stdout)["jobs"] == 2
