@@ -92,6 +92,7 @@ class Closeranks:
         replicas: int = 1,
         kubeconfig: Path | None = None,
         crd: bool = True,
+        program: Sequence[str] = COMMAND,
         **configuration: Any,
     ) -> None:
         self.replicas: list[Replica] = []
@@ -101,6 +102,7 @@ class Closeranks:
         self._count = replicas
         self._kubeconfig = kubeconfig or cluster.kubeconfig
         self._crd = crd
+        self._program = program
         self._configuration = configuration
 
     def __enter__(self) -> Self:
@@ -136,8 +138,9 @@ class Closeranks:
             "--namespace=kube-public",
             *self._flags,
         ]
-        self.replicas.append(self._stack.enter_context(Replica(flags, self.folder, port)))
-        return self.replicas[-1]
+        replica = Replica(flags, self.folder, port, self._program)
+        self.replicas.append(self._stack.enter_context(replica))
+        return replica
 
     def leader(self) -> Replica:
         def found() -> Replica | None:

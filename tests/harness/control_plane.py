@@ -5,7 +5,7 @@ import re
 import secrets
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from http.client import HTTPException
 from pathlib import Path
@@ -26,7 +26,7 @@ from tests.harness.waiting import wait_for
 # No node controllers: made-up nodes must stay Ready.
 _CONTROLLERS = (
     "job,cronjob,deployment,replicaset,statefulset,garbagecollector,namespace,"
-    "resourcequota,disruption"
+    "resourcequota,disruption,persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection"
 )
 # What the API server goes on writing for itself after it is ready.
 _HOUSEKEEPING = re.compile(
@@ -191,12 +191,13 @@ class ControlPlane(Client):
             self._erase_all_but(before)
             self.kubelet.reset()
 
-    def _erase_all_but(self, kept: set[str]) -> None:
-        def unwanted(key: str) -> bool:
-            return key not in kept and not _HOUSEKEEPING.match(key)
-
+    def erase(self, unwanted: Callable[[str], bool]) -> None:
+        """Erases the objects with these keys, such as /registry/pods/default/a, as `reset` does."""
         # A controller may still create a pod or two before it hears that their owner is gone.
-        wait_for(lambda: not self._etcd.erase(unwanted), "an empty cluster")
+        wait_for(lambda: not self._etcd.erase(unwanted), "the objects to be gone")
+
+    def _erase_all_but(self, kept: set[str]) -> None:
+        self.erase(lambda key: key not in kept and not _HOUSEKEEPING.match(key))
 
     def restart_components(self) -> None:
         """After a restart of the API server, they would else back off for up to 30 s."""

@@ -110,5 +110,31 @@ def await_event(cluster: Client, obj: Object, reason: str, saying: str = "") -> 
     return wait_for(messages, f"the Event {reason} {saying}")[-1]
 
 
+def await_message(cluster: Client, workload: Object, saying: str) -> None:
+    """In its Gang's status, which unlike an Event follows every change at once."""
+
+    def is_said() -> bool:
+        gangs = cluster.list("Gang", workload["metadata"]["namespace"])
+        own = (g for g in gangs if g["spec"]["workload"]["uid"] == workload["metadata"]["uid"])
+        return any(saying in gang["status"].get("message", "") for gang in own)
+
+    wait_for(is_said, f"a Gang that says {saying!r}")
+
+
+def await_phase(cluster: Client, obj: Object, phase: str) -> None:
+    name = obj["metadata"]["name"]
+    wait_for(lambda: cluster.get(obj)["status"].get("phase") == phase, f"{name} to be {phase}")
+
+
+def await_first_try(cluster: Client, workload: Object, pods: int | None = None) -> list[Object]:
+    """Its running pods, which closeranks placed, and of which kube-scheduler refused none."""
+    running = await_running(cluster, workload, pods)
+    reasons = wait_for(
+        lambda: {event["reason"] for event in events(cluster, workload)} - {"Waiting"}, "an Event"
+    )
+    assert reasons <= {"Placed", "Widened"}, reasons
+    return running
+
+
 def _size(workload: Object) -> int:
     return int(workload["spec"].get("parallelism") or workload["spec"]["replicas"])

@@ -1,17 +1,16 @@
 """Plays the kubelet of every node, and the pod garbage collector. No container runs."""
 
-import json
-import socket
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
-from http.client import HTTPException, HTTPSConnection
+from http.client import HTTPException
 from queue import SimpleQueue
 from typing import Self
 
 from tests.harness.client import Client, Object, Refused
+from tests.harness.watching import Watch
 
 _FINISHED = ("Succeeded", "Failed")
 _KILLED = 137
@@ -28,26 +27,25 @@ class Kubelet:
         self.termination_seconds = _TERMINATION_SECONDS
         self._client = client
         self._ends_at: dict[str, float] = {}
-        self._pods: dict[str, Object] = {}
+        # A kubelet hears only of bound pods.
+        self._pods = Watch(client, "/api/v1/pods", self._saw_pod, fieldSelector="spec.nodeName!=")
         self._deleted_nodes: set[str] = set()
         self._due: SimpleQueue[str] = SimpleQueue()
         self._acting = threading.Lock()
         self._paused = False
         self._stopped = threading.Event()
-        self._watches: dict[str, HTTPSConnection] = {}
+        self._watches = ExitStack()
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._follow, args=("pods", self._saw_pod), daemon=True).start()
-        threading.Thread(target=self._follow, args=("nodes", self._saw_node), daemon=True).start()
+        self._watches.enter_context(self._pods)
+        self._watches.enter_context(Watch(self._client, "/api/v1/nodes", self._saw_node))
         threading.Thread(target=self._work, daemon=True).start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopped.set()
         self._due.put("")
-        for connection in list(self._watches.values()):
-            with suppress(OSError, AttributeError):
-                connection.sock.shutdown(socket.SHUT_RDWR)
+        self._watches.close()
 
     def pause(self) -> None:
         """From now on bound pods stay Pending, and terminating pods stay."""
@@ -82,10 +80,8 @@ class Kubelet:
     def _saw_pod(self, change: str, pod: Object) -> None:
         uid = pod["metadata"]["uid"]
         if change == "DELETED":
-            self._pods.pop(uid, None)
             self._ends_at.pop(uid, None)
         else:
-            self._pods[uid] = pod
             self._due.put(uid)
 
     def _saw_node(self, change: str, node: Object) -> None:
@@ -96,40 +92,14 @@ class Kubelet:
             self._deleted_nodes.discard(node["metadata"]["name"])
 
     def _review_all(self, node: str | None = None) -> None:
-        for uid, pod in list(self._pods.items()):
+        for uid, pod in list(self._pods.objects.items()):
             if node in (None, pod["spec"]["nodeName"]):
                 self._due.put(uid)
-
-    def _follow(self, resource: str, saw: Callable[[str, Object], None]) -> None:
-        path = f"/api/v1/{resource}"
-        # A kubelet hears only of bound pods.
-        query: Object = {"fieldSelector": "spec.nodeName!="} if resource == "pods" else {}
-        known: dict[str, Object] = {}
-        while not self._stopped.wait(0.05):
-            self._watches[resource] = connection = self._client.connect()
-            with closing(connection), suppress(OSError, HTTPException, Refused, ValueError):
-                listing = self._client.request("GET", path, **query)
-                before, known = known, {o["metadata"]["uid"]: o for o in listing["items"]}
-                for uid in before.keys() - known.keys():
-                    saw("DELETED", before[uid])
-                for obj in known.values():
-                    saw("ADDED", obj)
-                version = listing["metadata"]["resourceVersion"]
-                stream = self._client.send(
-                    connection, "GET", path, watch=1, resourceVersion=version, **query
-                )
-                for event in map(json.loads, stream):
-                    if event.get("type", "ERROR") == "ERROR":
-                        break
-                    obj = known[event["object"]["metadata"]["uid"]] = event["object"]
-                    if event["type"] == "DELETED":
-                        del known[obj["metadata"]["uid"]]
-                    saw(event["type"], obj)
 
     def _work(self) -> None:
         while uid := self._due.get():
             with self._acting:
-                if self._paused or not (pod := self._pods.get(uid)):
+                if self._paused or not (pod := self._pods.objects.get(uid)):
                     continue
                 try:
                     self._advance(pod)
