@@ -277,7 +277,7 @@ rules:
     resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities]
+    resources: [storageclasses, csidrivers, csistoragecapacities]
     verbs: [list, watch]
   # Whether a quota lets all of a gang's pods be created.
   - apiGroups: [""]

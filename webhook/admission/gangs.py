@@ -67,7 +67,7 @@ def conflict(role: Role, levels: Levels) -> str | None:
     return None
 
 
-def uncountable(role: Role, levels: Levels) -> str | None:
+def uncountable(role: Role, roles: list[Role], levels: Levels) -> str | None:
     """Why the index can't tell where the role's pods fit."""
     if role.claims_devices:
         return "its pods have dynamic resource claims"
@@ -80,8 +80,9 @@ def uncountable(role: Role, levels: Levels) -> str | None:
         if term.required and term.key not in levels.network_keys and term.key not in sites:
             return f"it has its own podAffinity on {term.key!r}"
     for term in role.terms.anti_affinity:
-        if term.required and term.key != keys.HOSTNAME:
-            return f"it has its own podAntiAffinity on {term.key!r}"
+        is_within = any(other.is_selected_by(term) for other in roles)
+        if term.required and term.key != keys.HOSTNAME and is_within:
+            return f"its roles must be apart on {term.key!r}"
     return None
 
 

@@ -132,6 +132,10 @@ class _Affinity(TypedDict, total=False):
     podAntiAffinity: Any
 
 
+class _Volume(TypedDict, total=False):
+    persistentVolumeClaim: dict[str, Any] | None
+
+
 class _PodSpec(TypedDict, total=False):
     nodeName: str | None
     priority: int | None
@@ -141,6 +145,7 @@ class _PodSpec(TypedDict, total=False):
     initContainers: list[_Container] | None
     resources: _Resources | None
     overhead: Any
+    volumes: list[_Volume] | None
 
 
 class _PodStatus(TypedDict, total=False):
@@ -148,6 +153,9 @@ class _PodStatus(TypedDict, total=False):
     conditions: list[_Condition] | None
     containerStatuses: list[_ContainerStatus] | None
     initContainerStatuses: list[_ContainerStatus] | None
+
+
+_PER_POD_FIELDS: _PodSpec = {"nodeName": None, "volumes": None}
 
 
 class Footprint(NamedTuple):
@@ -188,6 +196,11 @@ class PodRecord(_Record):
         return None if finished else self.spec.get("nodeName")
 
     @property
+    def claims(self) -> list[str]:
+        sources = (volume.get("persistentVolumeClaim") for volume in self.spec.get("volumes") or ())
+        return [source["claimName"] for source in sources if source]
+
+    @property
     def traits(self) -> PodTraits:
         metadata = self.metadata
         owner = next((each for each in metadata.owner_references or () if each.controller), None)
@@ -197,7 +210,7 @@ class PodRecord(_Record):
             metadata.namespace,
             tuple([label for label in labels if label[0] not in _PER_POD_LABELS]),
             Reference(owner.api_version, owner.kind, owner.name, owner.uid) if owner else None,
-            *_read_spec(_encode((self.spec | {"nodeName": None}, self.status, resident))),
+            *_read_spec(_encode((self.spec | _PER_POD_FIELDS, self.status, resident))),
         )
 
 

@@ -61,6 +61,7 @@ class PodStore:
         uid = pod.metadata.uid
         self._unseen.discard(uid)
         self._bound.put(pod)
+        self._cache.put_claim_user(uid, pod.metadata.namespace, pod.claims if pod.node else ())
         if uid in self._cache.pods or keys.GANG in (pod.metadata.labels or ()):
             self._put_gang_pod(raw, pod)
         self._on_change()
@@ -104,5 +105,6 @@ class PodStore:
 
     def _remove(self, uid: str) -> None:
         self._bound.remove(uid)
+        self._cache.put_claim_user(uid)
         self._bare.pop(uid, None)
         self._cache.remove_pod(uid)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from typing import TypeVar
 
 from webhook.admission.context import Context
 from webhook.cluster.api import Api, Object
@@ -10,8 +11,10 @@ from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.index import NodeStore, PodStore
 from webhook.controllers.pod_groups import PodGroup
 from webhook.controllers.workloads import Known, Workloads, WorkloadStore
+from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.cache import Cache
-from webhook.scheduler.cache.volumes import read_claim, read_late_class, read_volume
+
+T = TypeVar("T")
 
 _TICK_SECONDS = 0.1
 
@@ -109,16 +112,19 @@ class Informers:
             self.cache.storage_changed()
             self.changed.set()
 
-        claims, volumes = DictStore(read_claim, changed), DictStore(read_volume, changed)
-        classes = DictStore(read_late_class, changed)
-        known = self.cache.volumes
-        known.claims, known.volumes = claims.objects, volumes.objects
-        known.late_classes = classes.objects
-        return [
-            Reflector(api, "/api/v1/persistentvolumeclaims", claims),
-            Reflector(api, "/api/v1/persistentvolumes", volumes),
-            Reflector(api, "/apis/storage.k8s.io/v1/storageclasses", classes),
-        ]
+        def follow(path: str, read: Callable[[Object], T | None]) -> dict[Key, T]:
+            store = DictStore(read, changed)
+            reflectors.append(Reflector(api, path, store))
+            return store.objects
+
+        reflectors: list[Reflector] = []
+        known, group = self.cache.volumes, "/apis/storage.k8s.io/v1"
+        known.claims = follow("/api/v1/persistentvolumeclaims", storage.read_claim)
+        known.volumes = follow("/api/v1/persistentvolumes", storage.read_volume)
+        known.late_classes = follow(f"{group}/storageclasses", storage.read_late_class)
+        known.reporting_drivers = follow(f"{group}/csidrivers", storage.read_reporting_driver)
+        known.capacities = follow(f"{group}/csistoragecapacities", storage.read_capacity)
+        return reflectors
 
     def _namespace_changed(self, key: Key, old: Object | None, new: Object | None) -> None:
         if new is None:

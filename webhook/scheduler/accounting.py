@@ -12,7 +12,7 @@ from webhook.scheduler.status import Reason
 
 # A released pod that no scheduler has bound by now gives its room back.
 UNSCHEDULED_SECONDS = 45.0
-# It gets longer while its patch is refused, or while kube-scheduler clears a node for it.
+# It gets longer while its patch is refused, a node is cleared for it, or its volume is made.
 _DELAYED_SECONDS = 300.0
 
 
@@ -66,7 +66,8 @@ def released_until(gang: GangInfo, pod: PodInfo) -> float:
     assumed = gang.state.assumed[pod.uid]
     if assumed.displaced:
         return math.inf  # it holds no room that is of use, and comes first for the next
-    is_delayed = not assumed.landed or (pod.constraints and pod.constraints.nominated)
+    is_nominated = pod.constraints and pod.constraints.nominated
+    is_delayed = not assumed.landed or is_nominated or gang.cache.volumes.is_binding(pod)
     return assumed.since + (_DELAYED_SECONDS if is_delayed else UNSCHEDULED_SECONDS)
 
 

@@ -13,6 +13,7 @@ from webhook.fit.request import PodSet, TopologyRequest
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import Constraints, GangKey, PodInfo, State
+from webhook.scheduler.cache.storage import Claim
 from webhook.scheduler.state import GangState
 from webhook.workloads.reference import Reference
 from webhook.workloads.shape import PodShape
@@ -161,10 +162,26 @@ class GangInfo:
         pod = rank.pod
         is_gated = pod and pod.state is State.GATED
         shape = pod.constraints.shape if pod and pod.constraints and is_gated else self._like(rank)
-        if pod is None or not pod.claims:
+        if not (claims := self.claims(rank)):
             return shape
-        reaches = (self.cache.volumes.reach(self.key.namespace, name) for name in pod.claims)
-        return shape._replace(choices=(*shape.choices, *filter(None, reaches)))
+        reaches = filter(None, map(self.cache.volumes.reach, claims))
+        return shape._replace(choices=(*shape.choices, *reaches))
+
+    def claims(self, rank: Rank) -> list[Claim]:
+        pod = rank.pod or self.examples.get(rank.role)
+        if pod is None or not pod.claims:
+            return []
+        if rank.pod:
+            return self.cache.volumes.claims_of(pod)
+        role = self.owner.roles.get(rank.role) if self.owner else None
+        index = rank.number - (role.ranks.start - role.first_index if role else 0)
+        return list(self.cache.volumes.claims_like(pod, index))
+
+    @cached_property
+    def examples(self) -> dict[str, PodInfo]:
+        """A pod of each role, and one that waits if there is such."""
+        ranks = reversed([*self.waiting, *self.placed])
+        return {rank.role: rank.pod for rank in ranks if rank.pod}
 
     def footprint(self, rank: Rank) -> Footprint:
         if rank.pod:

@@ -19,10 +19,7 @@ def obstacle(gang: GangInfo) -> str | None:
     for pod, constraints in zip(pods_of(gang.waiting), gang.constraints, strict=True):
         if constraints.other_gates:
             return f"pod {pod.name} has another scheduling gate, {constraints.other_gates[0]}"
-        for claim in pod.claims:
-            if gang.cache.volumes.reach(gang.key.namespace, claim) is None:
-                return f"the claim {claim} of pod {pod.name} is missing or not bound"
-    return None
+    return gang.cache.volumes.obstacle(pods_of(gang.waiting), gang.cache.fleet.pods)
 
 
 def gathered_at(gang: GangInfo) -> float:

@@ -11,6 +11,7 @@ from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.search import find, pools_for
 from webhook.fit.snapshot import IdleSnapshot
 from webhook.scheduler.gang import GangInfo, in_rank_order, pods_of
+from webhook.scheduler.gathering import obstacle
 from webhook.topology.levels import BOTTOM, Levels
 from webhook.workloads.selectors import matches
 
@@ -34,7 +35,8 @@ def settled(gang: GangInfo, now: float) -> GangInfo:
 
     idle = IdleSnapshot(fleet)
     if find(idle, replace(request, broadest=spec.level)):
-        state.fitted_pods, state.too_large_since = len(ranks), math.inf
+        # Until its claims are known, it only seems to fit.
+        state.fitted_pods, state.too_large_since = 0 if obstacle(gang) else len(ranks), math.inf
         return gang if spec == gang.spec else replace(gang, spec=spec)
     state.too_large_since = min(state.too_large_since, now)
     home = find(idle, replace(request, broadest=required))

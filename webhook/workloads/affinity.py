@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from webhook.workloads.objects import Json, Path, mapping, sequence
-from webhook.workloads.selectors import Selector, label_selector, matches
+from webhook.workloads.objects import Json, Path, labels, mapping, sequence
+from webhook.workloads.selectors import Selector, equalities, label_selector, matches
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -23,8 +23,8 @@ class PodTerm(NamedTuple):
     selector: Selector | None  # None selects no pod
     path: Path  # inside the template
 
-    def selects(self, labels: Json) -> bool:
-        return self.selector is not None and matches(self.selector, labels)
+    def selects(self, pod_labels: Json) -> bool:
+        return self.selector is not None and matches(self.selector, pod_labels)
 
 
 class PodTerms(NamedTuple):
@@ -108,4 +108,35 @@ def required_terms(spec: Json, relation: Relation) -> tuple[RequiredTerm, ...]:
         )
         for term in sequence(spec, "affinity", relation, REQUIRED)
         if term.get("labelSelector") is not None
+    )
+
+
+class RequiredSpread(NamedTuple):
+    """A `DoNotSchedule` constraint of a real pod."""
+
+    key: str
+    selector: Selector
+    max_skew: int
+    min_domains: int = 1
+    honors_affinity: bool = True
+    honors_taints: bool = False
+
+
+def required_spreads(pod: Json) -> tuple[RequiredSpread, ...]:
+    def selector(spread: Json) -> Selector:
+        own, keys = labels(pod), sequence(spread, "matchLabelKeys")
+        same = equalities({key: own[key] for key in keys if key in own})
+        return label_selector(spread.get("labelSelector")) + same
+
+    return tuple(
+        RequiredSpread(
+            spread["topologyKey"],
+            selector(spread),
+            spread["maxSkew"],
+            spread.get("minDomains") or 1,
+            honors_affinity=spread.get("nodeAffinityPolicy") != "Ignore",
+            honors_taints=spread.get("nodeTaintsPolicy") == "Honor",
+        )
+        for spread in sequence(pod, *SPREADS)
+        if spread.get("whenUnsatisfiable") != "ScheduleAnyway"
     )

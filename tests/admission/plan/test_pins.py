@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.admission.site import ON_P5, Site, edited, on_nodes, one_of
+from tests.admission.site import ON_P5, Site, apart, edited, on_nodes, one_of
 from tests.builders import LAYER_2, LAYER_3, ZONE, deployment, job, leaves, policy
+from tests.harness.storage import ephemeral, mounting
 from tests.workloads.samples import grouped_pod, leader_worker_set
 from webhook.admission.picks import LIFETIME_SECONDS
 
@@ -87,7 +88,13 @@ def test_a_required_pin_leaves_room_to_widen_and_is_not_called_hardcoded():
 
 @pytest.mark.parametrize(
     "sent",
-    [job(volumes=[{"name": "data", "persistentVolumeClaim": {"claimName": "d"}}]), grouped_pod()],
+    [
+        job(volumes=[mounting("data")]),
+        job(volumes=[ephemeral("local")]),
+        job(runtimeClassName="sandbox"),
+        job(affinity=apart(ZONE, app="other")),
+        grouped_pod(),
+    ],
 )
 def test_a_required_pin_that_would_be_unsafe_is_preferred_with_a_warning(sent):
     outcome = Site(NODES, policy(domain={"pin": "required"})).admit(sent)

@@ -83,7 +83,7 @@ def _obstacles(resolver: LevelResolver) -> tuple[Weakness | None, str | None]:
     for role in resolver.roles:
         if reason := conflict(role, levels):
             return Weakness(reason, "Remove that constraint."), None
-        if (fleet or role.claims_devices) and (reason := uncountable(role, levels)):
+        if (fleet or role.claims_devices) and (reason := uncountable(role, resolver.roles, levels)):
             return None, reason
     return None, None
 

@@ -87,11 +87,15 @@ def _node_affinity(
 def _why_no_required_domain(subject: Subject, roles: list[Role]) -> str | None:
     if subject.workload.kind is POD:
         return "each Pod of a group is admitted on its own"
-    claims = any(
-        dig(v, "persistentVolumeClaim") for r in roles for v in sequence(r.spec, "volumes")
-    )
+    volumes = (volume for role in roles for volume in sequence(role.spec, "volumes"))
+    claims = any(dig(v, "persistentVolumeClaim") or dig(v, "ephemeral") for v in volumes)
     if claims or dig(subject.workload.object, "spec", "volumeClaimTemplates"):
         return "its volumes may be in another zone, and are read only when its pods are released"
+    for role in roles:
+        if role.spec.get("runtimeClassName"):
+            return "its RuntimeClass may select other nodes, and shows only in its pods"
+        if any(term.required and not role.is_selected_by(term) for term in role.terms.parting):
+            return "it keeps apart from other pods, which are counted only when it is released"
     return None
 
 

@@ -55,4 +55,4 @@ def why_not_placed(subject: Subject, role: Role) -> str | None:
 def why_not_queued(subject: Subject, role: Role) -> str | None:
     if backend := subject.named_backend:
         return f"{backend.title} gives it its turn"
-    return uncountable(role, subject.policies.levels)
+    return uncountable(role, [role], subject.policies.levels)

@@ -97,6 +97,9 @@ def refusal(gang: GangInfo, pod: PodInfo, now: float) -> str | None:
     )
     if not (assumed.landed and pod.node):
         return None
+    if gang.cache.volumes.is_binding(pod):
+        is_late = now >= released_until(gang, pod)
+        return f"a volume of pod {pod.name} has not been made" if is_late else None
     if constraints.refusal and not constraints.nominated and now >= assumed.since + STUCK_SECONDS:
         return f"{constraints.scheduler_name} refuses pod {pod.name}: {constraints.refusal}"
     if not constraints.refusal and now >= assumed.since + UNSCHEDULED_SECONDS:

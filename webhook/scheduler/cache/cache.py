@@ -1,6 +1,6 @@
 """The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -81,7 +81,12 @@ class Cache:
         self._node_changed(name)
         self.fleet.table.remove(name)
 
+    def put_claim_user(self, uid: str, namespace: str = "", claims: Sequence[str] = ()) -> None:
+        if self.volumes.put_user(uid, namespace, claims):
+            self.storage_changed()
+
     def storage_changed(self) -> None:
+        self.volumes.changed()
         if self.changes:
             self.changes.storage = True
 

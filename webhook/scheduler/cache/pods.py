@@ -1,6 +1,6 @@
 """What the scheduler keeps of a gang's pod."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
@@ -11,7 +11,12 @@ from typing import NamedTuple
 from webhook import keys
 from webhook.capacity.records import Footprint, PodTraits
 from webhook.fit.gang_spec import GangSpec, read_gang_spec
-from webhook.workloads.affinity import RequiredTerm, required_terms
+from webhook.workloads.affinity import (
+    RequiredSpread,
+    RequiredTerm,
+    required_spreads,
+    required_terms,
+)
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json, annotations, dig, labels, mapping, sequence
 from webhook.workloads.reference import Reference
@@ -34,6 +39,11 @@ class State(Enum):
     TERMINATING = auto()  # and still on its node
 
 
+class PodClaim(NamedTuple):
+    name: str
+    is_ephemeral: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Constraints:
     """Kept only until the pod is bound."""
@@ -42,6 +52,7 @@ class Constraints:
     node_affinity: Json
     affinity: tuple[RequiredTerm, ...] = ()
     anti_affinity: tuple[RequiredTerm, ...] = ()
+    spreads: tuple[RequiredSpread, ...] = ()
     other_gates: tuple[str, ...] = ()
     may_preempt: bool = True
     scheduler_name: str = ""
@@ -62,7 +73,7 @@ class PodInfo:
     node: str = ""  # where it is bound, or else the host that its annotation names
     partition: int | None = None
     controller: Reference | None = None
-    claims: tuple[str, ...] = ()
+    claims: tuple[PodClaim, ...] = ()
     # Apart, so that a gang's pods can share the first and all gangs the second.
     shared_labels: Mapping[str, str] = field(default_factory=dict)
     indexes: Mapping[str, str] = field(default_factory=dict)
@@ -92,7 +103,6 @@ def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo 
     indexes = {key: value for key, value in own.items() if _is_index(value)}
     shared = {k: v for k, v in own.items() if k not in indexes and v != metadata["name"]}
     partition = notes.get(keys.PARTITION, "")
-    claims = (dig(v, "persistentVolumeClaim", "claimName") for v in sequence(spec, "volumes"))
     return PodInfo(
         uid=metadata["uid"],
         name=metadata["name"],
@@ -105,7 +115,7 @@ def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo 
         node=intern(spec.get("nodeName") or notes.get(keys.HOST, "")),
         partition=int(partition) if _is_index(partition) else None,
         controller=_shared_reference(*traits.owner) if traits.owner else None,
-        claims=tuple(filter(None, claims)),
+        claims=tuple(_claims(pod)),
         shared_labels=_shared_labels(tuple(shared.items())),
         indexes=_shared_labels(tuple(indexes.items())),
     )
@@ -135,12 +145,21 @@ def _constraints(pod: Json, traits: PodTraits) -> Constraints:
         node_affinity=mapping(spec, "affinity", "nodeAffinity"),
         affinity=required_terms(spec, "podAffinity"),
         anti_affinity=traits.anti_affinity,
+        spreads=required_spreads(pod),
         other_gates=tuple(gate for gate in _gates(pod) if gate != keys.GANG),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         scheduler_name=spec.get("schedulerName") or "default-scheduler",
         nominated=dig(pod, "status", "nominatedNodeName") or "",
         refusal=next(refusals, ""),
     )
+
+
+def _claims(pod: Json) -> Iterator[PodClaim]:
+    for volume in sequence(pod, "spec", "volumes"):
+        if name := dig(volume, "persistentVolumeClaim", "claimName"):
+            yield PodClaim(name)
+        elif volume.get("ephemeral"):
+            yield PodClaim(f"{pod['metadata']['name']}-{volume['name']}", is_ephemeral=True)
 
 
 def _gates(pod: Json) -> list[str]:

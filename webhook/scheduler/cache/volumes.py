@@ -1,66 +1,147 @@
-"""Where a pod's volumes let it run."""
+"""Where a pod's claims let it run, and whether they let it run at all."""
 
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from webhook import keys
-from webhook.workloads.objects import Json, dig, labels, sequence
-from webhook.workloads.selectors import Requirement, Selector, node_term
+from webhook.capacity.pods import PodTable
+from webhook.scheduler.cache.pods import PodClaim, PodInfo
+from webhook.scheduler.cache.storage import (
+    Capacity,
+    Choice,
+    Claim,
+    ClaimSpec,
+    LateClass,
+    Volume,
+    union,
+)
 
-Choice = tuple[Selector, ...]  # a node must match one of these; empty for no limit
 _Name = tuple[str, str]  # a namespace, or "", and a name
+_EXCLUSIVE = "ReadWriteOncePod"
 
 
-class Claim(NamedTuple):
-    volume: str
-    storage_class: str
+class Supply(NamedTuple):
+    """What an unbound claim could get."""
+
+    reach: Choice | None  # where it could ever have a volume; None for nowhere
+    available: Counter[Choice]  # the volumes that are free now, by their reach
+    is_provisioned: bool = False  # one can be made now,
+    made_on: tuple[Choice, ...] = ()  # for the nodes that match all of these
 
 
 @dataclass(slots=True)
 class Volumes:
     claims: Mapping[_Name, Claim] = field(default_factory=dict)
-    volumes: Mapping[_Name, Choice] = field(default_factory=dict)
-    late_classes: Mapping[_Name, Choice] = field(default_factory=dict)
+    volumes: Mapping[_Name, Volume] = field(default_factory=dict)
+    late_classes: Mapping[_Name, LateClass] = field(default_factory=dict)
+    reporting_drivers: Mapping[_Name, bool] = field(default_factory=dict)
+    capacities: Mapping[_Name, Capacity] = field(default_factory=dict)
     known: bool = False  # until then no claim limits or holds a pod
+    _supplies: dict[ClaimSpec, Supply] = field(default_factory=dict)
+    _users: dict[_Name, str] = field(default_factory=dict)  # the uid of the last pod to be bound
+    _used: dict[str, list[_Name]] = field(default_factory=dict)  # by uid
 
-    def reach(self, namespace: str, name: str) -> Choice | None:
-        """None while the claim keeps its pod from being scheduled at all."""
-        if not self.known:
-            return ()
-        claim = self.claims.get((namespace, name))
-        if claim is None:
-            return None
-        if claim.volume:
-            return self.volumes.get(("", claim.volume))
-        return self.late_classes.get(("", claim.storage_class))
+    def changed(self) -> None:
+        self._supplies.clear()
 
+    def put_user(self, uid: str, namespace: str, names: Sequence[str]) -> bool:
+        """Notes the claims of a bound pod. Returns whether one that only one may use is free."""
+        if not (names or uid in self._used):
+            return False
+        before = [name for name in self._used.pop(uid, ()) if self._users.get(name) == uid]
+        for name in before:
+            del self._users[name]
+        if names:
+            self._used[uid] = [(namespace, name) for name in names]
+            self._users.update(dict.fromkeys(self._used[uid], uid))
+        freed = (self.claims.get(name) for name in before if name not in self._users)
+        return any(claim and _EXCLUSIVE in claim.spec.access_modes for claim in freed)
 
-def read_claim(claim: Json) -> Claim:
-    spec = claim.get("spec") or {}
-    return Claim(spec.get("volumeName") or "", spec.get("storageClassName") or "")
+    def claims_of(self, pod: PodInfo) -> list[Claim]:
+        found = (self.claims.get((pod.gang.namespace, each.name)) for each in pod.claims)
+        return list(filter(None, found)) if self.known else []
 
+    def claims_like(self, pod: PodInfo, index: int) -> Iterator[Claim]:
+        """Those that the pod with this index will have. A StatefulSet's may be there already."""
+        name = f"{pod.name.rpartition('-')[0]}-{index}"
+        for claim in self.claims_of(pod):
+            if claim.pod == pod.uid:
+                yield Claim(f"{claim.name}/{index}", claim.spec)
+            elif claim.name.endswith(f"-{pod.name}"):
+                own = claim.name.removesuffix(pod.name) + name
+                yield self.claims.get((pod.gang.namespace, own)) or Claim(own, claim.spec)
+            else:
+                yield claim
 
-def read_volume(volume: Json) -> Choice:
-    terms = sequence(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
-    own = labels(volume)
-    # Volumes from before CSI name their zones in a label.
-    sites = tuple(
-        Requirement(key, "In", tuple(own[key].split("__")))
-        for key in (keys.ZONE, keys.REGION)
-        if own.get(key)
-    )
-    return tuple(node_term(term) + sites for term in terms) or ((sites,) if sites else ())
+    def reach(self, claim: Claim) -> Choice | None:
+        """The nodes on which it could ever be used. None if that can't be told yet."""
+        if not claim.volume:
+            return self.supply(claim.spec).reach
+        volume = self.volumes.get(("", claim.volume))
+        return volume.reach if volume else None
 
+    def supply(self, spec: ClaimSpec) -> Supply:
+        if spec not in self._supplies:
+            self._supplies[spec] = self._supply(spec)
+        return self._supplies[spec]
 
-def read_late_class(storage_class: Json) -> Choice | None:
-    """None unless it makes each volume where its first pod is scheduled."""
-    if dig(storage_class, "volumeBindingMode") != "WaitForFirstConsumer":
+    def is_binding(self, pod: PodInfo) -> bool:
+        """Whether kube-scheduler is waiting for one of its volumes to be made."""
+        return any(claim.is_binding for claim in self.claims_of(pod))
+
+    def obstacle(self, pods: Sequence[PodInfo], bound: PodTable) -> str | None:
+        """Why one of these pods, which are to run together, could not be bound anywhere."""
+        exclusive: set[str] = set()
+        for pod in pods if self.known else ():
+            for each in pod.claims:
+                claim = self.claims.get((pod.gang.namespace, each.name))
+                why = self._why_unusable(pod, each, claim)
+                if claim and not why and _EXCLUSIVE in claim.spec.access_modes:
+                    if each.name in exclusive or self._is_held(pod, each, bound):
+                        why = f"is {_EXCLUSIVE}, and another pod has it"
+                    exclusive.add(each.name)
+                if why:
+                    return f"the claim {each.name} of pod {pod.name} {why}"
         return None
-    return tuple(
-        tuple(
-            Requirement(expression["key"], "In", tuple(expression["values"]))
-            for expression in sequence(term, "matchLabelExpressions")
+
+    def _why_unusable(self, pod: PodInfo, wanted: PodClaim, claim: Claim | None) -> str | None:
+        if claim is None:
+            return "is missing"
+        if claim.is_unusable:
+            return "is being deleted, or has lost its volume"
+        if wanted.is_ephemeral and claim.pod != pod.uid:
+            return "was made for another pod"
+        if claim.is_binding:
+            return "is still being given its volume"
+        if self.reach(claim) is not None:
+            return None
+        is_late = not claim.volume and ("", claim.spec.storage_class) in self.late_classes
+        return "matches no volume" if is_late else "is not bound"
+
+    def _is_held(self, pod: PodInfo, claim: PodClaim, bound: PodTable) -> bool:
+        """By a pod that kube-scheduler would not preempt for this one."""
+        row = bound.rows.get(self._users.get((pod.gang.namespace, claim.name), ""))
+        may_preempt = pod.constraints is not None and pod.constraints.may_preempt
+        return row is not None and not (
+            may_preempt and bound.priorities.item(row) < pod.footprint.priority
         )
-        for term in sequence(storage_class, "allowedTopologies")
-    )
+
+    def _supply(self, spec: ClaimSpec) -> Supply:
+        late = self.late_classes.get(("", spec.storage_class))
+        if late is None:
+            return Supply(None, Counter())
+        suitable = [volume for volume in self.volumes.values() if volume.suits(spec)]
+        available = Counter(volume.reach for volume in suitable if volume.is_available)
+        if not late.provisioner:
+            # One that is in use may come back, which is no reason to take a broader level.
+            return Supply(union(v.reach for v in suitable) if suitable else None, available)
+        reach = union([late.reach, *available])
+        if ("", late.provisioner) not in self.reporting_drivers:
+            return Supply(reach, available, True, (late.reach,))
+        roomy = [
+            (each.nodes,)
+            for each in self.capacities.values()
+            if each.storage_class == spec.storage_class and each.largest >= spec.size
+        ]
+        return Supply(reach, available, bool(roomy), (late.reach, union(roomy)))

@@ -1,0 +1,160 @@
+"""What the scheduler keeps of claims, volumes, storage classes and CSI's objects."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from webhook import keys
+from webhook.workloads.objects import Json, annotations, dig, labels, mapping, sequence
+from webhook.workloads.quantity import amount
+from webhook.workloads.selectors import Requirement, Selector, label_selector, matches, node_term
+
+Choice = tuple[Selector, ...]  # a node must match one of these; empty for no limit
+
+_BOUND = "pv.kubernetes.io/bind-completed"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+
+
+class ClaimSpec(NamedTuple):
+    storage_class: str
+    size: int
+    access_modes: frozenset[str]
+    volume_mode: str
+    attributes_class: str
+    selector: Selector = ()
+
+
+class Claim(NamedTuple):
+    name: str
+    spec: ClaimSpec
+    volume: str = ""  # that it is bound to
+    is_binding: bool = False  # its volume is chosen, or is being made
+    is_unusable: bool = False
+    pod: str = ""  # the uid of the pod that it was made for
+
+
+class Volume(NamedTuple):
+    spec: ClaimSpec
+    labels: Mapping[str, str]
+    reach: Choice
+    is_available: bool
+
+    def suits(self, wanted: ClaimSpec) -> bool:
+        own = self.spec
+        return (
+            own.storage_class == wanted.storage_class
+            and own.size >= wanted.size
+            and own.access_modes >= wanted.access_modes
+            and (own.volume_mode, own.attributes_class)
+            == (wanted.volume_mode, wanted.attributes_class)
+            and matches(wanted.selector, self.labels)
+        )
+
+
+class LateClass(NamedTuple):
+    """A storage class whose claims wait for their first pod."""
+
+    provisioner: str  # empty if its volumes are made by hand
+    reach: Choice
+
+
+class Capacity(NamedTuple):
+    storage_class: str
+    nodes: Selector
+    largest: int  # volume that can be made there
+
+
+def read_claim(claim: Json) -> Claim:
+    metadata, notes = claim["metadata"], annotations(claim)
+    volume = dig(claim, "spec", "volumeName") or ""
+    is_bound = bool(volume) and _BOUND in notes
+    owners = sequence(metadata, "ownerReferences")
+    return Claim(
+        name=metadata["name"],
+        spec=_spec(claim, dig(claim, "spec", "resources", "requests", "storage")),
+        volume=volume if is_bound else "",
+        is_binding=not is_bound and (bool(volume) or _SELECTED_NODE in notes),
+        is_unusable="deletionTimestamp" in metadata or dig(claim, "status", "phase") == "Lost",
+        pod=next((o["uid"] for o in owners if o["kind"] == "Pod" and o.get("controller")), ""),
+    )
+
+
+def read_volume(volume: Json) -> Volume:
+    terms = sequence(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
+    own = labels(volume)
+    # Volumes from before CSI name their zones in a label, which may have its old key.
+    sites = tuple(
+        Requirement(key, "In", tuple(values.split("__")))
+        for key in (keys.ZONE, keys.REGION)
+        if (values := own.get(key) or own.get(key.replace("topology.", "failure-domain.beta.")))
+    )
+    is_taken = dig(volume, "spec", "claimRef") or dig(volume, "metadata", "deletionTimestamp")
+    return Volume(
+        spec=_spec(volume, dig(volume, "spec", "capacity", "storage")),
+        labels=own,
+        reach=tuple(node_term(term) + sites for term in terms) or ((sites,) if sites else ()),
+        is_available=not is_taken and dig(volume, "status", "phase") == "Available",
+    )
+
+
+def read_late_class(storage_class: Json) -> LateClass | None:
+    if dig(storage_class, "volumeBindingMode") != "WaitForFirstConsumer":
+        return None
+    provisioner = storage_class["provisioner"]
+    reach = tuple(
+        tuple(
+            Requirement(expression["key"], "In", tuple(expression["values"]))
+            for expression in sequence(term, "matchLabelExpressions")
+        )
+        for term in sequence(storage_class, "allowedTopologies")
+    )
+    return LateClass("" if provisioner == _NO_PROVISIONER else provisioner, reach)
+
+
+def read_reporting_driver(driver: Json) -> bool | None:
+    """None unless it reports where it has capacity."""
+    return dig(driver, "spec", "storageCapacity") or None
+
+
+def read_capacity(capacity: Json) -> Capacity | None:
+    largest = capacity.get("maximumVolumeSize") or capacity.get("capacity")
+    if largest is None or capacity.get("nodeTopology") is None:
+        return None
+    nodes = label_selector(capacity["nodeTopology"])
+    return Capacity(capacity["storageClassName"], nodes, amount("storage", largest))
+
+
+def only_label(choice: Choice) -> Requirement | None:
+    """The requirement, if all that the choice does is to list values of one label."""
+    match choice:
+        case ((Requirement(operator="In") as label,),):
+            return label
+    return None
+
+
+def union(choices: Iterable[Choice]) -> Choice:
+    """Of at least one. The volumes of a thousand nodes make one term."""
+    values: dict[str, set[str]] = {}
+    terms: set[Selector] = set()
+    for choice in choices:
+        if not choice:
+            return ()
+        if label := only_label(choice):
+            values.setdefault(label.key, set()).update(label.values)
+        else:
+            terms.update(choice)
+    terms.update((Requirement(key, "In", tuple(sorted(each))),) for key, each in values.items())
+    return tuple(sorted(terms))
+
+
+def _spec(obj: Json, size: str | None) -> ClaimSpec:
+    spec = mapping(obj, "spec")
+    return ClaimSpec(
+        storage_class=annotations(obj).get(_OLD_CLASS) or spec.get("storageClassName") or "",
+        size=amount("storage", size or "0"),
+        access_modes=frozenset(sequence(spec, "accessModes")),
+        volume_mode=spec.get("volumeMode") or "Filesystem",
+        attributes_class=spec.get("volumeAttributesClassName") or "",
+        selector=label_selector(spec.get("selector")),
+    )
