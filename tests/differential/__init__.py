@@ -1,0 +1,1 @@
+"""Runs seeded scenarios with and without closeranks. docs/filters.md has the method."""

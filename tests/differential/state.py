@@ -1,0 +1,51 @@
+"""One side of a scenario at one moment, in the scenario's own terms."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tests.differential.scenarios import Workload
+
+
+class Pod(NamedTuple):
+    """One that has not finished."""
+
+    name: str
+    workload: str
+    revision: int
+    host: str = ""
+    running: bool = False
+    ending: bool = False
+    gated: bool = False
+    refused: bool = False  # by kube-scheduler
+
+    def __str__(self) -> str:
+        where = "gated" if self.gated else self.host or ("refused" if self.refused else "unbound")
+        return f"{self.name} v{self.revision}: {where}{', ending' * self.ending}"
+
+
+class Disk(NamedTuple):
+    reach: str  # a host or a zone
+    claim: str  # empty if it is available
+
+
+@dataclass(frozen=True)
+class State:
+    workloads: dict[str, Workload]
+    pods: frozenset[Pod]
+    disks: tuple[Disk, ...]
+    cordoned: frozenset[str]
+
+    def pods_of(self, workload: Workload) -> list[Pod]:
+        return sorted(pod for pod in self.pods if pod.workload == workload.name)
+
+    def is_whole(self, workload: Workload) -> bool:
+        """Whether it has just the pods that it asks for, and all of them run."""
+        pods = self.pods_of(workload)
+        return len(pods) == workload.pods * workload.active and all(
+            pod.running and not pod.ending and pod.revision == workload.revision for pod in pods
+        )
+
+    def is_blocked(self, workload: Workload) -> bool:
+        """Whether a pod of it waits for something that may never come."""
+        pods = self.pods_of(workload)
+        return workload.active and any(pod.gated or pod.refused for pod in pods)
