@@ -18,6 +18,7 @@ from benchmarks.tables import Report
 TITLES = {
     "traces": "Public job traces",
     "replay": "A busy fleet",
+    "differential": "With and without closeranks",
     "start": "Start latency",
     "scale": "A burst on 2,000 nodes",
     "admission": "Admission under load",

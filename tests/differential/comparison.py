@@ -131,7 +131,7 @@ class _Comparison:
         # Where kube-scheduler or a quota is all that stops it, Kubernetes says why.
         is_held = any(pod.gated for pod in ours.pods_of(workload))
         must_tell = cause and (is_held or (workload.is_strict and cause not in _SAID_BY_OTHERS))
-        return None if must_tell and not self._ours.told(workload) else cause
+        return None if must_tell and not self._ours.is_told(workload) else cause
 
     def _report(self, step: Step, failed: list[Workload], stock: State, ours: State) -> str:
         scenario = self._scenario

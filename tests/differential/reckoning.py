@@ -83,11 +83,9 @@ class _Room:
     def domains(self) -> list[list[Node]]:
         """Those of the narrowest level at which an idle one could hold the workload."""
         workload, nodes = self._workload, self._scenario.nodes
-        is_alone = workload.host_port or workload.one_per_node or workload.default_cpu
-        per_node = 1 if is_alone else GPUS // workload.gpus
         for level in _LEVELS:
             domains = list(_grouped(nodes, level))
-            if any(sum(map(self._suits, each)) * per_node >= workload.pods for each in domains):
+            if any(map(workload.could_fit, domains)):
                 return domains
         return [list(nodes)]
 
@@ -108,28 +106,12 @@ class _Room:
     def _reach(self, pod: str) -> str:
         return self._reaches.get(f"data-{pod}") or self._reaches.get(f"{pod}-data", "")
 
-    def _suits(self, node: Node) -> bool:
-        """Whatever other pods there are."""
-        workload = self._workload
-        storage = {
-            "": True,
-            "shared": node.zone == "z",
-            "provisioned": node.zone == "z",
-            "local": node.disks > 0,
-            "limited": True,
-        }
-        return (
-            storage[workload.storage]
-            and (node.fast or not workload.selects_fast)
-            and (workload.tolerates or not node.tainted)
-        )
-
     def _admits(self, node: Node) -> bool:
         workload, scenario = self._workload, self._scenario
         levels = [workload.avoids_lone_pod] if workload.avoids_lone_pod else []
         levels += [scenario.lone_pod_refuses] * workload.avoided_by_lone_pod
         return (
-            self._suits(node)
+            workload.suits(node)
             and node.host not in self._state.cordoned
             and (node.attaches or workload.storage != "limited")
             and all(getattr(node, level) != getattr(scenario.lone_pod, level) for level in levels)

@@ -1,6 +1,6 @@
 """What a seed stands for: a small fleet, a few workloads, and what is done to them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
 from typing import Literal, NamedTuple
@@ -60,6 +60,23 @@ class Workload:
         independent = self.kind == "Deployment" or (self.kind == "Job" and self.gpus == 1)
         return self.asks_for_level or not independent
 
+    def suits(self, node: Node) -> bool:
+        """Whatever other pods there are."""
+        in_reach = {
+            "shared": node.zone == "z",
+            "provisioned": node.zone == "z",
+            "local": node.disks,
+        }
+        return bool(
+            in_reach.get(self.storage, True)
+            and (node.fast or not self.selects_fast)
+            and (self.tolerates or not node.tainted)
+        )
+
+    def could_fit(self, nodes: Sequence[Node]) -> bool:
+        is_alone = self.host_port or self.one_per_node or self.default_cpu
+        return sum(map(self.suits, nodes)) * (1 if is_alone else GPUS // self.gpus) >= self.pods
+
 
 class Step(NamedTuple):
     verb: Verb
@@ -83,9 +100,11 @@ def scenario(seed: int) -> Scenario:
     chance = Random(seed)
     nodes = tuple(_nodes(chance))
     has_priorities = chance.random() < 0.25
-    workloads = [
-        _workload(chance, name, has_priorities) for name in "uvw"[: chance.choice([1, 2, 2, 3])]
-    ]
+    workloads = []
+    for name in "uvw"[: chance.choice([1, 2, 2, 3])]:
+        # One that could run nowhere shows little.
+        options = [_workload(chance, name, has_priorities) for _ in range(3)]
+        workloads.append(next((each for each in options if each.could_fit(nodes)), options[0]))
     needs = [each.pods * each.gpus for each in workloads]
     quota = chance.choice([max(needs), sum(needs)]) if chance.random() < 0.15 else None
     arrivals = [workloads] if chance.random() < 0.4 else [[each] for each in workloads]

@@ -69,23 +69,23 @@ class Side:
             self._cordoned,
         )
 
-    def told(self, workload: Workload) -> str:
-        """Why it waits, if an Event has said so and its Gang doesn't say otherwise."""
+    def is_told(self, workload: Workload) -> bool:
+        """Whether an Event has said why it waits, and its Gang, if it has one, still does."""
 
         def is_its(reference: Object) -> bool:
             return bool(reference["name"].partition("-")[0] == workload.name)
 
         gangs = self._cluster.list("Gang", self.name)
-        statuses = [gang.get("status", {}) for gang in gangs if is_its(gang["spec"]["workload"])]
+        statuses = [gang["status"] for gang in gangs if is_its(gang["spec"]["workload"])]
         events = self._cluster.list("Event", self.name, fieldSelector="source=closeranks")
         said = [
-            f"{event['reason']}: {event['message']}"
+            event["message"]
             for event in events
             if event["reason"] in _BAD_NEWS and is_its(event["involvedObject"])
         ]
         if said and statuses:
-            said = [f"{s['phase']}: {s['message']}" for s in statuses if s["phase"] in _BAD_NEWS]
-        return " | ".join(said)
+            said = [each.get("message", "") for each in statuses if each["phase"] in _BAD_NEWS]
+        return any(said)
 
     def history(self) -> list[str]:
         events = self._cluster.list("Event", self.name, fieldSelector="source=closeranks")
