@@ -35,7 +35,7 @@ def _each(job: Job) -> int:
     return min(job.gpus, NODE_GPUS)
 
 
-class _Queue:
+class Queue:
     """The clock and the nodes. A subclass decides who starts."""
 
     def __init__(self, hosts: Sequence[Host], *, topology: bool = True) -> None:
@@ -115,7 +115,7 @@ def _fewest(counts: list[int], wanted: int) -> Iterator[int]:
         wanted -= left.pop(taken)
 
 
-class StrictFIFO(_Queue):
+class StrictFIFO(Queue):
     """A head that doesn't fit blocks all behind it."""
 
     def __init__(self, hosts: Sequence[Host]) -> None:
@@ -130,7 +130,7 @@ class StrictFIFO(_Queue):
             self._waiting.popleft()
 
 
-class BestEffortFIFO(_Queue):
+class BestEffortFIFO(Queue):
     """Whatever fits starts, oldest first. Nothing is reserved."""
 
     def __init__(self, hosts: Sequence[Host], *, topology: bool = True) -> None:
@@ -151,7 +151,7 @@ class BestEffortFIFO(_Queue):
                 lines = [other for other in lines if other is not line]
 
 
-class SlurmBackfill(_Queue):
+class SlurmBackfill(Queue):
     """With the default `SchedulerParameters`. Every job that is planned has its nodes reserved."""
 
     _QUEUE_DEPTH, _MAX_JOB_TEST = 100, 500
@@ -178,35 +178,45 @@ class SlurmBackfill(_Queue):
 
     def _backfill(self) -> bool:
         """Returns whether it started any job."""
-        tested = list(islice(self._waiting, self._MAX_JOB_TEST))
+        tested = deque(islice(self._waiting, self._MAX_JOB_TEST))
         reserved: list[tuple[int, float, float]] = []  # a node, from when, and until when
-        free_at, last, before = self._free_at(), self._last_to_fit(tested), len(self._waiting)
-        for number, job in enumerate(tested):
-            if number > last:
-                break  # to plan the rest would start nothing
-            limit = job.limit or self._NO_LIMIT
+        reserved_from = np.full(len(self.hosts), math.inf)
+        free_at, before = self._free_at(), len(self._waiting)
+        while self._any_could_start(tested, reserved_from):  # or else the rest needs no plan
+            job = tested.popleft()
+            limit = self._limit(job)
             at, usable = self._earliest(job, limit, free_at[:, _each(job) - 1], reserved)
             if at == self.now and self.start(job, usable):
                 self._waiting.remove(job)
-                free_at, last = self._free_at(), self._last_to_fit(tested)
+                free_at = self._free_at()
             elif usable is not None and (nodes := self.place(job, usable)) is not None:
                 step = self._RESOLUTION
                 span = at // step * step, -(-(at + limit) // step) * step
                 reserved += [(node, *span) for node in nodes.tolist()]
+                reserved_from[nodes] = np.minimum(reserved_from[nodes], span[0])
         return len(self._waiting) < before
 
-    def _last_to_fit(self, jobs: list[Job]) -> int:
-        by_size = {job.gpus: number for number, job in enumerate(jobs)}.values()
-        fitting = (
-            n for n in by_size if self.place(jobs[n], self.free >= _each(jobs[n])) is not None
-        )
-        return max(fitting, default=-1)
+    def _any_could_start(self, jobs: deque[Job], reserved_from: np.ndarray) -> bool:
+        """Drops from the end those that can't. More reservations would not change that."""
+        refused: dict[int, float] = {}  # the shortest limit, by size
+        while jobs:
+            job, limit = jobs[-1], self._limit(jobs[-1])
+            if limit < refused.get(job.gpus, math.inf):
+                fits = (self.free >= _each(job)) & (reserved_from >= self.now + limit)
+                if self.place(job, fits) is not None:
+                    return True
+                refused[job.gpus] = limit
+            jobs.pop()
+        return False
+
+    def _limit(self, job: Job) -> int:
+        return job.limit or self._NO_LIMIT
 
     def _free_at(self) -> np.ndarray:
         """For each node, when 1, 2, ... of its GPUs are free if each job ends at its limit."""
         ends: list[list[float]] = [[self.now] * free for free in self.free.tolist()]
         for end, _, job, nodes in self.running:
-            at = max(end - job.seconds + (job.limit or self._NO_LIMIT), self.now + 1)
+            at = max(end - job.seconds + self._limit(job), self.now + 1)
             for node in nodes.tolist():
                 ends[node] += [at] * _each(job)
         return np.sort(ends)

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from html import escape
 from typing import NamedTuple
+
+from benchmarks.svg import GRID, MARGIN, MUTED, picture, text
 
 
 class State(NamedTuple):
@@ -32,46 +33,37 @@ class Panel(NamedTuple):
     rows: Sequence[Sequence[Bar]]
 
 
-_MARGIN, _GAP, _PANEL_WIDTH, _ROW_HEIGHT, _PLOT_TOP = 20, 20, 205, 7, 118
+_GAP, _PANEL_WIDTH, _ROW_HEIGHT, _PLOT_TOP = 20, 205, 7, 118
 _TICK_SECONDS = 20
-_INK, _MUTED, _GRID = "#1f2328", "#59636e", "#e4e8ec"
 
 
 def draw(title: str, panels: Sequence[Panel]) -> str:
     stops = (bar.stop or 0 for panel in panels for row in panel.rows for bar in row)
     seconds = math.ceil(max(stops) / 5) * 5
-    width = 2 * _MARGIN + len(panels) * (_PANEL_WIDTH + _GAP) - _GAP
+    width = 2 * MARGIN + len(panels) * (_PANEL_WIDTH + _GAP) - _GAP
     plot_bottom = _PLOT_TOP + len(panels[0].rows) * _ROW_HEIGHT
     height = plot_bottom + 62
     summary = " ".join(f"{panel.title}: {'; '.join(panel.facts)}." for panel in panels)
-    parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img" font-family="Helvetica, Arial, sans-serif">',
-        f"<title>{escape(title)}</title>",
-        f"<desc>{escape(summary)}</desc>",
-        f'<rect width="{width}" height="{height}" rx="6" fill="#fff"/>',
-        _text(_MARGIN, 32, title, size=17, bold=True),
-        _text(width - _MARGIN, 32, "one row a Job, in order of arrival", _MUTED, anchor="end"),
-    ]
+    parts = [text(width - MARGIN, 32, "one row a Job, in order of arrival", MUTED, anchor="end")]
     for index, panel in enumerate(panels):
-        parts += _panel(panel, _MARGIN + index * (_PANEL_WIDTH + _GAP), plot_bottom, seconds)
+        parts += _panel(panel, MARGIN + index * (_PANEL_WIDTH + _GAP), plot_bottom, seconds)
     for index, state in enumerate(_STATES):
-        left, middle = _MARGIN + index * (_PANEL_WIDTH + _GAP), height - 20
+        left, middle = MARGIN + index * (_PANEL_WIDTH + _GAP), height - 20
         parts.append(_strokes(state, f"M{left} {middle}h24"))
-        parts.append(_text(left + 32, middle + 4, state.label))
-    return "\n".join([*parts, "</svg>\n"])
+        parts.append(text(left + 32, middle + 4, state.label))
+    return picture(title, summary, width, height, parts)
 
 
 def _panel(panel: Panel, left: int, bottom: int, seconds: int) -> Iterator[str]:
     def x(moment: float | None) -> float:
         return left + _PANEL_WIDTH * (1 if moment is None else min(moment / seconds, 1))
 
-    yield _text(left, 68, panel.title, size=15, bold=True)
+    yield text(left, 68, panel.title, size=15, bold=True)
     for line, fact in enumerate(panel.facts):
-        yield _text(left, 88 + 17 * line, fact, _MUTED)
+        yield text(left, 88 + 17 * line, fact, MUTED)
     for tick in range(0, seconds, _TICK_SECONDS):
-        yield f'<path d="M{x(tick):.1f} {_PLOT_TOP}V{bottom + 4}" stroke="{_GRID}"/>'
-        yield _text(x(tick), bottom + 18, f"{tick} s", _MUTED, size=11)
+        yield f'<path d="M{x(tick):.1f} {_PLOT_TOP}V{bottom + 4}" stroke="{GRID}"/>'
+        yield text(x(tick), bottom + 18, f"{tick} s", MUTED, size=11)
     for state in _STATES:
         path = "".join(
             f"M{x(bar.start):.1f} {_PLOT_TOP + (number + 0.5) * _ROW_HEIGHT:g}H{x(bar.stop):.1f}"
@@ -85,18 +77,3 @@ def _panel(panel: Panel, left: int, bottom: int, seconds: int) -> Iterator[str]:
 
 def _strokes(state: State, path: str) -> str:
     return f'<path d="{path}" stroke="{state.colour}" stroke-width="{state.thickness:g}"/>'
-
-
-def _text(
-    x: float,
-    y: float,
-    words: str,
-    colour: str = _INK,
-    *,
-    size: int = 13,
-    bold: bool = False,
-    anchor: str = "start",
-) -> str:
-    style = f'font-size="{size}" fill="{colour}" text-anchor="{anchor}"'
-    weight = ' font-weight="bold"' if bold else ""
-    return f'<text x="{x:.1f}" y="{y:g}" {style}{weight}>{escape(words)}</text>'

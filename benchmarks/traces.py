@@ -7,6 +7,7 @@ import csv
 import json
 import os
 import time
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import cache, partial
@@ -18,7 +19,8 @@ from typing import NamedTuple
 import click
 import numpy as np
 
-from benchmarks.baselines import BestEffortFIFO, Host, SlurmBackfill, StrictFIFO
+from benchmarks import bars
+from benchmarks.baselines import BestEffortFIFO, Host, Queue, SlurmBackfill, StrictFIFO
 from benchmarks.tables import Check, Report, Table, at_most, number
 from tests import builders
 from webhook.policy.loading import load_policies
@@ -34,12 +36,13 @@ HEADLINE = "itp/cluster04"
 # The traces don't say how large their clusters were. These sizes make Kueue's gangs wait.
 FLEETS = {
     HEADLINE: (88, 96, 104, 112, 120, 128),
+    "philly/philly": (104,),
     "itp/cluster01": (16, 24, 32),
     "itp/cluster03": (32, 40, 48),
     "itp/cluster06": (16, 24, 32),
-    "philly/philly": (96, 104),
 }
 LIMIT_FACTOR = 2
+CHART = Path(__file__).parents[1] / "docs" / "images" / "waits.svg"
 
 
 class Method(NamedTuple):
@@ -63,19 +66,21 @@ def _closeranks(single_pods: str, hosts: Sequence[Host], jobs: Sequence[Job]) ->
     return simulate(jobs, site).runs
 
 
+def _model(
+    queue: Callable[[Sequence[Host]], Queue], hosts: Sequence[Host], jobs: Sequence[Job]
+) -> list[Run]:
+    return queue(hosts).run(jobs)
+
+
 METHODS = {
-    "kueue": Method("Kueue, `BestEffortFIFO`", lambda h, jobs: BestEffortFIFO(h).run(jobs)),
-    "strict": Method("Kueue, `StrictFIFO`", lambda h, jobs: StrictFIFO(h).run(jobs)),
-    "slurm": Method("Slurm's backfill, no limits", lambda h, jobs: SlurmBackfill(h).run(jobs)),
-    "slurm-limits": Method(
-        "Slurm's backfill, with limits", lambda h, jobs: SlurmBackfill(h).run(jobs), limits=True
-    ),
-    "pack": Method("closeranks, `pack`, no limits", partial(_closeranks, "pack")),
-    "queue": Method("closeranks, `queue`, no limits", partial(_closeranks, "queue")),
-    "queue-limits": Method(
-        "closeranks, `queue`, with limits", partial(_closeranks, "queue"), limits=True
-    ),
-    "anywhere": Method("No topology", lambda h, jobs: BestEffortFIFO(h, topology=False).run(jobs)),
+    "kueue": Method("Kueue, BestEffortFIFO", partial(_model, BestEffortFIFO)),
+    "strict": Method("Kueue, StrictFIFO", partial(_model, StrictFIFO)),
+    "slurm": Method("Slurm's backfill", partial(_model, SlurmBackfill)),
+    "slurm-limits": Method("Slurm's backfill, time limits", partial(_model, SlurmBackfill), True),
+    "pack": Method("closeranks, pack", partial(_closeranks, "pack")),
+    "queue": Method("closeranks, queue", partial(_closeranks, "queue")),
+    "queue-limits": Method("closeranks, queue, time limits", partial(_closeranks, "queue"), True),
+    "anywhere": Method("No topology", partial(_model, partial(BestEffortFIFO, topology=False))),
 }
 
 
@@ -110,11 +115,13 @@ def _tree() -> list[Host]:
 def measure(case: Case) -> Figures:
     method, history = METHODS[case.method], _history(case.trace)
     jobs = history.with_limits(LIMIT_FACTOR).jobs if method.limits else history.jobs
-    began = time.process_time()
-    runs = method.play(_tree()[: case.hosts], jobs)
+    hosts, began = _tree()[: case.hosts], time.process_time()
+    runs = method.play(hosts, jobs)
     cpu = time.process_time() - began
     if len(runs) < len(jobs):
         raise RuntimeError(f"{case}: {len(jobs) - len(runs)} jobs never ran")
+    if case.method != "anywhere" and (spread := _spread(runs, hosts)):
+        raise RuntimeError(f"{case}: {spread} gangs that one leaf could hold ran in several")
     everyone, waited = waits("", runs), [run for run in runs if run.wait > 0]
     return Figures(
         waits("", [run for run in runs if run.is_gang]).mean_seconds,
@@ -124,6 +131,13 @@ def measure(case: Case) -> Figures:
         len(waited),
         [(r.expected_start - r.job.submitted, r.wait) for r in waited if r.expected_start],
     )
+
+
+def _spread(runs: Iterable[Run], hosts: Sequence[Host]) -> int:
+    """No method may shorten its waits by giving up locality."""
+    leaves = {host.name: host[:2] for host in hosts}
+    largest = max(Counter(leaves.values()).values())
+    return sum(len({leaves[n] for n in r.nodes}) > 1 for r in runs if len(r.nodes) <= largest)
 
 
 class Results:
@@ -195,12 +209,37 @@ def _checks(results: Results) -> Iterable[Check]:
     yield at_most(f"CPU to simulate {jobs:,} jobs", measured, max(cpu), 60, " s")
 
 
+def _chart(results: Results) -> str:
+    measures = {"gangs": "Gangs' mean wait", "weighted": "All jobs' wait, weighted by GPUs"}
+    colours = dict.fromkeys(("pack", "queue", "queue-limits"), bars.OURS) | {"anywhere": bars.IDEAL}
+    rows = [
+        bars.Row(
+            method.title,
+            colours.get(name, bars.THEIRS),
+            [results.ratio(HEADLINE, name, figure) for figure in measures],
+        )
+        for name, method in METHODS.items()
+    ]
+    fleets = FLEETS[HEADLINE]
+    title = f"How long {len(_history(HEADLINE).jobs):,} real jobs wait, beside Kueue's default"
+    note = (
+        f"Simulated on {len(fleets)} fleets of {fleets[0]} to {fleets[-1]} nodes. Kueue and Slurm "
+        f"are models. Time limits are {LIMIT_FACTOR} times the run time. Less is better."
+    )
+    return bars.draw(title, note, list(measures.values()), rows)
+
+
 def run() -> Report:
     if FOLDER not in os.environ:
         return Report(skipped=f"{FOLDER} names no folder of traces. See docs/simulate.md.")
     cases = [Case(t, m, hosts) for t, fleets in FLEETS.items() for m in METHODS for hosts in fleets]
     with ProcessPoolExecutor() as pool:
         results = Results(zip(cases, pool.map(measure, cases), strict=True))
+    return report(results)
+
+
+def report(results: Results) -> Report:
+    CHART.write_text(_chart(results))
     tables = [_waits(results, trace, METHODS, fleets) for trace, fleets in FLEETS.items()]
     return Report(list(_checks(results)), [*tables, _estimates(results, FLEETS)])
 
