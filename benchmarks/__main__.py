@@ -19,6 +19,7 @@ TITLES = {
     "traces": "Public job traces",
     "replay": "A busy fleet",
     "differential": "With and without closeranks",
+    "single_pods": "Single pods",
     "start": "Start latency",
     "scale": "A burst on 2,000 nodes",
     "admission": "Admission under load",

@@ -35,6 +35,7 @@ GANG = PREFIX + "gang"  # a label, and the name of the scheduling gate
 PLACEMENT = PREFIX + "placement"  # what the scheduler needs to know about this pod's gang
 INJECTED = PREFIX + "injected"  # the edits that we made, so that they can be undone
 LIMIT_SECONDS = PREFIX + "limit-seconds"  # the time limit of a pod that is in no gang
+PACKED = PREFIX + "packed"  # no node has this label: it marks the preferences of `singlePods`
 HOST = PREFIX + "host"  # the node assigned to a released pod
 PARTITION = PREFIX + "partition"  # the partition that a released pod was counted in
 

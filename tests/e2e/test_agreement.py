@@ -30,6 +30,7 @@ from tests.manifests.samples import closeranks, lint_json
 from tests.reference import reference
 from tests.workloads.samples import cron_job
 from webhook.admission.mutate.colocation import prefer_our_affinity
+from webhook.admission.mutate.single import without_packing
 from webhook.server.configuration import WORKLOADS
 from webhook.workloads.draft import Draft
 
@@ -144,7 +145,7 @@ class Sides:
             return Verdict(set(lines.split("\n")), self._our_warnings(), None)
         if "closeranks.dev/placement" in stored["metadata"].get("annotations", {}):
             assert stored["spec"].pop("schedulingGates") == [GATE]  # from the pod webhook
-        return Verdict(set(), self._our_warnings(), comparable(stored))
+        return Verdict(set(), self._our_warnings(), comparable(without_packing(stored)))
 
     def offline(self, named, namespace, fleet=None, policies=None):
         manifests = self.folder / "manifests.yaml"

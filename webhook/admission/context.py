@@ -1,7 +1,7 @@
 """All that a decision may depend on, besides the request."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from webhook.admission.picks import RecentPicks
@@ -17,6 +17,7 @@ class Context:
     namespaces: Mapping[str, Json] = field(default_factory=dict)
     # Stored workloads that ask for accelerators, as JSON: by resource, then namespace and name.
     workloads: dict[str, Mapping[tuple[str, str], bytes]] = field(default_factory=dict)
+    kept_hosts: Callable[[], Collection[str]] = frozenset  # where room is reserved for a gang
     picks: RecentPicks | None = None  # only a server has these
     clock: Callable[[], float] = time.time
 

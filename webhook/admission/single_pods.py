@@ -7,9 +7,11 @@ from typing import NamedTuple
 from webhook import keys
 from webhook.admission.annotations import read_annotations
 from webhook.admission.context import Context
+from webhook.admission.gangs import working_roles
 from webhook.admission.gating import gate
-from webhook.admission.mutate.single import add_single
+from webhook.admission.mutate.single import add_packing, add_single, without_packing
 from webhook.admission.plan.model import SinglePlan
+from webhook.admission.plan.packing import Replicas, plan_packing
 from webhook.admission.plan.single import single_spec, why_not_placed, why_not_queued
 from webhook.admission.request import Decision, Request
 from webhook.admission.stored import StoredSubject, controller_of, top_owner
@@ -17,6 +19,7 @@ from webhook.admission.subject import Subject
 from webhook.admission.time_limit import stated_limit, time_limit
 from webhook.backends.choice import named_backend
 from webhook.policy.placement import PlacementPolicy
+from webhook.workloads.affinity import NODE_PREFERENCES
 from webhook.workloads.draft import Draft
 from webhook.workloads.journal import Editor
 from webhook.workloads.kinds.pods import POD
@@ -47,6 +50,13 @@ class SinglePod(NamedTuple):
         spec = single_spec(self.pod, role, self.policy, self.time_limit)
         return SinglePlan(self.policy, role, spec)
 
+    @property
+    def replicas(self) -> Replicas:
+        workload = self.subject.workload
+        count = sum(role.count for role in working_roles(workload)) * workload.gangs
+        # One node's failure should not take a service down.
+        return Replicas(count, math.ceil(count / 2) if self.subject.annotations.serving else None)
+
 
 def mutate_pod(request: Request, context: Context, *, has_leader: bool = True) -> Decision:
     """All that is done to a new pod, in a gang or not."""
@@ -73,7 +83,7 @@ def read_single(pod: Workload, request: Request, context: Context) -> SinglePod 
 
 
 def _mutate_single(request: Request, context: Context, has_leader: bool) -> Json:
-    pod = POD.read(POD, request.object)
+    pod = POD.read(POD, without_packing(request.object))
     role = pod.roles[0]
     if not role.shape.accelerators or _is_a_node_agent(pod.object):
         return pod.object
@@ -82,12 +92,17 @@ def _mutate_single(request: Request, context: Context, has_leader: bool) -> Json
         draft.put(_LIMIT, str(math.ceil(limit)))
     else:
         draft.remove(_LIMIT)  # a copied pod still has it
-    if single is None or context.fresh_fleet is None or why_not_placed(single.subject, role):
+    fleet = context.fresh_fleet
+    if single is None or fleet is None or why_not_placed(single.subject, role):
         return draft.object
-    if single.policy.spec.single_pods == "queue" and has_leader and _may_queue(single):
+    setting = single.policy.spec.single_pods
+    if setting == "queue" and has_leader and _may_queue(single):
         editor = Editor(draft.object)
         add_single(pod, single.turn, editor)
         return editor.draft.object
+    if setting != "ignore" and _may_pack(single):
+        kept = context.kept_hosts()
+        add_packing(draft, plan_packing(fleet, role, request.namespace, single.replicas, kept))
     return draft.object
 
 
@@ -103,4 +118,16 @@ def _may_queue(single: SinglePod) -> bool:
         or role.in_gang  # the label that it has is in its workload's affinity or spread
         or named_backend(single.pod)
         or why_not_queued(single.subject, role)
+    )
+
+
+def _may_pack(single: SinglePod) -> bool:
+    pod, subject = single.pod, single.subject
+    is_bare = not sequence(pod.object, "metadata", "ownerReferences")
+    return not (
+        # A gang that is not gated has its own affinity. Serving replicas only share its label.
+        (pod.roles[0].in_gang and (subject.gang or not subject.annotations.serving))
+        or named_backend(pod)  # Kueue allows the pods of a group only eight different specs
+        # The next `kubectl apply` would put its own list back, and a pod's can't be changed.
+        or (is_bare and sequence(pod.object, *NODE_PREFERENCES))
     )

@@ -4,6 +4,7 @@ import asyncio
 import math
 import secrets
 import socket
+import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
@@ -56,6 +57,8 @@ class Replica:
         )
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
         self.gangs = GangObjects(fenced, lambda: self.election.is_leader)
+        kept_hosts = lru_cache(maxsize=1)(lambda _second: self._kept_hosts())
+        context.kept_hosts = lambda: kept_hosts(int(time.monotonic()))
         self.informers = Informers(
             api, context, cache, self._pod_groups.change, self.gangs.reflector
         )
@@ -92,6 +95,11 @@ class Replica:
 
     async def hand_over(self) -> None:
         await self.scheduling.hand_over()
+
+    def _kept_hosts(self) -> set[str]:
+        """From the Gang objects, since only the leader has the ledger."""
+        rooms = (room for gang in self.gangs.stored() for room in gang.status.reservations)
+        return {host for room in rooms for host in room.hosts}
 
     def _started(self, started: Started) -> None:
         self._on_start(started.waited_seconds)

@@ -40,7 +40,7 @@ def test_a_pin_that_can_never_work_is_denied(sent, words):
 
 
 def test_a_pin_is_checked_with_our_own_anti_affinity_in_place():
-    sent = deployment(pods=8, gpus=1, settings={"pin": "nn-a", "role": "serving"})
+    sent = deployment(pods=8, gpus=0, settings={"pin": "nn-a", "role": "serving"})
     assert Site(NODES).admit(sent).denied == ["invalid-pin"]
 
 

@@ -137,9 +137,11 @@ def test_two_replicas_that_must_keep_apart_on_one_gpu_node_are_warned():
     assert "its nodes are in 1 zone" in outcome.text
 
 
-def test_serving_gets_hostname_anti_affinity_for_one_revision_and_a_zone_spread():
-    site = Site(leaves({"a": 2}) + leaves({"b": 2}, zone="zone-b"))
-    outcome = site.admit(deployment(settings={"role": "serving"}))
+@pytest.mark.parametrize(("gpus", "single_pods"), [(0, "pack"), (1, "ignore")])
+def test_serving_that_is_not_packed_gets_a_node_each_and_a_zone_spread(gpus, single_pods):
+    nodes = leaves({"a": 2}) + leaves({"b": 2}, zone="zone-b")
+    site = Site(nodes, policy(singlePods=single_pods))
+    outcome = site.admit(deployment(gpus=gpus, settings={"role": "serving"}))
     revision = {"matchLabelKeys": ["pod-template-hash"]}
     assert outcome.affinity("podAntiAffinity", REQUIRED) == [pod_term(HOSTNAME) | revision]
     assert outcome.template["spec"]["topologySpreadConstraints"] == spread(ZONE, "ScheduleAnyway")

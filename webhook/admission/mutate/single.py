@@ -1,14 +1,47 @@
-"""A gang of one: the label and the spec that get its pod gated, and no affinity."""
+"""What `singlePods` writes: preferred nodes for `pack`, and a gang of one for `queue`."""
 
 from webhook import keys
 from webhook.admission.plan.model import SinglePlan
+from webhook.admission.plan.packing import Packing
+from webhook.workloads.affinity import NODE_PREFERENCES
+from webhook.workloads.draft import Draft
 from webhook.workloads.journal import Editor
-from webhook.workloads.objects import annotation_path
+from webhook.workloads.objects import Json, annotation_path, sequence
+from webhook.workloads.selectors import Requirement
 from webhook.workloads.workload import Workload
+
+# kube-scheduler gives the best node that fits 200 points for node affinity, and the others their
+# share. So with each weight near half of the last, the best tier that has room leads by more than
+# the 87 points that an idle node gains over one that is seven eighths full.
+_TIER_WEIGHTS = (100, 55, 30, 16, 8, 4, 1)
+# Every node meets it. It tells our terms from the owner's, in a pod that is copied or seen twice.
+_OURS = Requirement(keys.PACKED, "DoesNotExist").expression()
 
 
 def add_single(workload: Workload, single: SinglePlan, editor: Editor) -> None:
+    """The label and the spec that get its pod gated, and no affinity."""
     editor.set(single.role, ("metadata", "labels", keys.GANG), workload.gang_label)
     editor.set(single.role, annotation_path(keys.PLACEMENT), single.spec.encode())
     editor.draft.put(annotation_path(keys.GANG_SIZE), "1")
     editor.draft.put(annotation_path(keys.POLICY), single.policy.name)
+
+
+def add_packing(pod: Draft, packing: Packing) -> None:
+    weighted = [
+        *zip(_TIER_WEIGHTS, packing.tiers, strict=False),
+        *((1, each) for each in (packing.domains, packing.not_kept) if each),
+    ]
+    terms = [
+        {"weight": weight, "preference": {"matchExpressions": [nodes.expression(), _OURS]}}
+        for weight, nodes in weighted
+    ]
+    if terms:
+        pod.put(NODE_PREFERENCES, [*sequence(pod.get(NODE_PREFERENCES)), *terms])
+
+
+def without_packing(pod: Json) -> Json:
+    draft = Draft(pod)
+    for index, term in reversed(list(enumerate(sequence(pod, *NODE_PREFERENCES)))):
+        if _OURS in sequence(term, "preference", "matchExpressions"):
+            draft.remove((*NODE_PREFERENCES, index))
+    return draft.object

@@ -8,6 +8,7 @@ from webhook import keys
 from webhook.admission.findings import Finding, warning
 from webhook.admission.plan.model import Plan
 from webhook.admission.subject import Subject
+from webhook.policy.placement import PlacementPolicy
 from webhook.wording import counted
 from webhook.workloads.affinity import SPREADS, terms_path
 from webhook.workloads.kinds.trainer import TRAIN_JOB
@@ -15,7 +16,12 @@ from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Role
 
 
-def one_per_node(serving: tuple[Role, ...]) -> tuple[Role, ...]:
+def one_per_node(
+    subject: Subject, policy: PlacementPolicy, serving: tuple[Role, ...]
+) -> tuple[Role, ...]:
+    # A node each would leave gangs no whole one, so replicas with accelerators are packed.
+    if policy.spec.single_pods != "ignore" and not subject.gang:
+        serving = tuple(role for role in serving if not role.shape.accelerators)
     return tuple(r for r in serving if all(t.key != keys.HOSTNAME for t in r.terms.anti_affinity))
 
 

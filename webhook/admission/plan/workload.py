@@ -39,7 +39,7 @@ def plan_workload(subject: Subject, *, place: bool = True) -> Plan:
             *(plan_pin(subject) if annotations.pin else ()),
         ),
         serving=serving,
-        one_per_node=one_per_node(serving),
+        one_per_node=one_per_node(subject, policy, serving),
         across_zones=across_zones(subject, serving),
     )
     if subject.context.fresh_fleet and is_serving(workload, annotations):

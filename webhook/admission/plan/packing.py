@@ -1,0 +1,221 @@
+"""Which nodes a single pod should prefer, so that whole nodes and domains stay free for gangs.
+
+The answer is a series of tiers, and rests on the index alone. So all replicas give the pods of a
+burst the same one, and kube-scheduler, which knows what it has bound, fills them in order.
+"""
+
+import math
+from collections.abc import Collection
+from itertools import islice, zip_longest
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from webhook import keys
+from webhook.capacity.arrays import Counts, Ids, Mask
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.layout import Layout
+from webhook.capacity.summary import accelerators
+from webhook.topology.levels import BOTTOM
+from webhook.workloads.affinity import NODE_PREFERENCES, PodTerm
+from webhook.workloads.objects import dig, sequence
+from webhook.workloads.selectors import Requirement, node_term
+from webhook.workloads.workload import Role
+
+# kube-scheduler spreads pods within a tier, so the first ones are small.
+_IDLE_TIER_SIZES = (1, 1, 2, 4, 4, 8, 12)
+# These bound what is added to a pod, whatever the size of the fleet.
+_MOST_HOSTS = 64
+_MOST_DOMAINS = 16
+_MOST_SPREAD_DOMAINS = 8
+
+
+class Packing(NamedTuple):
+    """Requirements on nodes, none of which has to be met."""
+
+    tiers: tuple[Requirement, ...] = ()  # of hosts, the best first
+    domains: Requirement | None = None  # where to go once those are full
+    not_kept: Requirement | None = None
+
+
+class Replicas(NamedTuple):
+    """The pods of the workload that a pod belongs to."""
+
+    pods: int = 1
+    most_per_node: int | None = None
+
+
+def plan_packing(
+    fleet: Fleet, role: Role, namespace: str, replicas: Replicas, kept_hosts: Collection[str]
+) -> Packing:
+    """`role` is that of a real pod. One that fits nowhere is left as it is, for an autoscaler."""
+    fits = fleet.room(role.shape).fits
+    hostnames = fleet.table.labels.columns.get(keys.HOSTNAME)
+    follows_pods = any(term.key == keys.HOSTNAME for term in role.terms.affinity)
+    if hostnames is None or follows_pods or not fits.any():
+        return Packing()
+
+    def hosts(operator: str, slots: Ids) -> Requirement:
+        names = (hostnames.value(slot) or "" for slot in slots.tolist())
+        return Requirement(keys.HOSTNAME, operator, tuple(sorted(names)))
+
+    peers = _peers(fleet, role.terms.parting, namespace)
+    room = _room_apart(fleet, role, namespace, fits, peers, replicas)
+    wanted = _most_preferred(fleet, role, room > 0) & (hostnames.ids > 0)
+    kept = np.zeros_like(wanted)
+    kept[[fleet.table.slots[host] for host in kept_hosts if host in fleet.table.slots]] = True
+    if not (wanted & ~kept).any():
+        return Packing()
+
+    ranking = _Ranking(fleet, is_sampled=_is_sampled(fleet, fits))
+    order = ranking.best_first(wanted & ~kept)
+    zones = _own_domains(fleet, role, wanted & ~kept)
+    share = math.ceil(replicas.pods / len(zones)) if zones and role.terms.parting else 1
+    each_zone = [
+        ranking.tiers(
+            order[zone[order]], room, share - int(zone[peers].sum()), _MOST_HOSTS // len(zones)
+        )
+        for zone in zones
+    ]
+    tiers = zip_longest(*each_zone, fillvalue=order[:0])
+    avoided = np.flatnonzero(kept & wanted)[:_MOST_HOSTS]
+    return Packing(
+        tuple(hosts("In", np.concatenate(tier)) for tier in tiers),
+        ranking.domains(order, kept) if len(zones) == 1 and not len(peers) else None,
+        hosts("NotIn", avoided) if len(avoided) else None,
+    )
+
+
+def _peers(fleet: Fleet, terms: Collection[PodTerm], namespace: str) -> Ids:
+    """The node of each bound pod that one of the terms selects."""
+    if not terms:
+        return np.zeros(0, np.intp)
+    rows = fleet.pods.matching(
+        namespace.__eq__, lambda traits: any(term.selects(dict(traits.labels)) for term in terms)
+    )
+    return fleet.pods.slots[rows]
+
+
+def _room_apart(
+    fleet: Fleet, role: Role, namespace: str, fits: Counts, peers: Ids, replicas: Replicas
+) -> Counts:
+    """How many such pods each node may take, if they keep as far apart as they would like."""
+    most = replicas.most_per_node
+    if by_host := [term for term in role.terms.parting if term.key == keys.HOSTNAME]:
+        most, peers = 1, _peers(fleet, by_host, namespace)
+    if most is None:
+        return fits
+    return np.clip(most - np.bincount(peers, minlength=len(fits)), 0, fits)
+
+
+def _most_preferred(fleet: Fleet, role: Role, nodes: Mask) -> Mask:
+    """Those that score best by the pod's own node affinity, which ours must not outweigh."""
+    scores = np.zeros(len(nodes), np.int64)
+    for term in sequence(role.template, *NODE_PREFERENCES):
+        selector, weight = node_term(dig(term, "preference")), dig(term, "weight")
+        if selector and weight in range(1, 101):
+            scores += int(weight) * fleet.table.labels.selecting(selector)
+    best: Mask = nodes & (scores == scores.max(where=nodes, initial=0))
+    return best
+
+
+def _own_domains(fleet: Fleet, role: Role, nodes: Mask) -> list[Mask]:
+    """The zones, say, that a pod's own terms tell apart. With equal weights, those terms decide."""
+    columns, domains = fleet.table.labels.columns, [fleet.table.present]
+    for key in sorted(({term.key for term in role.terms.all} - {keys.HOSTNAME}) & columns.keys()):
+        ids = columns[key].ids
+        parts = (outer & (ids == i) for outer in domains for i in np.unique(ids[outer & nodes]))
+        domains = list(islice(parts, _MOST_SPREAD_DOMAINS + 1))
+    return domains if len(domains) <= _MOST_SPREAD_DOMAINS else []
+
+
+def _is_sampled(fleet: Fleet, fits: Counts) -> bool:
+    """Whether kube-scheduler, by default, stops looking before it has seen every node that fits."""
+    nodes = int(np.count_nonzero(fleet.table.present))
+    return bool(np.count_nonzero(fits) > max(100, nodes * max(5, 50 - nodes // 125) // 100))
+
+
+class _Places(NamedTuple):
+    """By slot."""
+
+    leaves: Ids  # the cell of its bottom domain, or the spare cell if it has none
+    by_name: Ids
+
+
+_places: WeakKeyDictionary[Layout, _Places] = WeakKeyDictionary()
+
+
+def _places_in(layout: Layout) -> _Places:
+    if layout not in _places:
+        leaves = np.full(layout.table.capacity, layout.size)
+        for pool in layout.pools:
+            if depth := pool.depth_of(BOTTOM):
+                leaves[pool.slots] = layout.cells_of[pool.slots, depth]
+        _places[layout] = _Places(leaves, layout.table.labels.columns[keys.HOSTNAME].ranks())
+    return _places[layout]
+
+
+class _Ranking:
+    def __init__(self, fleet: Fleet, *, is_sampled: bool) -> None:
+        self._layout = layout = fleet.layout()
+        self._is_sampled = is_sampled
+        self._leaves, self._by_name = _places_in(layout)
+        total, self._free = accelerators(fleet.table)
+        self._in_use = self._free < total
+        idle = (total > 0) & ~self._in_use & fleet.table.usable
+        # A node in no domain is of no use to a gang. The spare cell adds up to nothing.
+        self._idle_beside = layout.sums(idle.view("i1"))[self._leaves]
+        in_use_beside = layout.sums(self._in_use.view("i1"))[self._leaves]
+        self._in_whole_domain = (in_use_beside == 0) & (self._idle_beside > 0)
+
+    def best_first(self, nodes: Mask) -> Ids:
+        """Nodes in use, the fullest first. Then broken domains, the fewest idle nodes first."""
+        slots = np.flatnonzero(nodes)
+        criteria = (
+            np.where(self._in_use, self._free, np.iinfo(np.int64).max),
+            self._in_whole_domain,
+            self._idle_beside,
+            self._free,
+            self._leaves,
+            self._by_name,
+        )
+        return slots[np.lexsort([each[slots] for each in reversed(criteria)])]
+
+    def tiers(self, order: Ids, room: Counts, pods: int, most_hosts: int) -> list[Ids]:
+        """Where several pods are known to come, the first tier has room for them all."""
+        found = []
+        if pods > 1:
+            needed = min(int(room[order].cumsum().searchsorted(pods)) + 1, most_hosts // 2)
+            found, order = [order[:needed]], order[needed:]
+        in_use, idle = order[self._in_use[order]][: most_hosts // 2], order[~self._in_use[order]]
+        fullest = self._free[in_use] == self._free[in_use[:1]].sum()
+        found += [tier for tier in (in_use[fullest], in_use[~fullest]) if len(tier)]
+        for size in _IDLE_TIER_SIZES[: len(_IDLE_TIER_SIZES) - len(found)]:
+            if not len(idle) or sum(map(len, found)) + size > most_hosts:
+                break
+            chosen = self._scattered(idle, size) if self._is_sampled else slice(size)
+            found.append(idle[chosen])
+            idle = np.delete(idle, chosen)
+        return found
+
+    def domains(self, order: Ids, kept: Mask) -> Requirement | None:
+        """The better half at most, less those with kept room."""
+        leaves = self._leaves[order]
+        leaves = leaves[np.sort(np.unique(leaves, return_index=True)[1])]
+        closed = np.append(self._leaves[kept], self._layout.size)
+        first = leaves[~np.isin(leaves, closed)][: min(_MOST_DOMAINS, len(leaves) // 2)]
+        domains = [self._layout.domain(cell) for cell in first.tolist()]
+        if not domains or (level := domains[0].level) is None:
+            return None
+        values = {domain.value for domain in domains if domain.level == level}
+        return Requirement(level.key, "In", tuple(sorted(values)))
+
+    def _scattered(self, order: Ids, count: int) -> Ids:
+        """The position of the best node in each of so many runs of names.
+
+        kube-scheduler scores one run of its list of nodes, which would often miss a whole domain.
+        """
+        by_name = self._by_name[order]
+        runs = (by_name - by_name.min()) * count // (np.ptp(by_name) + 1)
+        return np.unique(runs, return_index=True)[1]
