@@ -39,6 +39,17 @@ No accelerators  1 x m5.large
 
 1 gang  1 together
 """
+QUEUE_AND_KEPT_ROOM = """\
+Queue  2 gangs with 5 pods; times are in UTC
+Workload        Position  Pods  Priority  Waiting since  Expected start
+team/Job/large         1     3        10   Jan 01 09:00    Jan 01 11:30
+team/Job/late          2     2         0   Jan 01 09:00               -
+
+Kept room  4 nodes, with 14 free GPUs
+Workload         Kept for  Domain  Nodes  Free GPUs so far
+team/Job/large   its turn       a      3           8 of 24
+team/Job/hurt   lost pods       b      1            6 of 8
+"""
 
 
 def run(*args, charset="utf-8", **options):
@@ -73,6 +84,36 @@ def small_fleet():
     nodes[3]["spec"]["unschedulable"] = True
     nodes[6]["status"]["conditions"][0]["status"] = "False"
     return [*nodes, *gang_pods("job-train", "a-00", "a-01"), *busy("b-00", gpus=2)]
+
+
+def gang_object(name, *, kept=(), reason="Queued", **status):
+    workload = {"apiVersion": "batch/v1", "kind": "Job", "name": name, "uid": "1"}
+    room = {"reason": reason, "ranks": [*range(len(kept))], "hosts": kept, "requests": {GPU: 8}}
+    return {
+        "apiVersion": "closeranks.dev/v1alpha1",
+        "kind": "Gang",
+        "metadata": {"name": "any", "namespace": "team"},
+        "spec": {"workload": workload, "size": 3, "label": "job"},
+        "status": {"phase": "Waiting", "reservations": [room] if kept else [], **status},
+    }
+
+
+def queued_fleet():
+    since = {"waitingSince": "2030-01-01T09:00:00Z"}
+    return [
+        *small_fleet(),
+        gang_object("late", position=2, waitingPods=2, message="It is behind another.", **since),
+        gang_object("hurt", phase="Degraded", kept=["b-00", "gone"], reason="Replacement"),
+        gang_object(
+            "large",
+            kept=["a-00", "a-01", "a-02"],
+            position=1,
+            waitingPods=3,
+            priority=10,
+            expectedStart="2030-01-01T13:30:00+02:00",
+            **since,
+        ),
+    ]
 
 
 def large_fleet():
@@ -152,6 +193,47 @@ def test_gangs_are_told_apart_by_run_and_located():
     ]
 
 
+def test_the_queue_and_kept_room_come_from_the_gang_objects(tmp_path):
+    text = capacity(queued_fleet(), "--html", tmp_path / "map.html")
+    assert "22 of 56 GPUs free (14 of them kept)" in text
+    assert text.endswith(QUEUE_AND_KEPT_ROOM)
+    page = Page(tmp_path / "map.html")
+    assert page.tiles().items() >= {
+        ("a-00 · 0 of 8 free · default/job-train · kept for team/Job/large", "c0 kept"),
+        ("a-02 · 8 of 8 free · kept for team/Job/large", "free kept"),
+        ("b-01 · 8 of 8 free", "free"),
+    }
+    assert "It is behind another." in page.text
+
+
+def test_kept_room_is_added_to_the_json_and_changes_no_other_figure():
+    report, plain = report_of(queued_fleet()), report_of(small_fleet())
+    assert report["totals"] == plain["totals"] | {"keptAccelerators": 14}
+    assert report["pools"][0]["levels"] == plain["pools"][0]["levels"]
+    assert [(g["name"], g["keptRoom"]) for g in report["queue"]] == [("large", [0]), ("late", [])]
+    assert report["keptRoom"][1] == {
+        "namespace": "team",
+        "kind": "Job",
+        "name": "hurt",
+        "reason": "Replacement",
+        "level": "layer-3",
+        "domain": "b",
+        "nodes": {"b-00": 8},
+        "freeAccelerators": 6,
+    }
+
+
+def test_a_long_queue_is_folded():
+    objects = [node("n"), *(gang_object(f"j{n}", waitingPods=1) for n in range(25))]
+    assert capacity(objects).endswith("15 more, which --all shows\n")
+    assert capacity(objects, "--all").count("team/Job/") == 25
+
+
+def test_pods_that_wait_with_no_gang_object_get_a_note():
+    listed = {"kind": "List", "items": [node("n"), *gang_pods("job-train", "n", None)]}
+    assert "nodes,pods,gangs" in run("--nodes", "-", input=json.dumps(listed)).stderr
+
+
 def test_five_thousand_nodes_fold_to_a_screenful_and_all_are_on_the_page(tmp_path):
     nodes = large_fleet()
     lines = capacity(nodes, "--html", tmp_path / "map.html").splitlines()
@@ -195,6 +277,13 @@ def test_names_stay_text_in_the_terminal_and_on_the_page(tmp_path):
     assert not any("id" in element for element in page.elements)
 
 
+def test_a_gang_objects_words_stay_text_too(tmp_path):
+    objects = [node("n"), gang_object(ODD, kept=["n"], waitingPods=1, message=ODD)]
+    assert "\x1b" not in capacity(objects, "--html", tmp_path / "map.html")
+    page = Page(tmp_path / "map.html")
+    assert (page.text.count(ODD_AS_TEXT), page.text.count(f"team/Job/{ODD_AS_TEXT}")) == (1, 2)
+
+
 def test_a_terminal_without_unicode_gets_ascii():
     text = capacity(leaves({"a": 1, "é": 1}), charset="ascii")
     assert "`- \\xe9" in text
@@ -233,6 +322,7 @@ def test_a_snapshot_of_nodes_alone_is_not_taken_for_an_idle_fleet_in_silence():
             json.dumps(node("n", gpus="many")),
             "'n': allocatable 'nvidia.com/gpu' is not",
         ),
+        (["--nodes", "f"], json.dumps(gang_object("j", position="1st")), "status.position"),
         (["--nodes", "f", "--kubeconfig", "k"], None, "not both"),
         (["--nodes", "f", "--html", "./f"], json.dumps(node("n")), "would overwrite"),
         (["--nodes", "f", "--html", "no/map.html"], json.dumps(node("n")), "can't be written"),

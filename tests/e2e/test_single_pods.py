@@ -1,13 +1,16 @@
 """Accelerator pods in no gang, as the real scheduler places them."""
 
+import re
 from collections import Counter
 
 import pytest
+from click.testing import CliRunner
 
 from tests.builders import LAYER_3, deployment, job, leaves, pod, policy
 from tests.harness import wait_for
 from tests.harness.closeranks import Closeranks
 from tests.harness.gangs import await_running, create_all, domains, hosts, is_gated
+from webhook.cli.main import main
 
 
 @pytest.fixture(scope="module")
@@ -66,6 +69,8 @@ def test_small_jobs_keep_out_of_room_that_is_kept_for_a_gang(stage):
     running = await_running(cluster, stage.create(job("early", 2, nodeSelector={LAYER_3: "a"})))
     large = stage.create(job("large", 4))
     wait_for(is_steered_away, "the kept room to be known")
+    shown = CliRunner().invoke(main, ["capacity", f"--kubeconfig={cluster.kubeconfig}"]).stdout
+    assert re.search(r"/Job/large +its turn +a +4 +16 of 32", shown), shown
 
     for name in ("packed", "queued-job"):
         assert domains(cluster, await_running(cluster, stage.create(job(name, 1)))) == {"b"}

@@ -1,6 +1,7 @@
 """From the index to a report."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
 from webhook.capacity import layout
 from webhook.capacity.fleet import Fleet
@@ -10,18 +11,26 @@ from webhook.capacity_report.model import (
     CapacityReport,
     Domain,
     Gang,
+    KeptRoom,
     Level,
     Node,
     Pool,
     State,
     totals_of,
 )
+from webhook.capacity_report.queue import queue_and_kept_room
+from webhook.scheduler import status
 from webhook.workloads.resources import is_accelerator
 
 
-def capacity_report(fleet: Fleet, gang_pods: GangPods) -> CapacityReport:
+def capacity_report(
+    fleet: Fleet, gang_pods: GangPods, gang_objects: Iterable[status.Gang] = ()
+) -> CapacityReport:
     gangs = gang_pods.gangs(fleet.layout())
+    queue, kept = queue_and_kept_room(gang_objects, fleet.layout())
     nodes = _nodes(fleet, gangs)
+    everywhere = [node for each in nodes.values() for node in each]
+    _mark_kept({node.name: node for node in everywhere}, kept)
     pools, plain = [], []
     for pool, summaries in by_pool(fleet, fleet.layout()).items():
         if any(node.accelerators for node in nodes[pool]):
@@ -30,9 +39,18 @@ def capacity_report(fleet: Fleet, gang_pods: GangPods) -> CapacityReport:
             plain += nodes[pool]
     pools.sort(key=lambda pool: (not pool.levels, -pool.tree.totals.accelerators))
     plain.sort(key=lambda node: (node.instance_type, node.name))
-    return CapacityReport(
-        totals_of([n for each in nodes.values() for n in each]), pools, plain, gangs
-    )
+    return CapacityReport(totals_of(everywhere), pools, plain, gangs, queue, kept)
+
+
+def _mark_kept(nodes: dict[str, Node], kept: list[KeptRoom]) -> None:
+    """A free accelerator counts once, for the first gang that it is kept for."""
+    for number, room in enumerate(kept):
+        for name, wanted in room.nodes.items():
+            node = nodes[name]
+            free = min(wanted, node.free_accelerators - node.kept_accelerators)
+            node.kept_accelerators += free
+            node.kept_room.append(number)
+            room.free_accelerators += free
 
 
 def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:
@@ -49,7 +67,7 @@ def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:
             "cordoned" if table.cordoned[slot] else "ready" if table.ready[slot] else "not-ready"
         )
         offered = free[slot] if state == "ready" else 0
-        return Node(name, instance_type, state, total[slot], offered, tenants[name])
+        return Node(name, instance_type, state, total[slot], offered, tenants[name], 0, [])
 
     return {
         pool: [node(slot, pool.instance_type) for slot in pool.slots.tolist()]

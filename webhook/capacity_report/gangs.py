@@ -1,6 +1,7 @@
 """Gangs, as their pods show them."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import takewhile
 
 from webhook import keys
@@ -38,13 +39,16 @@ class GangPods:
 
 def _gang(namespace: str, name: str, hosts: list[str], layout: Layout) -> Gang:
     nodes = sorted(filter(None, set(hosts)))
+    return Gang(namespace, name, len(hosts), hosts.count(""), nodes, *locate(nodes, layout))
+
+
+def locate(nodes: Iterable[str], layout: Layout) -> tuple[str | None, str | None, int]:
+    """The narrowest level and domain around them all, and how many bottom domains they touch."""
     paths = {_path(layout, node) for node in nodes}
     steps = map(set, zip(*paths, strict=False))
     shared = [step.pop() for step in takewhile(lambda step: len(step) == 1, steps)]
     level, domain = shared[-1] if shared else (None, None)
-    return Gang(
-        namespace, name, len(hosts), hosts.count(""), nodes, level, domain, len(paths - {()})
-    )
+    return level, domain, len(paths - {()})
 
 
 def _path(layout: Layout, node: str) -> _Path:

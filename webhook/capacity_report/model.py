@@ -1,6 +1,7 @@
 """What a report holds. Encoded as it stands, it is the JSON of `closeranks capacity`."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -20,6 +21,7 @@ class Totals(_Record):
     accelerators: int
     free_accelerators: int
     out_of_service_accelerators: int
+    kept_accelerators: int  # of the free ones
 
 
 class Node(_Record):
@@ -29,6 +31,8 @@ class Node(_Record):
     accelerators: int
     free_accelerators: int  # none while it is out of service
     gangs: list[int]  # places in the report's list
+    kept_accelerators: int  # of the free ones
+    kept_room: list[int]  # places in the report's list
 
     @property
     def is_free(self) -> bool:
@@ -77,11 +81,37 @@ class Gang(_Record):
     bottom_domains: int
 
 
+class QueuedGang(_Record):
+    namespace: str
+    kind: str
+    name: str
+    position: int | None
+    pods: int
+    priority: int
+    waiting_since: datetime | None
+    expected_start: datetime | None
+    message: str
+    kept_room: list[int]  # places in the report's list
+
+
+class KeptRoom(_Record):
+    namespace: str
+    kind: str
+    name: str
+    reason: str
+    level: str | None  # of the narrowest domain around all its nodes
+    domain: str | None
+    nodes: dict[str, int]  # the accelerators that the gang is to have on each
+    free_accelerators: int = 0  # of those, so far
+
+
 class CapacityReport(_Record):
     totals: Totals
     pools: list[Pool]
     nodes_without_accelerators: list[Node]
     gangs: list[Gang]
+    queue: list[QueuedGang]
+    kept_room: list[KeptRoom]
 
 
 def totals_of(nodes: list[Node]) -> Totals:
@@ -93,4 +123,5 @@ def totals_of(nodes: list[Node]) -> Totals:
         accelerators=sum(node.accelerators for node in nodes),
         free_accelerators=sum(node.free_accelerators for node in nodes),
         out_of_service_accelerators=sum(n.accelerators for n in nodes if n.state != "ready"),
+        kept_accelerators=sum(node.kept_accelerators for node in nodes),
     )

@@ -21,7 +21,7 @@ function keep(event) {
   const gang = gangAt(event);
   kept = gang === kept ? null : gang;
   light(kept);
-  const other = event.target.closest("aside") ? "main" : "aside";
+  const other = event.target.closest(".tiles") ? "aside" : ".tiles";
   document.querySelector(`${other} .lit`)?.scrollIntoView({ block: "nearest" });
 }
 

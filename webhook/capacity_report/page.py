@@ -6,13 +6,22 @@ from xml.etree.ElementTree import Element
 
 from webhook.capacity_report import words
 from webhook.capacity_report.elements import add, add_header, add_heading, document
-from webhook.capacity_report.model import CapacityReport, Domain, Gang, Node, Pool, totals_of
+from webhook.capacity_report.model import (
+    CapacityReport,
+    Domain,
+    Gang,
+    Node,
+    Pool,
+    QueuedGang,
+    totals_of,
+)
 
 _DENSE_FROM = 400  # nodes; tiles shrink, and the narrowest domains lose their captions
 _COLOURS = 8  # the classes c0 to c7 in page.css
 _KEY = {
     "free": "Free",
     "part": "Partly free",
+    "free kept": "Kept for a gang",
     "c0": "Gang",
     "used": "Other pods",
     "cordoned": "Cordoned",
@@ -25,8 +34,12 @@ def render(report: CapacityReport) -> str:
     body.set("class", "dense" if report.totals.nodes >= _DENSE_FROM else "roomy")
     add_header(body, "Capacity", _figures(report), _KEY)
     main = add(body, "main")
+    if report.queue:
+        _queue(add(main, "section"), report.queue)
+    if report.kept_room:
+        _kept_room(add(main, "section"), report)
     for pool in report.pools:
-        _pool(add(main, "section"), pool, report.gangs)
+        _pool(add(main, "section"), pool, report)
     if report.nodes_without_accelerators:
         _without_accelerators(add(main, "section"), report)
     if not report.totals.nodes:
@@ -48,21 +61,47 @@ def _figures(report: CapacityReport) -> Iterator[tuple[str, str, str]]:
         yield name, f"{figure:,}", f" of {whole:,}" if whole else ""
 
 
-def _pool(section: Element, pool: Pool, gangs: list[Gang]) -> None:
+def _pool(section: Element, pool: Pool, report: CapacityReport) -> None:
     add_heading(section, words.type_name(pool.instance_type), words.pool_summary(pool))
     if not pool.levels:
         add(section, "p", text=words.NO_TOPOLOGY)
-        _tiles(section, pool.tree.nodes, gangs)
+        _tiles(section, pool.tree.nodes, report)
         return
-    table = add(section, "table")
-    for number, cells in enumerate(words.level_table(pool)):
-        row = add(table, "tr")
+    _table(add(section, "table", "levels"), *words.level_table(pool))
+    _domains(section, pool.tree, report)
+
+
+def _table(table: Element, headings: list[str], *rows: list[str]) -> list[Element]:
+    """Returns a body for each row."""
+    top = add(add(table, "thead"), "tr")
+    for heading in headings:
+        add(top, "th", text=heading)
+    bodies = [add(table, "tbody") for _ in rows]
+    for body, cells in zip(bodies, rows, strict=True):
+        row = add(body, "tr")
         for cell in cells:
-            add(row, "td" if number else "th", text=cell)
-    _domains(section, pool.tree, gangs)
+            add(row, "td", text=cell)
+    return bodies
 
 
-def _domains(parent: Element, outer: Domain, gangs: list[Gang]) -> None:
+def _queue(section: Element, queue: list[QueuedGang]) -> None:
+    add_heading(section, "Queue", words.queue_summary(queue))
+    headings, *rows = words.queue_table(queue)
+    bodies = _table(add(add(section, "div", "listing"), "table"), headings, *rows)
+    for body, gang in zip(bodies, queue, strict=True):
+        add(add(body, "tr"), "td", "why", gang.message, colspan=str(len(headings)))
+        if gang.kept_room:
+            body.attrib |= {"tabindex": "0", "data-gangs": _kept_id(gang.kept_room[0])}
+
+
+def _kept_room(section: Element, report: CapacityReport) -> None:
+    add_heading(section, "Kept room", words.kept_summary(report))
+    bodies = _table(add(add(section, "div", "listing"), "table"), *words.kept_table(report))
+    for number, body in enumerate(bodies):
+        body.attrib |= {"tabindex": "0", "data-gangs": _kept_id(number)}
+
+
+def _domains(parent: Element, outer: Domain, report: CapacityReport) -> None:
     row = add(parent, "div", "domains")
     for domain in sorted(outer.domains, key=lambda domain: -len(domain.nodes)):
         totals = domain.totals
@@ -74,12 +113,12 @@ def _domains(parent: Element, outer: Domain, gangs: list[Gang]) -> None:
         if domain.nodes:
             add(caption, "b", text=domain.name)
             add(caption, "span", "room" if totals.free_nodes else "", f"{totals.free_nodes:,} free")
-            _tiles(box, domain.nodes, gangs)
+            _tiles(box, domain.nodes, report)
         else:
             add(caption, "em", text=domain.level)
             add(caption, "b", text=domain.name)
             add(caption, "span", text=free)
-            _domains(box, domain, gangs)
+            _domains(box, domain, report)
 
 
 def _without_accelerators(section: Element, report: CapacityReport) -> None:
@@ -90,20 +129,27 @@ def _without_accelerators(section: Element, report: CapacityReport) -> None:
     for name, same in words.by_type(nodes):
         box = add(row, "div", "branch")
         add(add(box, "h3"), "b", text=name)
-        _tiles(box, same, report.gangs)
+        _tiles(box, same, report)
 
 
-def _tiles(parent: Element, nodes: list[Node], gangs: list[Gang]) -> None:
+def _tiles(parent: Element, nodes: list[Node], report: CapacityReport) -> None:
     """Like is drawn beside like, so that free room and each gang read as one block."""
     tiles = add(parent, "div", "tiles", style=f"--nodes:{len(nodes)}")
-    for node in sorted(nodes, key=lambda n: (n.state != "ready", -n.free_accelerators, n.gangs)):
-        facts = [node.name, _state(node), *(_name(gangs[number]) for number in node.gangs)]
-        tile = add(tiles, "i", _look(node), title=" · ".join(facts))
+    for node in sorted(nodes, key=_likeness):
+        facts = [node.name, _state(node), *(_name(report.gangs[n]) for n in node.gangs)]
+        facts += [f"kept for {words.workload(report.kept_room[n])}" for n in node.kept_room]
+        look = _look(node) + (" kept" if node.kept_room else "")
+        tile = add(tiles, "i", look, title=" · ".join(facts))
         if node.gangs:
             tile.text = str(node.gangs[0] + 1)
-            tile.set("data-gangs", " ".join(map(str, node.gangs)))
+        if ids := [*map(str, node.gangs), *map(_kept_id, node.kept_room)]:
+            tile.set("data-gangs", " ".join(ids))
         if 0 < node.free_accelerators < node.accelerators:
             tile.set("style", f"--free:{node.free_accelerators / node.accelerators:.0%}")
+
+
+def _likeness(node: Node) -> tuple[bool, list[int], int, list[int]]:
+    return node.state != "ready", node.kept_room, -node.free_accelerators, node.gangs
 
 
 def _look(node: Node) -> str:
@@ -134,6 +180,10 @@ def _gangs(aside: Element, gangs: list[Gang]) -> None:
 
 def _name(gang: Gang) -> str:
     return f"{gang.namespace}/{gang.name}"
+
+
+def _kept_id(number: int) -> str:
+    return f"kept-{number}"
 
 
 def _colour(number: int) -> str:

@@ -12,6 +12,7 @@ from webhook.capacity_report.tree import Tree
 from webhook.manifests.formats.text import printable
 
 _MOST_TYPES = 8
+_MOST_ROWS = 10
 
 
 def render(report: CapacityReport, *, unfolded: bool = False) -> Group:
@@ -20,6 +21,12 @@ def render(report: CapacityReport, *, unfolded: bool = False) -> Group:
         blocks.append(_without_accelerators(report, unfolded))
     if report.gangs:
         blocks.append(_gangs(report))
+    if report.queue:
+        summary, rows = words.queue_summary(report.queue), words.queue_table(report.queue)
+        blocks.append(_listing("Queue", summary, rows, unfolded))
+    if report.kept_room:
+        summary, rows = words.kept_summary(report), words.kept_table(report)
+        blocks.append(_listing("Kept room", summary, rows, unfolded))
     spaced = [part for block in blocks or [Text(words.NO_NODES)] for part in ("", block)]
     return Group(*spaced[1:])
 
@@ -32,12 +39,25 @@ def _pool(pool: Pool, unfolded: bool) -> Iterator[RenderableType]:
         return
     yield title
     yield Tree(pool, unfolded)
-    (first, *others), *rows = words.level_table(pool)
-    columns = (Column(first), *(Column(heading, justify="right") for heading in others))
-    levels = Table(*columns, box=None, pad_edge=False, header_style="dim")
+    yield _table(*words.level_table(pool))
+
+
+def _table(headings: list[str], *rows: list[str]) -> Table:
+    first, *others = headings
+    columns = (Column(heading, justify="right", no_wrap=True, max_width=24) for heading in others)
+    table = Table(
+        Column(first, overflow="fold"), *columns, box=None, pad_edge=False, header_style="dim"
+    )
     for cells in rows:
-        levels.add_row(*(Text(printable(cell)) for cell in cells))
-    yield levels
+        table.add_row(*(Text(printable(cell)) for cell in cells))
+    return table
+
+
+def _listing(title: str, summary: str, table: list[list[str]], unfolded: bool) -> Group:
+    shown = table if unfolded else table[: _MOST_ROWS + 1]
+    rest = len(table) - len(shown)
+    more = [Text(f"{rest:,} more, which --all shows", "dim")] if rest else []
+    return Group(Text.assemble((title, "bold"), "  ", summary), _table(*shown), *more)
 
 
 def _without_accelerators(report: CapacityReport, unfolded: bool) -> Text:

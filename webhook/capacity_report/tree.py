@@ -107,13 +107,14 @@ def _figures(pool: Pool, rows: list[Totals | None]) -> list[Text]:
         return [
             Text(f"{totals.free_accelerators:,}"),
             Text.assemble(f"{totals.free_nodes:,}", (f" of {totals.nodes:>{digits},}", "dim")),
+            Text(f"{totals.kept_accelerators:,}" if totals.kept_accelerators else "", "cyan"),
             Text(f"{totals.cordoned_nodes or ''}", "yellow"),
             Text(f"{totals.not_ready_nodes or ''}", "red"),
         ]
 
-    names = (f"Free {pool.unit}", "Free nodes", "Cordoned", "Not ready")
+    names = (f"Free {pool.unit}", "Free nodes", f"Kept {pool.unit}", "Cordoned", "Not ready")
     table = [[Text(name, "dim") for name in names], *(cells(row or whole) for row in rows)]
-    wanted = (True, True, whole.cordoned_nodes, whole.not_ready_nodes)
+    wanted = (True, True, whole.kept_accelerators, whole.cordoned_nodes, whole.not_ready_nodes)
     columns = [
         column for column, keep in zip(zip(*table, strict=True), wanted, strict=True) if keep
     ]

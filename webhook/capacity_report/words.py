@@ -1,11 +1,21 @@
 """Phrases that the terminal and the page share."""
 
+from datetime import UTC, datetime
 from itertools import groupby
 
-from webhook.capacity_report.model import CapacityReport, Gang, Node, Pool, Totals
+from webhook.capacity_report.model import (
+    CapacityReport,
+    Gang,
+    KeptRoom,
+    Node,
+    Pool,
+    QueuedGang,
+    Totals,
+)
 
 NO_NODES = "There are no nodes."
 NO_TOPOLOGY = "No topology labels, so no domain can be picked among these nodes."
+_REASONS = {"Queued": "its turn", "Replacement": "lost pods", "Released": "pods on their way"}
 
 
 def counted(number: int, noun: str) -> str:
@@ -23,6 +33,7 @@ def type_name(instance_type: str) -> str:
 def pool_summary(pool: Pool) -> str:
     totals = pool.tree.totals
     free = f"{totals.free_accelerators:,} of {totals.accelerators:,} {pool.unit} free"
+    free += f" ({totals.kept_accelerators:,} of them kept)" if totals.kept_accelerators else ""
     return ", ".join(filter(None, (counted(totals.nodes, "node"), free, out_of_service(totals))))
 
 
@@ -70,3 +81,57 @@ def whereabouts(gang: Gang) -> str:
         if gang.domain
         else f"{pods} on {counted(len(gang.nodes), 'node')}"
     )
+
+
+def workload(gang: QueuedGang | KeptRoom) -> str:
+    return f"{gang.namespace}/{gang.kind}/{gang.name}"
+
+
+def queue_table(queue: list[QueuedGang]) -> list[list[str]]:
+    """A heading, and a row for each gang."""
+    return [
+        ["Workload", "Position", "Pods", "Priority", "Waiting since", "Expected start"],
+        *(
+            [
+                workload(gang),
+                str(gang.position or "-"),
+                f"{gang.pods:,}",
+                str(gang.priority),
+                _time(gang.waiting_since),
+                _time(gang.expected_start),
+            ]
+            for gang in queue
+        ),
+    ]
+
+
+def queue_summary(queue: list[QueuedGang]) -> str:
+    pods = counted(sum(gang.pods for gang in queue), "pod")
+    return f"{counted(len(queue), 'gang')} with {pods}; times are in UTC"
+
+
+def kept_table(report: CapacityReport) -> list[list[str]]:
+    """A heading, and a row for each gang and reason."""
+    return [
+        ["Workload", "Kept for", "Domain", "Nodes", f"Free {unit(report)} so far"],
+        *(
+            [
+                workload(room),
+                _REASONS.get(room.reason, room.reason),
+                room.domain or "-",
+                f"{len(room.nodes):,}",
+                f"{room.free_accelerators:,} of {sum(room.nodes.values()):,}",
+            ]
+            for room in report.kept_room
+        ),
+    ]
+
+
+def kept_summary(report: CapacityReport) -> str:
+    nodes = counted(len({node for room in report.kept_room for node in room.nodes}), "node")
+    return f"{nodes}, with {report.totals.kept_accelerators:,} free {unit(report)}"
+
+
+def _time(moment: datetime | None) -> str:
+    """Not an age, since a snapshot or a page may be read days later."""
+    return f"{moment.astimezone(UTC):%b %d %H:%M}" if moment else "-"
