@@ -481,6 +481,7 @@ spec:
             - --service=closeranks
             - --webhook-configuration=closeranks
             - --reserve-after=5m
+            - --queue-order=fair
             - --drain-seconds=10
             - --log-level=info
           image: "closeranks:0.1.0"

@@ -10,6 +10,8 @@ logLevel: info
 servicePort: 443
 # The wait after which the oldest gang has a domain kept for it, as that domain drains.
 reserveAfter: 5m
+# Within a priority: `fair` for the namespace with the fewest accelerators first, `age` for the oldest gang.
+queueOrder: fair
 # How long a stopping replica keeps answering, while the Service forgets it.
 drainSeconds: 10
 # Write the levels from topology sources on nodes, as labels. Grants `patch` on nodes.

@@ -20,6 +20,7 @@ from webhook.workloads.kinds import Kinds
 EVERYTHING = {
     "image": {"digest": "sha256:" + "0" * 64, "pullSecrets": ["registry"]},
     "reserveAfter": "1h30m",
+    "queueOrder": "age",
     "labelNodes": True,
     "webhooks": {"strict": True, "allNamespaces": True, "extraResources": ["runs.example.com"]},
     "policies": {"files": {"team.yaml": "# {{ not a template }} é\r\n\ta: 'b'\n\n"}},
@@ -165,6 +166,7 @@ def test_serve_takes_the_arguments_that_the_chart_gives_it(everything):
     [container] = pod["containers"]
     settings = serve.make_context("serve", container["args"][1:]).params
     assert (settings["reserve_after"], settings["label_nodes"]) == (5400, True)
+    assert settings["queue_order"] == "age"
     assert settings["listen"] == ("", container["ports"][0]["containerPort"])
     assert settings["drain_seconds"] < pod["terminationGracePeriodSeconds"]
     folders = {settings["policies"], settings["cert_dir"], settings["client_ca_file"].parent}

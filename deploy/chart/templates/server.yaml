@@ -60,6 +60,7 @@ spec:
             - --label-nodes
             {{- end }}
             - --reserve-after={{ .Values.reserveAfter }}
+            - --queue-order={{ .Values.queueOrder | default "fair" }}
             - --drain-seconds={{ .Values.drainSeconds }}
             - --log-level={{ .Values.logLevel }}
           {{- include "closeranks.container" . | nindent 10 }}
