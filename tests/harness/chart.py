@@ -165,7 +165,7 @@ class Applied(Installed):
             edits = [{"op": "replace", "path": path, "value": self.port} for path in paths]
             return {"target": {"kind": kind}, "patch": json.dumps(edits)}
 
-        ports = [f"/webhooks/{index}/clientConfig/service/port" for index in range(3)]
+        ports = [f"/webhooks/{index}/clientConfig/service/port" for index in range(4)]
         overlay = {
             "resources": [os.path.relpath(DEPLOY, self.folder.resolve())],
             "patches": [
