@@ -1,0 +1,67 @@
+"""The judge must excuse only a wait that has a cause."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.differential.reckoning import FULL_DOMAIN, NO_DOMAIN, NO_QUOTA, NO_ROOM, cause_of_wait
+from tests.differential.scenarios import Node, Scenario, Workload
+from tests.differential.state import Disk, Pod, State
+
+NODES = tuple(
+    Node(f"{leaf}{n}", leaf, "y", fast=True, tainted=False, disks=1, attaches=True)
+    for leaf in "ab"
+    for n in range(2)
+)
+GANG = Workload("u", "Job", pods=2, gpus=8)
+OTHER = Workload("v", "Job", pods=4, gpus=8)
+
+
+def cause(workload, own, taken="", disks="", has_run=False, quota=None):
+    """`own` has a host, or "", for each pod. A pod of the old revision has a `*` after it."""
+    pods = {Pod(f"v-{host}", "v", 1, host) for host in taken.split()}
+    for n, host in enumerate(own):
+        pods.add(Pod(f"u-{n}", "u", workload.revision - ("*" in host), host.rstrip("*")))
+    free = tuple(Disk(host, "") for host in disks.split())
+    state = State({"u": workload, "v": OTHER}, frozenset(pods), free, frozenset())
+    return cause_of_wait(
+        Scenario(0, NODES, NODES[0], "host", quota, ()), state, workload, has_run=has_run
+    )
+
+
+@pytest.mark.parametrize(
+    ("taken", "expected"), [("a0", None), ("a0 b0", NO_DOMAIN), ("a0 a1 b0 b1", NO_ROOM)]
+)
+def test_a_strict_gang_may_wait_only_while_no_leaf_has_room(taken, expected):
+    assert cause(GANG, ["", ""], taken) == expected
+
+
+def test_independent_pods_may_not_wait_for_a_leaf():
+    assert cause(replace(GANG, kind="Deployment"), ["", ""], "a0 b0") is None
+
+
+def test_a_gang_that_no_leaf_could_hold_may_not_wait_for_one():
+    assert cause(replace(GANG, pods=3), ["", "", ""], "a0") is None
+
+
+def test_only_a_gang_that_has_run_may_stay_in_a_full_leaf_beside_an_idle_one():
+    assert cause(GANG, ["a1", ""], "a0", has_run=True) == FULL_DOMAIN
+    assert cause(GANG, ["a1", ""], "a0") is None
+
+
+def test_a_rollout_may_wait_only_if_it_can_neither_begin_in_its_leaf_nor_move():
+    rolled = replace(GANG, kind="Deployment", asks_for_level=True, revision=2)
+    assert cause(rolled, ["a0*", "a1*", ""], "b0") == NO_DOMAIN
+    assert cause(rolled, ["a0*", "a1*", ""]) is None
+    assert cause(rolled, ["a0*", ""], "b0") is None
+
+
+def test_a_leaf_needs_a_volume_for_each_pod():
+    local = replace(GANG, storage="local")
+    assert cause(local, ["", ""], disks="a0 b0") == NO_DOMAIN
+    assert cause(local, ["", ""], disks="a0 b0 b1") is None
+
+
+def test_pods_may_be_missing_only_for_a_quota():
+    assert cause(GANG, ["b0"], "a0", quota=16) == NO_QUOTA
+    assert cause(GANG, ["b0"], "a0", quota=24) is None
