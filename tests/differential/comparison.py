@@ -3,7 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 
 from tests.differential import manifests
@@ -46,9 +46,9 @@ def compare(
         ThreadPoolExecutor(at_once) as pool,
     ):
         watches = Watches(pods, volumes)
-        yield from pool.map(
-            lambda seed: _Comparison(cluster, watches, scenario(seed), patience).run(), seeds
-        )
+        each = (_Comparison(cluster, watches, scenario(seed), patience) for seed in seeds)
+        for done in as_completed([pool.submit(comparison.run) for comparison in each]):
+            yield done.result()
 
 
 class _Comparison:

@@ -106,7 +106,9 @@ def scenario(seed: int) -> Scenario:
         options = [_workload(chance, name, has_priorities) for _ in range(3)]
         workloads.append(next((each for each in options if each.could_fit(nodes)), options[0]))
     needs = [each.pods * each.gpus for each in workloads]
-    quota = chance.choice([max(needs), sum(needs)]) if chance.random() < 0.15 else None
+    # A bare pod that a quota refuses is never created.
+    has_quota = chance.random() < 0.2 and all(each.kind != "Pods" for each in workloads)
+    quota = chance.choice([max(needs), sum(needs)]) if has_quota else None
     arrivals = [workloads] if chance.random() < 0.4 else [[each] for each in workloads]
     steps = (*(Step("create", tuple(each)) for each in arrivals), *_changes(chance, workloads))
     refuses: Level = chance.choice(["host", "leaf", "zone"])
