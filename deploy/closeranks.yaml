@@ -385,6 +385,22 @@ rules:
     resourceNames: [closeranks-tls]
     verbs: [get, update]
 ---
+# Cluster Autoscaler's status, and nothing else in its namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: closeranks-autoscaler-status
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+rules:
+  # With a name, these verbs need the field selector `metadata.name`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
+---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
@@ -397,6 +413,23 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: closeranks
+subjects:
+  - kind: ServiceAccount
+    name: closeranks
+    namespace: "closeranks-system"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: closeranks-autoscaler-status
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: "0.1.0"
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: closeranks-autoscaler-status
 subjects:
   - kind: ServiceAccount
     name: closeranks

@@ -130,3 +130,34 @@ subjects:
   - kind: ServiceAccount
     name: closeranks
     namespace: {{ quote .Release.Namespace }}
+---
+# Cluster Autoscaler's status, and nothing else in its namespace.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: closeranks-autoscaler-status
+  namespace: kube-system
+  labels:
+    {{- include "closeranks.labels" . | nindent 4 }}
+rules:
+  # With a name, these verbs need the field selector `metadata.name`.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [cluster-autoscaler-status]
+    verbs: [list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: closeranks-autoscaler-status
+  namespace: kube-system
+  labels:
+    {{- include "closeranks.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: closeranks-autoscaler-status
+subjects:
+  - kind: ServiceAccount
+    name: closeranks
+    namespace: {{ quote .Release.Namespace }}
