@@ -24,7 +24,9 @@ def settled(gang: GangInfo, now: float) -> GangInfo:
     """A gang that no domain of its level could hold gets the narrowest level that could."""
     fleet, state, spec = gang.cache.fleet, gang.state, gang.spec
     required = _required_level(gang)
-    if spec.independent:
+    if spec.independent and required != ANYWHERE:
+        spec = _with(spec, independent=False)  # its first pod would tie the rest to a full domain
+    elif spec.independent:
         spec = _with(spec, widen_to=ANYWHERE, widen_after=0)
     spec = _no_broader(spec, required, fleet.levels)
     ranks = in_rank_order(gang.placed, gang.waiting, gang.missing)
