@@ -3,11 +3,15 @@
 import pytest
 
 from tests import builders
+from tests.admission.site import edited
 from tests.harness import wait_for
+from tests.harness.crds import install_crds
 from tests.harness.gangs import GATE, is_gated
 from tests.manifests.samples import closeranks
+from tests.workloads.samples import job_set, mpi_job, pytorch_job
 
 OTHER_GATE = {"name": "example.com/quota"}
+REQUEUED = {"closeranks.dev/requeued": "true"}
 
 
 @pytest.fixture
@@ -20,6 +24,11 @@ def gated(cluster, namespace):
 
 def release(kubeconfig, *flags):
     return closeranks("release", "--kubeconfig", kubeconfig, *flags)
+
+
+def suspended(workload, name, annotations=None):
+    path = "spec.runPolicy.suspend" if "kubeflow" in workload["apiVersion"] else "spec.suspend"
+    return edited(workload, path, True) | {"metadata": {"name": name, "annotations": annotations}}
 
 
 def still_gated(cluster):
@@ -79,6 +88,46 @@ def test_a_passing_fault_is_tried_again_and_a_lasting_one_is_an_error(
     assert (result.exit_code, result.stdout.splitlines()[-1]) == (2, "Released 2 pods.")
     assert f"1 pod still gated, such as {namespace}/stuck" in result.stderr
     assert still_gated(cluster) == ["stuck"]
+
+
+def test_what_closeranks_has_suspended_is_resumed_and_what_its_owner_has_is_not(cluster, namespace):
+    kinds = [builders.job(), job_set(), pytorch_job(), mpi_job()]
+    install_crds(cluster, kinds, schemas=False)  # and TrainJob is not installed
+    ours = [cluster.create(suspended(each, "ours", REQUEUED), namespace) for each in kinds]
+    theirs = [cluster.create(suspended(each, "theirs"), namespace) for each in kinds]
+    elsewhere = cluster.create(suspended(kinds[0], "ours", REQUEUED), cluster.create_namespace())
+    names = [f"{each['kind']} {namespace}/ours" for each in ours]
+
+    dry = release(cluster.kubeconfig, "--all", "-n", namespace, "--dry-run")
+    done = release(cluster.kubeconfig, "--all", "-n", namespace)
+
+    assert dry.stdout.splitlines() == [*names, "Would resume 4 workloads.", "Would release 0 pods."]
+    *named, resumed, released = done.stdout.splitlines()
+    assert (done.exit_code, done.stderr, sorted(named)) == (0, "", sorted(names))
+    assert (resumed, released) == ("Resumed 4 workloads.", "Released 0 pods.")
+    for each in map(cluster.get, ours):
+        assert each["spec"].get("runPolicy", each["spec"])["suspend"] is False
+        assert not REQUEUED.keys() & each["metadata"].get("annotations", {}).keys()
+    for each in (*theirs, elsewhere):
+        assert cluster.get(each)["spec"] == each["spec"]
+
+
+def test_workloads_that_cannot_be_read_or_resumed_hold_up_no_pod(cluster, namespace, gated, proxy):
+    cluster.create(suspended(builders.job(), "train", REQUEUED), namespace)
+
+    for status, request, exit_code, said in (
+        (403, "GET /apis/batch/", 0, "Warning: you may not list jobs.batch."),
+        (500, "GET /apis/batch/", 2, "the API server refused: 500"),
+        (403, "PATCH .*/jobs", 2, f"1 workload still suspended, such as Job {namespace}/train"),
+    ):
+        gated(f"pod-{status}-{exit_code}")
+        proxy.heal()
+        proxy.answer(status, request)
+
+        result = release(proxy.kubeconfig, "--all")
+
+        assert (result.exit_code, result.stdout.splitlines()[-1]) == (exit_code, "Released 1 pod.")
+        assert result.stderr.count(said) == 1
 
 
 def test_pods_that_cannot_be_listed_are_an_error_and_not_a_clean_run(proxy):

@@ -164,12 +164,17 @@ def test_an_upgrade_keeps_the_certificates_and_uninstalling_leaves_no_pod_gated(
         cluster.patch(waiting, {"metadata": change})
     cluster.patch(pods_of(cluster, waiting)[0], {"metadata": {"labels": {"seen": "yes"}}})
 
+    # As if the leader had died between suspending it and resuming it.
+    requeued = job("requeued", 2, settings={"requeued": "true"}, spec={"suspend": True})
+    requeued = cluster.create(requeued)
+
     with ThreadPoolExecutor(1) as pool:
         uninstalling = pool.submit(closeranks.helm, "uninstall", "closeranks")
         printed = run_the_release_job(cluster)
         uninstalling.result()
 
-    assert printed.endswith("Released 2 pods.\n")
+    assert printed.endswith("Resumed 1 workload.\nReleased 2 pods.\n")
+    assert cluster.get(requeued)["spec"]["suspend"] is False
     assert not any(map(is_gated, cluster.list("Pod")))
     wait_for(lambda: not left_behind(cluster), "all of it to go")
 

@@ -1,22 +1,33 @@
 """`closeranks release`."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from webhook import keys
 from webhook.cli import names
 from webhook.cluster.api import Api, ApiError, Object, connect
+from webhook.controllers.evicting import suspend_patch
 from webhook.controllers.releasing import bare_patch, ungate
 from webhook.errors import InputError
 from webhook.wording import counted
-from webhook.workloads.objects import sequence
+from webhook.workloads.kinds import BUILT_IN
+from webhook.workloads.kinds.pods import POD
+from webhook.workloads.objects import annotations, sequence
+from webhook.workloads.workload import Kind
 
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 _AT_ONCE = 16
 _MOST_ROUNDS = 5
 _SETTLE_SECONDS = 4  # a review that began before the configuration went may still gate a pod
+# The others are put back in the queue by eviction, or not at all.
+_SUSPENDABLE = [
+    kind for kind in BUILT_IN if kind.read(kind, {}).suspend_path and not kind.replaces_evicted_pods
+]
 
 
 @click.command("release", short_help="Remove our gate from every pod: the emergency exit.")
@@ -26,7 +37,7 @@ _SETTLE_SECONDS = 4  # a review that began before the configuration went may sti
     "--namespace",
     type=names.NAMESPACE,
     metavar="NAME",
-    help="Only the pods of this namespace.",
+    help="Only this namespace.",
 )
 @click.option(
     "--kubeconfig",
@@ -40,7 +51,7 @@ _SETTLE_SECONDS = 4  # a review that began before the configuration went may sti
     metavar="NAME",
     help="First delete this MutatingWebhookConfiguration, so that no new pod is gated.",
 )
-@click.option("--dry-run", is_flag=True, help="Only name the pods.")
+@click.option("--dry-run", is_flag=True, help="Only name the pods and workloads.")
 def command(
     everything: bool,
     namespace: str | None,
@@ -50,42 +61,58 @@ def command(
 ) -> None:
     """Remove our scheduling gate from every pod: the emergency exit.
 
-    The pods keep their affinity and any other gate, and may start as part of a gang only.
-    It needs no running closeranks.
+    kube-scheduler then places each pod on its own, so a gang may start in part, and in several
+    domains. The pods keep any other gate. A workload that closeranks has suspended, to put it back
+    in the queue, is resumed. It needs no running closeranks.
     """
     if not everything:
         raise click.UsageError("Say --all. To release one namespace's pods, add --namespace.")
-    scope = f"/namespaces/{namespace}" if namespace else ""
     try:
-        asyncio.run(_release(kubeconfig, f"/api/v1{scope}/pods", webhook_configuration, dry_run))
+        asyncio.run(_release(kubeconfig, namespace, webhook_configuration, dry_run))
     except ApiError as error:
         raise InputError(f"the API server refused: {error}") from None
 
 
+class _Held(NamedTuple):
+    name: str
+    let_go: Callable[[], Awaitable[object]]
+
+
+_Finder = Callable[[], Awaitable[list[_Held]]]
+
+
 async def _release(
-    kubeconfig: Path | None, pods: str, configuration: str | None, dry_run: bool
+    kubeconfig: Path | None, namespace: str | None, configuration: str | None, dry_run: bool
 ) -> None:
     async with connect(kubeconfig) as api:
+        gated = partial(_gated, api, namespace)
+        suspended = partial(_suspended, api, namespace, list(_SUSPENDABLE))
         if dry_run:
-            gated = await _gated(api, pods)
-            for pod in gated:
-                click.echo(f"{pod['namespace']}/{pod['name']}")
-            click.echo(f"Would release {counted(len(gated), 'pod')}.")
+            pods, workloads = await gated(), await suspended()
+            if _name_all(workloads):
+                click.echo(f"Would resume {counted(len(workloads), 'workload')}.")
+            click.echo(f"Would release {counted(_name_all(pods), 'pod')}.")
             return
         if configuration:
             await _stop_gating(api, configuration)
-        released = 0
-        failures: list[str] = []
-        for _ in range(_MOST_ROUNDS):
-            if not (gated := await _gated(api, pods)):
-                failures = []
-                break
-            failures = await _ungate_all(api, gated)
-            released += len(gated) - len(failures)
-            await asyncio.sleep(1 if failures else 0)
-        click.echo(f"Released {counted(released, 'pod')}.")
-        if failures:
-            raise InputError(f"{counted(len(failures), 'pod')} still gated, such as {failures[0]}")
+        # Pods first: they are what an emergency is about, whatever else can't be listed.
+        released, still_gated = await _in_rounds(gated)
+        try:
+            resumed, still_suspended = await _in_rounds(suspended)
+            if resumed:
+                click.echo(f"Resumed {counted(resumed, 'workload')}.")
+        finally:
+            click.echo(f"Released {counted(released, 'pod')}.")
+        problems = [
+            f"{counted(len(failures), noun)} still {state}, such as {failures[0]}"
+            for noun, state, failures in (
+                ("pod", "gated", still_gated),
+                ("workload", "suspended", still_suspended),
+            )
+            if failures
+        ]
+        if problems:
+            raise InputError("; ".join(problems))
 
 
 async def _stop_gating(api: Api, configuration: str) -> None:
@@ -99,26 +126,84 @@ async def _stop_gating(api: Api, configuration: str) -> None:
     await asyncio.sleep(_SETTLE_SECONDS)
 
 
-async def _gated(api: Api, pods: str) -> list[Object]:
-    return [
-        {field: pod["metadata"][field] for field in ("namespace", "name", "uid")}
-        async for pod in api.items(pods, fieldSelector="spec.nodeName=")
+async def _gated(api: Api, namespace: str | None) -> list[_Held]:
+    pods = [
+        pod["metadata"]
+        async for pod in api.items(POD.url(namespace), fieldSelector="spec.nodeName=")
         if {"name": keys.GANG} in sequence(pod, "spec", "schedulingGates")
+    ]
+    return [
+        _Held(
+            f"{pod['namespace']}/{pod['name']}",
+            partial(ungate, api, pod["namespace"], pod["name"], bare_patch(pod["uid"])),
+        )
+        for pod in pods
     ]
 
 
-async def _ungate_all(api: Api, pods: list[Object]) -> list[str]:
+async def _suspended(api: Api, namespace: str | None, kinds: list[Kind]) -> list[_Held]:
+    """Drops from `kinds` those that aren't installed, or that may not be listed."""
+    found, forbidden = [], []
+    for kind in list(kinds):
+        try:
+            found += [
+                _resuming(api, kind, workload)
+                async for workload in api.items(kind.url(namespace))
+                if keys.REQUEUED in annotations(workload)
+            ]
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            kinds.remove(kind)
+            forbidden += [kind.resource] * (error.status == 403)
+    if forbidden:
+        click.echo(
+            f"Warning: you may not list {', '.join(forbidden)}. "
+            "Any that closeranks has suspended stays so.",
+            err=True,
+        )
+    return found
+
+
+def _resuming(api: Api, kind: Kind, workload: Object) -> _Held:
+    namespace, name, uid = (workload["metadata"][key] for key in ("namespace", "name", "uid"))
+    patch = suspend_patch(uid, kind.read(kind, workload).suspend_path, False)
+    return _Held(
+        f"{kind.kind} {namespace}/{name}",
+        partial(api.patch, f"{kind.url(namespace)}/{name}", patch),
+    )
+
+
+def _name_all(held: list[_Held]) -> int:
+    for each in held:
+        click.echo(each.name)
+    return len(held)
+
+
+async def _in_rounds(find: _Finder) -> tuple[int, list[str]]:
+    """Until none is found. Returns how many were let go, and the last round's failures."""
+    done = 0
+    failures: list[str] = []
+    for _ in range(_MOST_ROUNDS):
+        if not (held := await find()):
+            return done, []
+        failures = await _let_go(held)
+        done += len(held) - len(failures)
+        await asyncio.sleep(1 if failures else 0)
+    return done, failures
+
+
+async def _let_go(held: list[_Held]) -> list[str]:
     """Returns the failures."""
-    left, failures = iter(pods), []
+    left, failures = iter(held), []
 
     async def work() -> None:
-        for pod in left:
-            name = f"{pod['namespace']}/{pod['name']}"
+        for each in left:
             try:
-                await ungate(api, pod["namespace"], pod["name"], bare_patch(pod["uid"]))
-                click.echo(name)
+                await each.let_go()
+                click.echo(each.name)
             except ApiError as error:
-                failures.append(f"{name}: {error}")
+                failures.append(f"{each.name}: {error}")
 
     await asyncio.gather(*(work() for _ in range(_AT_ONCE)))
     return failures

@@ -7,7 +7,7 @@ from webhook.cluster.api import Api, ApiError, Object
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import PodInfo
 from webhook.wording import counted
-from webhook.workloads.objects import dig
+from webhook.workloads.objects import Path, dig
 from webhook.workloads.selectors import label_selector, matches
 
 
@@ -62,10 +62,14 @@ async def remove_unreachable(api: Api, pod: PodInfo) -> None:
 
 
 async def set_suspended(api: Api, owner: Owner, suspended: bool) -> None:
+    patch = suspend_patch(owner.reference.uid, owner.suspend_path, suspended)
+    await api.patch(f"{owner.kind.url(owner.namespace)}/{owner.reference.name}", patch)
+
+
+def suspend_patch(uid: str, suspend_path: Path, suspended: bool) -> Object:
     """The annotation goes with it in one write, so that nothing stays suspended and forgotten."""
-    patch: Object = {str(owner.suspend_path[-1]): suspended}
-    for field in reversed(owner.suspend_path[:-1]):
+    patch: Object = {str(suspend_path[-1]): suspended}
+    for field in reversed(suspend_path[:-1]):
         patch = {str(field): patch}
     notes = {keys.REQUEUED: "true" if suspended else None}
-    patch["metadata"] = {"uid": owner.reference.uid, "annotations": notes}
-    await api.patch(f"{owner.kind.url(owner.namespace)}/{owner.reference.name}", patch)
+    return patch | {"metadata": {"uid": uid, "annotations": notes}}

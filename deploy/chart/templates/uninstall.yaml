@@ -25,6 +25,19 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, patch]
+  # The kinds that closeranks suspends for a moment, to put a gang back in the queue.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, patch]
+  - apiGroups: [jobset.x-k8s.io]
+    resources: [jobsets]
+    verbs: [list, patch]
+  - apiGroups: [kubeflow.org]
+    resources: [pytorchjobs, mpijobs]
+    verbs: [list, patch]
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [trainjobs]
+    verbs: [list, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -39,7 +52,8 @@ subjects:
     name: closeranks-release
     namespace: {{ quote .Release.Namespace }}
 ---
-# Deletes the mutating configuration, so that no new pod is gated, and then removes every gate.
+# Deletes the mutating configuration, so that no new pod is gated. Then it resumes what closeranks
+# has suspended, and removes every gate.
 apiVersion: batch/v1
 kind: Job
 metadata:
