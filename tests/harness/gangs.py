@@ -8,6 +8,7 @@ from tests.harness.client import Client, Object
 from tests.harness.waiting import wait_for
 
 GATE = {"name": "closeranks.dev/gang"}
+STRICT = {"level": "layer-3"}  # without a level, a Deployment's pods are independent
 
 
 def create_all(cluster: Client, objects: Iterable[Object]) -> list[Object]:

@@ -7,7 +7,8 @@ COMMAND = (sys.executable, "-P", __file__)
 if __name__ == "__main__":
     from webhook.scheduler import deadlines
 
-    deadlines.STUCK_SECONDS = 1.0  # before the modules that import it by name
+    # Before the modules that import them by name.
+    deadlines.STUCK_SECONDS, deadlines.UNREACHABLE_SECONDS = 1.0, 3.0
 
     from webhook.cli.main import main
     from webhook.cluster.reflector import Reflector

@@ -21,6 +21,7 @@ class Kubelet:
     """Bound pods become Running and Ready, terminating pods go, and so do a deleted node's.
 
     A running pod takes `termination_seconds` to end, or its grace period if that is shorter.
+    Nothing happens to the pods of a node whose `Ready` is `Unknown`: its kubelet is dead.
     """
 
     def __init__(self, client: Client) -> None:
@@ -30,6 +31,7 @@ class Kubelet:
         # A kubelet hears only of bound pods.
         self._pods = Watch(client, "/api/v1/pods", self._saw_pod, fieldSelector="spec.nodeName!=")
         self._deleted_nodes: set[str] = set()
+        self._dead_nodes: set[str] = set()
         self._due: SimpleQueue[str] = SimpleQueue()
         self._acting = threading.Lock()
         self._paused = False
@@ -77,6 +79,14 @@ class Kubelet:
         for pod in pods:
             self._set_status(pod, _ended(pod, phase, code), only_if="uid")
 
+    def die(self, node: str) -> None:
+        """And the node controller's part: it marks the node, and taints it."""
+        unknown = {"status": {"conditions": [{"type": "Ready", "status": "Unknown"}]}}
+        taint = {"key": "node.kubernetes.io/unreachable", "effect": "NoSchedule"}
+        self._dead_nodes.add(node)
+        self._client.patch("Node", unknown, node, subresource="status")
+        self._client.patch("Node", {"spec": {"taints": [taint]}}, node)
+
     def _saw_pod(self, change: str, pod: Object) -> None:
         uid = pod["metadata"]["uid"]
         if change == "DELETED":
@@ -85,11 +95,14 @@ class Kubelet:
             self._due.put(uid)
 
     def _saw_node(self, change: str, node: Object) -> None:
-        if change == "DELETED":
-            self._deleted_nodes.add(node["metadata"]["name"])
-            self._review_all(node["metadata"]["name"])
-        else:
-            self._deleted_nodes.discard(node["metadata"]["name"])
+        name, conditions = node["metadata"]["name"], node["status"].get("conditions", ())
+        was_dead = name in self._dead_nodes
+        is_dead = any((c["type"], c["status"]) == ("Ready", "Unknown") for c in conditions)
+        is_deleted = change == "DELETED"
+        (self._deleted_nodes.add if is_deleted else self._deleted_nodes.discard)(name)
+        (self._dead_nodes.add if is_dead and not is_deleted else self._dead_nodes.discard)(name)
+        if is_deleted or was_dead:
+            self._review_all(name)
 
     def _review_all(self, node: str | None = None) -> None:
         for uid, pod in list(self._pods.objects.items()):
@@ -111,6 +124,8 @@ class Kubelet:
 
     def _advance(self, pod: Object) -> None:
         node, phase = pod["spec"]["nodeName"], pod["status"]["phase"]
+        if node in self._dead_nodes:
+            return
         orphaned = node in self._deleted_nodes and not self._client.find("Node", node)
         if orphaned or "deletionTimestamp" in pod["metadata"]:
             if phase == "Running" and not orphaned and self._is_ending(pod):
