@@ -5,7 +5,7 @@ import pytest
 from tests.admission.site import PREFERRED, REQUIRED, edited, spread, with_setting
 from tests.builders import LAYER_2, LAYER_3, deployment, job, leaves, node, pod, stateful_set
 from tests.harness import wait_for
-from tests.harness.gangs import await_event, await_running, domains, hosts, pods_of, uids
+from tests.harness.gangs import STRICT, await_event, await_running, domains, hosts, pods_of, uids
 from tests.workloads.samples import cron_job, grouped_pod
 
 DOMAIN, SIZE = "closeranks.dev/domain", "closeranks.dev/gang-size"
@@ -134,10 +134,11 @@ def test_a_change_of_replicas_rolls_nothing(stage):
 
 def test_a_rolling_update_leaves_a_full_domain_and_can_be_undone(stage):
     stage.add_nodes(leaves({"a": 2, "b": 3}))
-    first = stage.apply(deployment(pods=2))
+    manifest = deployment(pods=2, settings=STRICT)
+    first = stage.apply(manifest)
     assert hosts(await_running(stage.cluster, first)) in (["a-00", "a-01"], ["a-01", "a-00"])
 
-    stage.apply(edited(deployment(pods=2), "spec.template.spec.containers.0.image", "trainer:2"))
+    stage.apply(edited(manifest, "spec.template.spec.containers.0.image", "trainer:2"))
     assert domains(stage.cluster, await_rollout(stage, first, "trainer:2", 2)) == {"b"}
 
     stage.kubectl("rollout", "undo", "deployment/train")

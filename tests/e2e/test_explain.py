@@ -7,7 +7,14 @@ import pytest
 from tests.builders import LAYER_3, deployment, job, leaves, pod, policy
 from tests.cluster.objects import grant, plain
 from tests.harness import wait_for
-from tests.harness.gangs import await_event, await_gated, await_running, pods_of
+from tests.harness.gangs import (
+    STRICT,
+    await_event,
+    await_gated,
+    await_message,
+    await_running,
+    pods_of,
+)
 from tests.manifests.samples import closeranks
 
 FOR_PATIENT = policy(
@@ -69,32 +76,36 @@ def test_a_running_gang_is_shown_with_its_nodes_and_the_room_that_it_was_picked_
     assert explain(stage, "jobs.batch", "train")["state"] == "finished"
 
 
-def test_a_wait_is_worked_out_afresh_beside_the_placers_last_word(stage):
+def test_a_wait_is_told_in_the_schedulers_words_beside_the_room_as_it_is_now(stage):
     stage.add_nodes(leaves({"a": 6, "b": 3}))
     stage.kubectl("cordon", "a-00", "a-01")
     stage.closeranks.await_free(7 * 8)
     train = stage.create(job(pods=6))
     said = await_event(stage.cluster, train, "Waiting")
+    await_message(stage.cluster, train, said)
     stage.create(pod("other", namespace=stage.namespace, on="a-05"))
 
     account = explain(stage, "job/train")
 
     assert (account["state"], account["gangs"][0]["pods"]) == ("waiting", {"gated": 6})
-    assert waits(account) == [
-        "The gang needs 6 x p5.48xlarge in one layer-3 domain; the best has 3 free; "
+    assert said == (
+        "The gang needs 6 x p5.48xlarge in one layer-3 domain; the best has 4 free; "
         "2 nodes are cordoned."
+    )
+    assert waits(account) == [account["events"][0]["message"]] == [said]
+    assert ["a", "p5.48xlarge", "3", "6"] in [
+        line.split() for line in run(stage, "job/train").stdout.splitlines()
     ]
-    assert "the best has 4 free" in said
-    assert account["events"][0]["message"] == said
 
 
 def test_a_pod_stands_for_its_workload_and_a_rollout_shows_both_revisions(stage):
     stage.add_nodes(leaves({"a": 2}))
     surge = {"strategy": {"rollingUpdate": {"maxSurge": 2, "maxUnavailable": 0}}}
-    serve = stage.create(deployment(pods=2, spec=surge))
+    serve = stage.create(deployment(pods=2, spec=surge, settings=STRICT))
     first, _ = await_running(stage.cluster, serve)
     stage.kubectl("set", "image", "deployment/train", "main=trainer:2")
     await_gated(stage.cluster, serve)
+    await_message(stage.cluster, serve, "the best has 0 free")
 
     account = explain(stage, f"po/{first['metadata']['name']}")
 
@@ -121,7 +132,7 @@ def test_runs_of_one_generate_name_are_told_apart(stage):
 def test_a_wait_that_is_not_for_room_names_its_cause(stage):
     stage.add_nodes(leaves({"a": 4}))
     data = [{"name": "data", "persistentVolumeClaim": {"claimName": "corpus"}}]
-    await_gated(stage.cluster, stage.create(job("claims", 2, volumes=data)))
+    await_message(stage.cluster, stage.create(job("claims", 2, volumes=data)), "corpus")
     await_gated(stage.cluster, stage.create(job("queued", 2, schedulingGates=[{"name": "x.io/q"}])))
     nowhere = stage.create(job("nowhere", 2, nodeSelector={"pool": "none"}))
     wait_for(
@@ -136,7 +147,7 @@ def test_a_wait_that_is_not_for_room_names_its_cause(stage):
     account = explain(stage, "job/nowhere")
     assert "didn't match Pod's node affinity/selector" in waits(account)[0]
     assert account["level"]["strength"] == "preferred"
-    assert "no node that it can run on" in account["level"]["why"][1]
+    assert "no node matches their selectors" in account["level"]["why"][1]
 
 
 def test_a_gang_with_no_pods_shows_what_refused_them(stage):
@@ -145,7 +156,9 @@ def test_a_gang_with_no_pods_shows_what_refused_them(stage):
     stage.create(plain("ResourceQuota", "none", spec={"hard": {"pods": "0"}}))
     stage.create(job())
 
-    assert explain(stage, "job/paused")["why"] == ["It is suspended, or has ended."]
+    assert explain(stage, "job/paused")["why"] == [
+        "It is suspended, and joins the queue when it is resumed."
+    ]
     events = wait_for(lambda: explain(stage, "job/train")["events"], "the Job controller's warning")
     assert (events[0]["reason"], "quota" in events[0]["message"]) == ("FailedCreate", True)
 
@@ -173,7 +186,7 @@ def test_a_policy_that_is_not_at_hand_is_not_guessed_at(stage):
     assert given["level"]["why"][0].startswith("The policy 'patient' asks for the level bottom")
 
 
-def test_someone_who_may_not_read_nodes_still_gets_the_placers_events(stage):
+def test_someone_who_may_not_read_nodes_or_gangs_still_gets_the_events(stage):
     stage.add_nodes(leaves({"a": 2}))
     await_running(stage.cluster, stage.create(job("first", 2)))
     said = await_event(stage.cluster, stage.create(job(pods=2)), "Waiting")
@@ -188,8 +201,8 @@ def test_someone_who_may_not_read_nodes_still_gets_the_placers_events(stage):
         return result.stdout if result.exit_code == 0 else None
 
     text = wait_for(as_ada, "her rights to take effect")
-    assert "The placer holds 2 pods. Its Events say what for." in text
-    assert said in text
+    assert f"closeranks holds 2 pods. Its latest Event says: {said}" in " ".join(text.split())
+    assert "You may not read its Gang" in text
     assert "You may not read the fleet's free room" in text
 
 

@@ -4,8 +4,9 @@ import pytest
 
 from tests import builders
 from tests.builders import deployment, job, leaves, stateful_set
-from tests.harness import wait_for
+from tests.harness import hurried, wait_for
 from tests.harness.gangs import (
+    STRICT,
     await_event,
     await_gated,
     await_replaced,
@@ -46,7 +47,7 @@ def test_a_replacement_takes_its_old_host_which_is_kept_for_it(cluster, namespac
 
 def test_a_gang_whose_domain_is_lost_is_placed_afresh(cluster, namespace, serve):
     serve(leaves({"a": 2, "b": 3}))
-    train = cluster.create(deployment(pods=2, namespace=namespace))
+    train = cluster.create(deployment(pods=2, namespace=namespace, settings=STRICT))
     before = await_running(cluster, train)
     assert domains(cluster, before) == {"a"}
 
@@ -75,7 +76,7 @@ def test_a_suspended_job_holds_nothing_and_is_placed_when_resumed(cluster, names
 
 def test_scaling_stays_in_the_domain_and_says_when_that_is_full(cluster, namespace, serve):
     serve(leaves({"a": 4, "b": 6}))
-    train = cluster.create(deployment(pods=2, namespace=namespace))
+    train = cluster.create(deployment(pods=2, namespace=namespace, settings=STRICT))
     first = await_running(cluster, train)
 
     kubectl(cluster, train, "scale", "--replicas=5")
@@ -97,7 +98,7 @@ def test_scaling_stays_in_the_domain_and_says_when_that_is_full(cluster, namespa
 
 def test_a_rolling_update_moves_to_a_domain_that_holds_all_of_it(cluster, namespace, serve):
     serve(leaves({"a": 4, "b": 5}) + leaves({"c": 1}))
-    train = cluster.create(deployment(pods=4, namespace=namespace))
+    train = cluster.create(deployment(pods=4, namespace=namespace, settings=STRICT))
     assert domains(cluster, await_running(cluster, train)) == {"a"}
 
     assert len(domains(cluster, roll(cluster, train))) == 1
@@ -105,7 +106,7 @@ def test_a_rolling_update_moves_to_a_domain_that_holds_all_of_it(cluster, namesp
 
 def test_a_rolling_update_needs_no_second_domain(cluster, namespace, serve):
     serve(leaves({"a": 4, "b": 1}))
-    train = cluster.create(deployment(pods=4, namespace=namespace))
+    train = cluster.create(deployment(pods=4, namespace=namespace, settings=STRICT))
     await_running(cluster, train)
 
     assert domains(cluster, roll(cluster, train)) == {"a"}
@@ -121,11 +122,31 @@ def test_a_stateful_set_starts_and_rolls_in_one_domain(cluster, namespace, serve
     assert hosts(roll(cluster, train)) == ["b-00", "b-01", "b-02"]
 
 
-def test_a_pod_whose_host_is_taken_gets_the_next_room_in_its_domain(cluster, namespace, serve):
-    serve(leaves({"a": 2, "b": 1}))
+def test_a_job_whose_host_is_taken_at_its_start_goes_elsewhere_and_does_not_fail(
+    cluster, namespace, serve
+):
+    serve(leaves({"a": 2, "b": 3}), program=hurried.COMMAND)
     with cluster.scheduler_stopped():
-        train = cluster.create(job(pods=2, namespace=namespace))
-        await_event(cluster, train, "Placed")
+        train = cluster.create(job(pods=2, namespace=namespace, spec={"backoffLimit": 0}))
+        await_event(cluster, train, "Placed", "domain a")
+        first_try = pods_of(cluster, train)
+        cluster.create(builders.pod("intruder", on="a-01"))
+
+    assert "default-scheduler refuses pod train-" in await_event(cluster, train, "Requeued")
+    assert domains(cluster, await_replaced(cluster, train, first_try)) == {"b"}
+    assert not cluster.get(train)["status"].get("failed")
+    assert note(cluster, train, "requeued") is None
+
+
+def test_a_replacement_whose_host_is_taken_gets_the_next_room_in_its_domain(
+    cluster, namespace, serve
+):
+    serve(leaves({"a": 2, "b": 1}), program=hurried.COMMAND)
+    train = cluster.create(job(pods=2, namespace=namespace))
+    before = await_running(cluster, train)
+    with cluster.scheduler_stopped():
+        cluster.kubelet.finish(before[1:], "Failed")
+        await_event(cluster, train, "Placed", "1 pod joined")
         intruder = cluster.create(builders.pod("intruder", on="a-01"))
 
     assert "has lost its host" in await_event(cluster, train, "Stuck")
@@ -133,4 +154,5 @@ def test_a_pod_whose_host_is_taken_gets_the_next_room_in_its_domain(cluster, nam
     assert hosts(await_running(cluster, rival)) == ["b-00", "b-00"]
     cluster.kubelet.finish([intruder])
 
-    assert domains(cluster, await_running(cluster, train)) == {"a"}
+    after = await_running(cluster, train)
+    assert (hosts(after), uids(after) & uids(before)) == (hosts(before), uids(before[:1]))

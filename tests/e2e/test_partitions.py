@@ -4,8 +4,10 @@ from tests import builders
 from tests.builders import LAYER_2, deployment, job, leaves, policy, stateful_set
 from tests.harness import wait_for
 from tests.harness.gangs import (
+    STRICT,
     await_event,
     await_gated,
+    await_message,
     await_replaced,
     await_running,
     domains,
@@ -65,7 +67,9 @@ def test_what_is_evicted_when_a_replacement_has_no_room(cluster, namespace, serv
     head = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget"}
     budget = cluster.create({**head, "metadata": {"name": "guard"}, "spec": budget}, namespace)
     names = ("kept", "guarded", "moved")
-    kept, guarded, moved = (cluster.create(deployment(n, 3, namespace=namespace)) for n in names)
+    kept, guarded, moved = (
+        cluster.create(deployment(name, 3, settings=STRICT), namespace) for name in names
+    )
     before = [await_running(cluster, gang) for gang in (kept, guarded, moved)]
 
     cluster.kubectl("delete", "node", *(hosts(pods)[0] for pods in before))
@@ -74,7 +78,8 @@ def test_what_is_evicted_when_a_replacement_has_no_room(cluster, namespace, serv
     assert "move the whole gang" in await_event(cluster, moved, "Regrouping")
     assert "Nothing is evicted" in await_event(cluster, kept, "Stuck")
     obstacle = "2 evictions, and the disruption budget guard allows none"
-    await_event(cluster, guarded, "Stuck", obstacle)
+    await_event(cluster, guarded, "Stuck")
+    await_message(cluster, guarded, obstacle)
     assert uids(before[0][1:]) < uids(pods_of(cluster, kept))
     assert uids(before[1][1:]) < uids(pods_of(cluster, guarded))
 

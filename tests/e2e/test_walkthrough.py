@@ -144,7 +144,7 @@ def move_a_node(stage, gang):
     )
 
     await_ready(stage, "Topology 'data-center' at revision 'inventory-43'")
-    await_event(cluster, gang, "Split", "the gang's nodes are in rack-02, rack-03")
+    await_event(cluster, gang, "Split", "its nodes are in rack-02, rack-03")
     labels["worker-b"][RACK] = "rack-03"
     assert node_labels(stage) == labels  # the hash of the levels too
     assert uids(pods_of(cluster, gang)) == uids(pods)
