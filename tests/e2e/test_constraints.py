@@ -6,8 +6,8 @@ from collections import Counter
 
 import pytest
 
-from tests.admission.site import HOSTNAME, REQUIRED, apart, pod_term, spread
-from tests.builders import LAYER_2, LAYER_3, ZONE, deployment, job, leaves, pod
+from tests.admission.site import HOSTNAME, REQUIRED, apart, pod_term, spread, together
+from tests.builders import LAYER_2, LAYER_3, ZONE, deployment, job, leaves, node, pod
 from tests.harness import wait_for
 from tests.harness.gangs import (
     await_event,
@@ -39,8 +39,8 @@ def leaves_of(stage, workload):
     return domains(stage.cluster, placed(stage, workload))
 
 
-def run_lone_pod(stage, node, name="lone", namespace=None, **traits):
-    lone = pod(name, namespace=namespace or stage.namespace, on=node, gpus=0, **traits)
+def run_lone_pod(stage, host, name="lone", namespace=None, **traits):
+    lone = pod(name, namespace=namespace or stage.namespace, on=host, gpus=0, **traits)
     created = stage.cluster.create(lone)
     await_phase(stage.cluster, created, "Running")
     return created
@@ -109,6 +109,25 @@ def test_a_gang_waits_for_such_a_pod_to_go_and_says_so(stage):
     stage.cluster.delete(lone, gracePeriodSeconds=0)
 
     await_first_try(stage.cluster, train)
+
+
+def test_pods_that_follow_another_pod_are_not_held_and_run_beside_it(stage):
+    stage.add_nodes(two_zones())
+    run_lone_pod(stage, "b-00", labels={"app": "db"})
+
+    train = stage.create(job(pods=2, settings=STRICT, affinity=together(ZONE, app="db")))
+
+    assert domains(stage.cluster, await_running(stage.cluster, train)) == {"b"}
+
+
+@pytest.mark.parametrize(("host", "expected"), [("b-00", "b"), ("in-no-zone", "a")])
+def test_pods_that_follow_each_other_follow_a_like_pod_if_it_is_in_a_zone(stage, host, expected):
+    stage.add_nodes([*two_zones(), node("in-no-zone", gpus=0)])
+    run_lone_pod(stage, host, labels={"team": "x"})
+
+    train = job(pods=2, labels={"team": "x"}, affinity=together(ZONE, team="x"))
+
+    assert leaves_of(stage, train) == {expected}
 
 
 def test_a_spread_counts_the_pods_of_other_workloads(stage):

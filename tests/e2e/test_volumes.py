@@ -21,6 +21,7 @@ from tests.harness.storage import (
     claim,
     claim_templates,
     ephemeral,
+    immediate_class,
     mounting,
     provisioners,
     storage_capacity,
@@ -29,6 +30,7 @@ from tests.harness.storage import (
     volume,
 )
 
+OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
 PARALLEL = {"podManagementPolicy": "Parallel"}
 SCRATCH = [ephemeral("static")]
 
@@ -79,6 +81,53 @@ def test_a_stateful_set_goes_to_the_leaf_that_has_a_local_volume_for_each_pod(st
     running = placed(stage, stateful_set(pods=2, gpus=1, spec=claim_templates("static") | order))
 
     assert sorted(hosts(running)) == ["c-01", "c-03"]
+
+
+def test_an_ordered_stateful_set_starts_whose_later_claims_will_be_bound_at_once(stage):
+    stage.create(immediate_class("zonal", "zone-b"))
+
+    with provisioners(stage.cluster):
+        running = placed(stage, stateful_set(pods=2, spec=claim_templates("zonal")))
+
+    assert domains(stage.cluster, running) == {"b"}
+
+
+@pytest.mark.parametrize("of_class", ["static", ""])
+def test_an_ordered_stateful_set_goes_to_the_volumes_that_name_its_later_claims(stage, of_class):
+    for n, reach in enumerate([(ZONE, "zone-b"), (HOSTNAME, "c-03")]):
+        owner = {"namespace": stage.namespace, "name": f"data-train-{n}"}
+        offer(stage, volume(f"disk-{n}", *reach, of_class, claimRef=owner))
+
+    running = placed(stage, stateful_set(pods=2, spec=claim_templates(of_class)))
+
+    assert domains(stage.cluster, running) == {"c"}
+
+
+def test_a_pod_that_has_its_volume_needs_no_other(stage):
+    bind_claim(stage.cluster, stage.namespace, "data-train-1", ZONE, "")
+    offer(stage, volume("disk", ZONE, "", "static"))
+
+    running = placed(stage, stateful_set(pods=2, spec=claim_templates("static") | PARALLEL))
+
+    assert domains(stage.cluster, running) == {"a"}
+
+
+@pytest.mark.parametrize(
+    ("on_volume", "on_nodes"),
+    [(ZONE, ZONE), (OLD_ZONE, ZONE), (OLD_ZONE, OLD_ZONE), (ZONE, None)],
+)
+def test_a_volumes_zone_label_allows_that_zone_and_nodes_in_no_zone(stage, on_volume, on_nodes):
+    nodes = leaves({"d": 2}, spine="spine-3")
+    for labels in (node["metadata"]["labels"] for node in nodes):
+        del labels[ZONE]
+        labels.update({on_nodes: "zone-d"} if on_nodes else {})
+    stage.add_nodes(nodes)
+    disk = volume("disk", ZONE, "", claimRef={"namespace": stage.namespace, "name": "data"})
+    disk["metadata"]["labels"] = {on_volume: "zone-d__zone-e"}
+    offer(stage, disk)
+    stage.create(claim("data"))
+
+    assert domains(stage.cluster, placed(stage, job(pods=2, volumes=[mounting("data")]))) == {"d"}
 
 
 def test_only_volumes_that_suit_an_ephemeral_claim_count(stage):

@@ -12,6 +12,7 @@ from tests.harness.watching import Watch
 DRIVER = "disks.example.com"
 NO_PROVISIONER = "kubernetes.io/no-provisioner"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
+_IS_DUE = "volume.kubernetes.io/storage-provisioner"
 
 
 def _storage(kind: str, name: str, **fields: Any) -> Object:
@@ -28,6 +29,10 @@ def storage_class(name: str, provisioner: str = DRIVER, zones: Iterable[str] = (
         volumeBindingMode="WaitForFirstConsumer",
         allowedTopologies=terms,
     )
+
+
+def immediate_class(name: str, zone: str) -> Object:
+    return storage_class(name, zones=[zone]) | {"volumeBindingMode": "Immediate"}
 
 
 def attach_limit(node: str, volumes: int) -> Object:
@@ -51,14 +56,14 @@ def storage_capacity(of_class: str, key: str, value: str, size: str) -> Object:
 
 
 def volume(name: str, key: str, value: str, of_class: str = "", **spec: Any) -> Object:
-    """One that can be reached from the nodes with this label."""
+    """One that can be reached from the nodes with this label, or from all if `value` is empty."""
     term = {"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}
     usual = {
         "capacity": {"storage": "10Gi"},
         "accessModes": ["ReadWriteOnce"],
         "storageClassName": of_class,
         "csi": {"driver": DRIVER, "volumeHandle": name},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [term]}} if value else None,
     }
     metadata = {"name": name}
     return {
@@ -113,20 +118,24 @@ def bind_claim(
 
 @contextmanager
 def provisioners(cluster: Client) -> Iterator[tuple[Watch, Watch]]:
-    """Makes a volume in the zone of each claim's selected node, and offers released ones again.
+    """Makes a volume in the zone of each claim's node or class, and offers released ones again.
 
     Gives its watches of claims and of volumes.
     """
 
     def provision(change: str, wanted: Object) -> None:
         metadata, spec = wanted["metadata"], wanted["spec"]
-        node = metadata.get("annotations", {}).get(SELECTED_NODE)
-        if change == "DELETED" or not node or spec.get("volumeName"):
+        notes = metadata.get("annotations", {})
+        if change == "DELETED" or _IS_DUE not in notes or spec.get("volumeName"):
             return
         owner = {key: metadata[key] for key in ("namespace", "name", "uid")}
         with suppress(Refused):
-            zone = cluster.get("Node", node)["metadata"]["labels"][ZONE]
             name, of_class = f"{owner['namespace']}-{owner['uid']}", spec["storageClassName"]
+            if node := notes.get(SELECTED_NODE):
+                zone = cluster.get("Node", node)["metadata"]["labels"][ZONE]
+            else:
+                [term] = cluster.get("StorageClass", of_class)["allowedTopologies"]
+                [zone] = term["matchLabelExpressions"][0]["values"]
             modes = spec["accessModes"]
             cluster.create(volume(name, ZONE, zone, of_class, claimRef=owner, accessModes=modes))
 

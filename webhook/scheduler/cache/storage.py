@@ -1,6 +1,7 @@
 """What the scheduler keeps of claims, volumes, storage classes and CSI's objects."""
 
 from collections.abc import Iterable, Mapping
+from itertools import product
 from typing import NamedTuple
 
 from webhook import keys
@@ -14,6 +15,13 @@ _BOUND = "pv.kubernetes.io/bind-completed"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _OLD_CLASS = "volume.beta.kubernetes.io/storage-class"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
+_SITE_KEYS = {
+    keys.ZONE: keys.ZONE,
+    keys.REGION: keys.REGION,
+    "failure-domain.beta.kubernetes.io/zone": keys.ZONE,
+    "failure-domain.beta.kubernetes.io/region": keys.REGION,
+}  # each with its present name
+_IN_NO_SITE = tuple(Requirement(key, "DoesNotExist") for key in _SITE_KEYS)
 
 
 class ClaimSpec(NamedTuple):
@@ -39,6 +47,7 @@ class Volume(NamedTuple):
     labels: Mapping[str, str]
     reach: Choice
     is_available: bool
+    kept_for: tuple[str, str] | None = None  # the claim that it names, which has yet to get it
 
     def suits(self, wanted: ClaimSpec) -> bool:
         own = self.spec
@@ -82,19 +91,18 @@ def read_claim(claim: Json) -> Claim:
 
 def read_volume(volume: Json) -> Volume:
     terms = sequence(volume, "spec", "nodeAffinity", "required", "nodeSelectorTerms")
-    own = labels(volume)
-    # Volumes from before CSI name their zones in a label, which may have its old key.
-    sites = tuple(
-        Requirement(key, "In", tuple(values.split("__")))
-        for key in (keys.ZONE, keys.REGION)
-        if (values := own.get(key) or own.get(key.replace("topology.", "failure-domain.beta.")))
-    )
-    is_taken = dig(volume, "spec", "claimRef") or dig(volume, "metadata", "deletionTimestamp")
+    own, claim = labels(volume), mapping(volume, "spec", "claimRef")
+    reach = tuple(map(node_term, terms))
+    if sites := _sites(own):
+        reach = tuple(term + site for term in reach or [()] for site in sites)
+    is_going = "deletionTimestamp" in volume["metadata"]
+    is_free = not is_going and dig(volume, "status", "phase") == "Available"
     return Volume(
         spec=_spec(volume, dig(volume, "spec", "capacity", "storage")),
         labels=own,
-        reach=tuple(node_term(term) + sites for term in terms) or ((sites,) if sites else ()),
-        is_available=not is_taken and dig(volume, "status", "phase") == "Available",
+        reach=reach,
+        is_available=is_free and not claim,
+        kept_for=(claim.get("namespace", ""), claim.get("name", "")) if is_free and claim else None,
     )
 
 
@@ -146,6 +154,17 @@ def union(choices: Iterable[Choice]) -> Choice:
             terms.update(choice)
     terms.update((Requirement(key, "In", tuple(sorted(each))),) for key, each in values.items())
     return tuple(sorted(terms))
+
+
+def _sites(own: Mapping[str, str]) -> Choice:
+    """Volumes from before CSI name their zones in a label. It binds no node that is in no zone."""
+    each_label: list[list[Selector]] = []
+    for key, new in _SITE_KEYS.items():
+        if key in own:
+            has = Requirement(key, "In", tuple(own[key].split("__")))
+            renamed = (Requirement(key, "DoesNotExist"), has._replace(key=new))
+            each_label.append([(has,)] if key == new else [(has,), renamed])
+    return (*(sum(ways, ()) for ways in product(*each_label)), _IN_NO_SITE) if each_label else ()
 
 
 def _spec(obj: Json, size: str | None) -> ClaimSpec:

@@ -39,11 +39,13 @@ class Volumes:
     capacities: Mapping[_Name, Capacity] = field(default_factory=dict)
     known: bool = False  # until then no claim limits or holds a pod
     _supplies: dict[ClaimSpec, Supply] = field(default_factory=dict)
+    _kept: dict[_Name, str] | None = None  # the names of volumes, by the claims that they name
     _users: dict[_Name, str] = field(default_factory=dict)  # the uid of the last pod to be bound
     _used: dict[str, list[_Name]] = field(default_factory=dict)  # by uid
 
     def changed(self) -> None:
         self._supplies.clear()
+        self._kept = None
 
     def put_user(self, uid: str, namespace: str, names: Sequence[str]) -> bool:
         """Notes the claims of a bound pod. Returns whether one that only one may use is free."""
@@ -69,8 +71,8 @@ class Volumes:
             if claim.pod == pod.uid:
                 yield Claim(f"{claim.name}/{index}", claim.spec)
             elif claim.name.endswith(f"-{pod.name}"):
-                own = claim.name.removesuffix(pod.name) + name
-                yield self.claims.get((pod.gang.namespace, own)) or Claim(own, claim.spec)
+                own = pod.gang.namespace, claim.name.removesuffix(pod.name) + name
+                yield self.claims.get(own) or Claim(own[1], claim.spec, self._kept_for(own))
             else:
                 yield claim
 
@@ -80,6 +82,10 @@ class Volumes:
             return self.supply(claim.spec).reach
         volume = self.volumes.get(("", claim.volume))
         return volume.reach if volume else None
+
+    def waits_for_pod(self, claim: Claim) -> bool:
+        """Whether it gets its volume only once its pod has a node."""
+        return not claim.volume and ("", claim.spec.storage_class) in self.late_classes
 
     def supply(self, spec: ClaimSpec) -> Supply:
         if spec not in self._supplies:
@@ -112,12 +118,20 @@ class Volumes:
             return "is being deleted, or has lost its volume"
         if wanted.is_ephemeral and claim.pod != pod.uid:
             return "was made for another pod"
-        if claim.is_binding:
+        if claim.is_binding or self._is_about_to_bind(pod, claim):
             return "is still being given its volume"
         if self.reach(claim) is not None:
             return None
-        is_late = not claim.volume and ("", claim.spec.storage_class) in self.late_classes
-        return "matches no volume" if is_late else "is not bound"
+        return "matches no volume" if self.waits_for_pod(claim) else "is not bound"
+
+    def _is_about_to_bind(self, pod: PodInfo, claim: Claim) -> bool:
+        volume = self.volumes.get(("", self._kept_for((pod.gang.namespace, claim.name))))
+        return not claim.volume and volume is not None and volume.suits(claim.spec)
+
+    def _kept_for(self, claim: _Name) -> str:
+        if self._kept is None:
+            self._kept = {v.kept_for: name for (_, name), v in self.volumes.items() if v.kept_for}
+        return self._kept.get(claim, "")
 
     def _is_held(self, pod: PodInfo, claim: PodClaim, bound: PodTable) -> bool:
         """By a pod that kube-scheduler would not preempt for this one."""

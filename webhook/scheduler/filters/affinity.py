@@ -18,8 +18,9 @@ def inter_pod_affinity(pod: PodInfo, others: OtherPods) -> Iterator[tuple[str, C
 
     if pod.constraints and (affinity := pod.constraints.affinity):
         peers = others.matching(pod, affinity)
-        # The first of several pods that follow each other may go anywhere.
-        if len(peers) or not all(matches(term.selector, pod.labels) for term in affinity):
+        is_followed = any(others.domains(term.key)[peers].any() for term in affinity)
+        # Pods that follow only each other need no leader, or none of them could be first.
+        if is_followed or not all(matches(term.selector, pod.labels) for term in affinity):
             beside = np.logical_and.reduce([around(peers, term.key) for term in affinity])
             yield "its required podAffinity", beside * NO_LIMIT
     for term in others.anti_affinity(pod):

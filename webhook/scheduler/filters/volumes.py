@@ -19,10 +19,11 @@ def volume_binding(
 ) -> Iterator[tuple[str, Counts]]:
     """For ranks of one role and shape."""
     volumes, table = gang.cache.volumes, others.table
-    if not (unbound := [claim for claim in gang.claims(ranks[0]) if not claim.volume]):
+    if not gang.claims(ranks[0]):
         return
-    shared = {claim.name for claim in gang.claims(ranks[-1])} if len(ranks) > 1 else set()
-    for spec in {claim.spec for claim in unbound}:
+    late = [list(filter(volumes.waits_for_pod, gang.claims(rank))) for rank in ranks]
+    users = Counter(claim.name for claims in late for claim in claims)
+    for spec in {claim.spec for claims in late for claim in claims}:
         supply = volumes.supply(spec)
         made = np.logical_and.reduce([table.present, *(_nodes(table, c) for c in supply.made_on)])
         made &= supply.is_provisioned
@@ -31,10 +32,12 @@ def volume_binding(
             for claim in volumes.claims_of(pod):
                 if not claim.volume and claim.spec.storage_class == spec.storage_class:
                     free.take(slots)
-        if each := sum(claim.spec == spec and claim.name not in shared for claim in unbound):
-            caps = free.by_node() // each
+        needs = [sum(c.spec == spec and users[c.name] == 1 for c in claims) for claims in late]
+        if any(needs):
+            # Pods that have their volumes may be on any node, beside those that need some.
+            caps = free.by_node() // max(needs) + needs.count(0)
             if gang.waits_for_room and not (gang.placed or gang.old_pods or made.any()):
-                caps *= free.by_domain(_domains(gang, ranks)) >= each * len(ranks)
+                caps *= free.by_domain(_domains(gang, ranks)) >= sum(needs)
         else:
             caps = (free.by_node() > 0) * NO_LIMIT
         cause = f"a lack of volumes of the class {spec.storage_class}"
@@ -53,13 +56,13 @@ class _FreeVolumes:
             label = only_label(reach)
             if label is None or len(label.values) > 1:
                 self._groups.append((_nodes(table, reach).astype(np.int32), np.array([0, count])))
-            elif (column := table.labels.columns.get(label.key)) and label.values[
-                0
-            ] in column.id_of:
+                continue
+            column, [value] = table.labels.columns.get(label.key), label.values
+            if column and value in column.id_of:
                 if label.key not in by_key:
                     by_key[label.key] = np.zeros(len(column.values), np.int64)
                     self._groups.append((column.ids, by_key[label.key]))
-                by_key[label.key][column.id_of[label.values[0]]] += count
+                by_key[label.key][column.id_of[value]] += count
 
     def take(self, slots: Ids) -> None:
         for slot in slots.tolist():
