@@ -5,22 +5,27 @@ import time
 from collections import Counter, defaultdict
 from contextlib import closing, suppress
 from datetime import datetime
+from unittest.mock import ANY
 
-from tests.builders import job, leaves
+from tests.builders import job, leaves, policy
 from tests.harness import Refused, hurried, wait_for
 from tests.harness.chart import NAMESPACE
 from tests.harness.gangs import (
     await_event,
+    await_gang,
     await_gated,
     await_running,
     create_all,
     domains,
+    events,
     full_with_one_waiting,
     hosts,
     is_gated,
     is_live,
     pods_of,
 )
+from tests.manifests.samples import closeranks as run
+from tests.server.reviews import review
 
 HOST = "closeranks.dev/host"
 RELEASES = "^PATCH .*/pods/"
@@ -171,6 +176,43 @@ def test_a_leader_whose_watch_fails_makes_way_for_one_that_can_see(cluster, name
 
     assert promised(await_running(cluster, waiting))
     assert (leader.metric("leader"), other.metric("leader")) == (0, 1)
+
+
+def test_a_successor_keeps_a_replacements_room_and_repeats_no_event(cluster, namespace, install):
+    closeranks = install(leaves({"a": 3}))
+    leader, other = leader_and_other(closeranks)
+    train = cluster.create(job(pods=3), namespace)
+    before = await_running(cluster, train)
+    rival = cluster.create(job("rival", 2, gpus=4), namespace)
+    await_gang(cluster, rival, lastEvent=ANY)
+
+    cluster.kubelet.finish(before[1:2], "Failed")  # the Job makes another after ten seconds
+    await_gang(cluster, train, "room is kept for the rest")
+    closeranks.terminate(leader)
+
+    wait_for(lambda: other.metric("leader"), "the other replica to lead")
+    assert len(pods_of(cluster, train)) == 2
+    assert hosts(await_running(cluster, train)) == hosts(before)
+    assert all(map(is_gated, pods_of(cluster, rival)))
+    assert [event["reason"] for event in events(cluster, rival)] == ["Waiting"]
+
+
+def test_replicas_agree_on_free_room_while_some_is_kept(cluster, namespace, serve):
+    refusing = policy(match={"names": ["impatient"]}, domain={"whenFull": "deny"})
+    closeranks = serve(leaves({"a": 4}), "--reserve-after=1s", replicas=2, policies=[refusing])
+    await_running(cluster, cluster.create(job("first", 2), namespace))
+    await_gang(cluster, cluster.create(job("large", 4), namespace), "is kept for it")
+    late = cluster.create(job("late", 2), namespace)
+    await_gang(cluster, late, "kept for a gang that is ahead of it")
+
+    closeranks.await_free(16)
+    impatient = review(object=job("impatient", 2, namespace=namespace), dryRun=True)
+    answers = [json.loads(each.page("/mutate", impatient)[1]) for each in closeranks.replicas]
+    assert [answer["response"]["allowed"] for answer in answers] == [True, True]
+    where = ("--kubeconfig", cluster.kubeconfig, "-n", namespace)
+    explained = " ".join(run("explain", "job/late", *where).stdout.split())
+    assert "kept for a gang that is ahead of it" in explained
+    assert "release --all" not in explained
 
 
 def test_on_sigterm_it_hands_over_the_lease_and_answers_until_it_has_drained(

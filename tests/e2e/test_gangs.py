@@ -179,6 +179,23 @@ def test_release_all_removes_our_gate_and_no_other(cluster, namespace, serve):
     assert [pod["spec"]["schedulingGates"] for pod in pods_of(cluster, held)] == [theirs] * 2
 
 
+def test_a_gang_that_release_all_lets_go_is_not_tied_to_the_leaf_of_its_first_pod(
+    cluster, namespace, serve
+):
+    closeranks = serve(leaves({"a": 4, "b": 2}))
+    first = await_running(cluster, cluster.create(job("first", 4), namespace))
+    held = cluster.create(job("held", 4), namespace)
+    await_gated(cluster, held)
+    closeranks.leader().kill()
+
+    command = [*COMMAND, "release", "--all", f"--kubeconfig={cluster.kubeconfig}"]
+    subprocess.run(command, capture_output=True, check=True)
+
+    wait_for(lambda: sorted(hosts(pods_of(cluster, held))) == ["", "", "b-00", "b-01"], "two pods")
+    cluster.kubelet.finish(first)
+    assert domains(cluster, await_running(cluster, held)) == {"a", "b"}
+
+
 def test_a_gang_whose_pod_group_has_no_crd_is_told_so(cluster, namespace, serve):
     serve(leaves({"a": 4}))
     train = cluster.create(job(namespace=namespace, schedulerName="scheduler-plugins-scheduler"))

@@ -16,6 +16,7 @@ from tests.harness.closeranks import COMMAND
 from tests.harness.crds import install_crds
 from tests.harness.gangs import (
     await_event,
+    await_gang,
     await_replaced,
     await_running,
     domains,
@@ -104,9 +105,13 @@ def test_serve_does_its_whole_job_with_the_charts_rights_and_needs_them_all(
     before = await_running(cluster, moving)
     assert domains(cluster, before) == {"a"}
     await_event(cluster, moving, "Placed")
-    cluster.delete("Node", "a-01")
-    assert domains(cluster, await_replaced(cluster, moving, before)) == {"b"}
+    cluster.kubelet.die("a-01")
+    after = await_replaced(cluster, moving, before)
+    assert domains(cluster, after) == {"b"}
     wait_for(lambda: note(cluster, moving, "domain") == "b", "the new domain to be written back")
+    await_gang(cluster, moving, phase="Running")
+    cluster.kubelet.finish(after)
+    wait_for(lambda: not cluster.list("Gang", namespace), "its Gang to be deleted")
 
     scaled = [
         cluster.create(deployment("one", 2, gpus=1, namespace=namespace)),

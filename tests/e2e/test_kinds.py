@@ -2,9 +2,20 @@
 
 import pytest
 
-from tests.builders import GPU, leaves, metadata, node, pod, policy, template
+from tests.builders import GPU, job, leaves, metadata, node, pod, policy, template
+from tests.harness import hurried
 from tests.harness.crds import install_crds
-from tests.harness.gangs import await_event, domains, events, hosts, is_gated, is_live
+from tests.harness.gangs import (
+    STRICT,
+    await_event,
+    await_gang,
+    domains,
+    events,
+    hosts,
+    is_gated,
+    is_live,
+    uids,
+)
 from tests.harness.lws_webhook import lws_webhook
 from tests.harness.operators import LWS, Operators
 from tests.harness.waiting import wait_for
@@ -117,7 +128,11 @@ CASES = {
 @pytest.fixture(scope="module")
 def serve_options(control_plane):
     install_crds(control_plane, [workload for workload, *_ in CASES.values()])
-    return {"policies": [SWEEP], "extra_resources": ["sweeps.example.com"]}
+    return {
+        "policies": [SWEEP],
+        "extra_resources": ["sweeps.example.com"],
+        "program": hurried.command(STUCK_SECONDS=5),
+    }
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -221,6 +236,55 @@ def test_each_replica_of_a_leader_worker_set_is_a_gang_of_its_own(stage, operato
     for each in (each for each in pods if not is_gated(each)):
         groups.setdefault(each["metadata"]["labels"][LWS + "group-index"], []).append(each)
     assert sorted(sorted(domains(stage.cluster, g)) for g in groups.values()) == [["a"], ["b"]]
+
+
+@pytest.mark.parametrize(
+    ("sent", "child"),
+    [(jobs(replicated_job("workers", 4)), "Job"), (leader_worker_set(), "StatefulSet")],
+    ids=["JobSet", "LeaderWorkerSet"],
+)
+def test_a_gang_whose_operator_remakes_all_its_pods_keeps_its_leaf(stage, operators, sent, child):
+    cluster = stage.cluster
+    stage.add_nodes(leaves({"a": 4}))
+    workload = stage.create(sent)
+    before, _ = settle(operators, workload, running=4)
+    rival = cluster.create(job("rival", 4), cluster.create_namespace())
+    await_event(cluster, rival, "Waiting")
+
+    operators.restart(child)
+    wait_for(lambda: not cluster.list("Pod", stage.namespace), "all its pods to go")
+    await_gang(cluster, workload, "Their room is kept")
+
+    after, _ = settle(operators, workload | {"status": {"restarts": 1}}, running=4)
+    assert not uids(after) & uids(before)
+    assert not events(cluster, rival, "Placed")
+
+
+def test_a_ray_cluster_with_a_level_and_no_workers_is_one_gang_once_it_scales(stage, operators):
+    blocker = crowd(stage)
+    workload = stage.create(ray_cluster(pods=0, settings=STRICT))
+    settle(operators, workload, helpers=1)
+
+    scale = [{"op": "replace", "path": "/spec/workerGroupSpecs/0/replicas", "value": 4}]
+    workload = stage.cluster.patch(workload, scale)
+
+    settle(operators, workload, gated=4, helpers=1)
+    stage.cluster.delete(blocker)
+    gang, _ = settle(operators, workload, running=4, helpers=1)
+    assert domains(stage.cluster, gang) == {"b"}
+
+
+def test_an_extra_group_that_no_leaf_has_room_for_stalls_a_rollout_and_says_so(stage, operators):
+    stage.add_nodes(leaves({"a": 4, "b": 3}))
+    surge = {"type": "RollingUpdate", "rollingUpdateConfiguration": {"maxSurge": 1}}
+    workload = stage.create(leader_worker_set(spec={"rolloutStrategy": surge}))
+    assert any("maxSurge" in warning for warning in stage.cluster.warnings)
+    settle(operators, workload, running=4)
+
+    operators.surge(workload)
+
+    settle(operators, workload, running=4, gated=4)
+    assert "The rollout can't go on" in await_event(stage.cluster, workload, "Stuck")
 
 
 def test_roles_of_different_shapes_are_released_together(stage, operators):

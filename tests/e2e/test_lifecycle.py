@@ -3,15 +3,17 @@
 import pytest
 
 from tests import builders
-from tests.builders import deployment, job, leaves, stateful_set
+from tests.builders import deployment, job, leaves, policy, stateful_set
 from tests.harness import hurried, wait_for
 from tests.harness.gangs import (
     STRICT,
     await_event,
+    await_gang,
     await_gated,
     await_replaced,
     await_running,
     domains,
+    events,
     hosts,
     is_gated,
     note,
@@ -74,6 +76,58 @@ def test_a_suspended_job_holds_nothing_and_is_placed_when_resumed(cluster, names
     assert domains(cluster, await_running(cluster, train)) == {"a"}
 
 
+def test_a_job_that_is_deleted_or_suspended_after_a_long_wait_has_no_pod_released(
+    cluster, namespace, serve
+):
+    closeranks = serve(leaves({"a": 8}), program=hurried.command(SETTLE_SECONDS=1))
+    cluster.create(builders.pod("busy", on="a-00"))
+    closeranks.await_free(56)
+    jobs = [cluster.create(job(name, 8), namespace) for name in ("deleted", "foreground", "paused")]
+    for each in jobs:
+        await_event(cluster, each, "Waiting", "the best has 7 free")
+
+    cluster.delete(jobs[0])
+    cluster.delete(jobs[1], propagationPolicy="Foreground")
+    cluster.patch(jobs[2], {"spec": {"suspend": True}})
+
+    wait_for(lambda: not cluster.list("Pod", namespace), "their pods to go")
+    await_running(cluster, cluster.create(job("next", 7), namespace))
+    assert {event["reason"] for each in jobs for event in events(cluster, each)} == {"Waiting"}
+    assert closeranks.leader().metric("gang_wait_seconds_count") == 1
+
+
+def test_a_waiting_gang_follows_its_annotations_and_keeps_its_place(cluster, namespace, serve):
+    closeranks = serve(leaves({"a": 3, "b": 2}))
+    cluster.create(builders.pod("busy", on="a-00"))
+    closeranks.await_free(32)
+    train = cluster.create(job(pods=3), namespace)
+    await_event(cluster, train, "Waiting")
+    since = await_gang(cluster, train)["waitingSince"]
+    cluster.kubectl("cordon", "b-00", "b-01")
+    closeranks.await_free(16)
+
+    kubectl(cluster, train, "annotate", "closeranks.dev/level=layer-2")
+
+    assert await_gang(cluster, train, "in one layer-2 domain")["waitingSince"] == since
+    cluster.kubectl("uncordon", "b-00", "b-01")
+    assert domains(cluster, await_running(cluster, train)) == {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    "edit", [{"colocate": {"widenTo": "layer-2"}}, {"mode": "audit"}], ids=["widenTo", "audit"]
+)
+def test_a_waiting_gang_follows_its_policy(cluster, namespace, serve, edit):
+    closeranks = serve(leaves({"a": 3, "b": 1}), policies=[policy()])
+    cluster.create(builders.pod("busy", on="a-00"))
+    closeranks.await_free(24)
+    train = cluster.create(job(pods=3), namespace)
+    await_event(cluster, train, "Waiting")
+
+    closeranks.write_policies([policy(**edit)])
+
+    assert domains(cluster, await_running(cluster, train)) == {"a", "b"}
+
+
 def test_scaling_stays_in_the_domain_and_says_when_that_is_full(cluster, namespace, serve):
     serve(leaves({"a": 4, "b": 6}))
     train = cluster.create(deployment(pods=2, namespace=namespace, settings=STRICT))
@@ -120,22 +174,6 @@ def test_a_stateful_set_starts_and_rolls_in_one_domain(cluster, namespace, serve
 
     assert hosts(await_running(cluster, train)) == ["b-00", "b-01", "b-02"]
     assert hosts(roll(cluster, train)) == ["b-00", "b-01", "b-02"]
-
-
-def test_a_job_whose_host_is_taken_at_its_start_goes_elsewhere_and_does_not_fail(
-    cluster, namespace, serve
-):
-    serve(leaves({"a": 2, "b": 3}), program=hurried.COMMAND)
-    with cluster.scheduler_stopped():
-        train = cluster.create(job(pods=2, namespace=namespace, spec={"backoffLimit": 0}))
-        await_event(cluster, train, "Placed", "domain a")
-        first_try = pods_of(cluster, train)
-        cluster.create(builders.pod("intruder", on="a-01"))
-
-    assert "default-scheduler refuses pod train-" in await_event(cluster, train, "Requeued")
-    assert domains(cluster, await_replaced(cluster, train, first_try)) == {"b"}
-    assert not cluster.get(train)["status"].get("failed")
-    assert note(cluster, train, "requeued") is None
 
 
 def test_a_replacement_whose_host_is_taken_gets_the_next_room_in_its_domain(

@@ -111,15 +111,24 @@ def await_event(cluster: Client, obj: Object, reason: str, saying: str = "") -> 
     return wait_for(messages, f"the Event {reason} {saying}")[-1]
 
 
+def await_gang(cluster: Client, workload: Object, saying: str = "", **fields: object) -> Object:
+    """The status of a Gang of the workload, once it has these fields and its message says that."""
+
+    def status() -> Object | None:
+        for gang in cluster.list("Gang", workload["metadata"]["namespace"]):
+            is_own = gang["spec"]["workload"]["uid"] == workload["metadata"]["uid"]
+            found: Object = gang["status"]
+            has_all = all(key in found and found[key] == value for key, value in fields.items())
+            if is_own and has_all and saying in found.get("message", ""):
+                return found
+        return None
+
+    return wait_for(status, f"a Gang that says {saying!r} and has {fields}")
+
+
 def await_message(cluster: Client, workload: Object, saying: str) -> None:
     """In its Gang's status, which unlike an Event follows every change at once."""
-
-    def is_said() -> bool:
-        gangs = cluster.list("Gang", workload["metadata"]["namespace"])
-        own = (g for g in gangs if g["spec"]["workload"]["uid"] == workload["metadata"]["uid"])
-        return any(saying in gang["status"].get("message", "") for gang in own)
-
-    wait_for(is_said, f"a Gang that says {saying!r}")
+    await_gang(cluster, workload, saying)
 
 
 def await_phase(cluster: Client, obj: Object, phase: str) -> None:

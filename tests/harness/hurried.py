@@ -1,18 +1,30 @@
 """The `closeranks` command, with those of its waits shortened that a test can't sit out."""
 
+import json
 import sys
 
-COMMAND = (sys.executable, "-P", __file__)
+
+def command(**seconds: float) -> tuple[str, ...]:
+    """Each keyword names a constant of the scheduler."""
+    usual = {"STUCK_SECONDS": 1, "UNREACHABLE_SECONDS": 3}
+    return (sys.executable, "-P", __file__, json.dumps(usual | seconds))
+
+
+COMMAND = command()
 
 if __name__ == "__main__":
-    from webhook.scheduler import deadlines
-
-    # Before the modules that import them by name.
-    deadlines.STUCK_SECONDS, deadlines.UNREACHABLE_SECONDS = 1.0, 3.0
-
     from webhook.cli.main import main
     from webhook.cluster.reflector import Reflector
     from webhook.controllers.certificates import SelfIssuedCertificates
+    from webhook.scheduler import scheduler
+
+    # Modules import them by name, so each has its own.
+    modules = [m for name, m in sys.modules.items() if name.startswith(f"{scheduler.__package__}.")]
+    for constant, seconds in json.loads(sys.argv.pop(1)).items():
+        users = [module for module in modules if hasattr(module, constant)]
+        assert users, constant
+        for module in users:
+            setattr(module, constant, seconds)
 
     for part, waits in (
         (Reflector, {"stale_after_seconds": 9}),

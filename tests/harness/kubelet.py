@@ -87,6 +87,17 @@ class Kubelet:
         self._client.patch("Node", unknown, node, subresource="status")
         self._client.patch("Node", {"spec": {"taints": [taint]}}, node)
 
+    def revive(self, node: str) -> None:
+        ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
+        self._client.patch("Node", ready, node, subresource="status")
+        self._client.patch("Node", {"spec": {"taints": None}}, node)
+
+    def evict_from_dead_node(self, pod: Object) -> None:
+        """As the taint manager does. With no kubelet to end it, the pod stays Terminating."""
+        disrupted = {**_condition("DisruptionTarget", True), "reason": "DeletionByTaintManager"}
+        self._set_status(pod, {"conditions": [disrupted]}, only_if="uid")
+        self._client.delete(pod)
+
     def _saw_pod(self, change: str, pod: Object) -> None:
         uid = pod["metadata"]["uid"]
         if change == "DELETED":

@@ -11,6 +11,7 @@ from tests.harness.client import Client, Object, Objects
 
 JOB_SET, LWS = "jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/"
 KUBEFLOW, RAY, VOLCANO = "training.kubeflow.org/", "ray.io/", "volcano.sh/"
+_REVISION = LWS + "template-revision-hash"
 # Admission trusts an owner reference only from an account that could be an operator's.
 _AS_AN_OPERATOR = {
     "Impersonate-User": "system:serviceaccount:operators:manager",
@@ -34,8 +35,26 @@ class Operators:
 
     def relabel(self, child: Object) -> Object:
         """A routine update."""
+        return self._patch(child, {"metadata": {"labels": {"seen": "again"}}})
+
+    def restart(self, kind: str) -> None:
+        """Deletes the children of that kind. The next `reconcile` makes them again."""
+        for key in [key for key in self.stored if key[0] == kind]:
+            self._cluster.delete(self.stored.pop(key))
+
+    def surge(self, leader_worker_set: Object) -> None:
+        """Begins a rolling update, by adding a group of a new revision and keeping the old ones."""
+        leaders = self.stored["StatefulSet", _name(leader_worker_set)]
+        groups = leaders["spec"]["replicas"]
+        spec = {
+            "replicas": groups + 1,
+            "updateStrategy": {"rollingUpdate": {"partition": groups}},
+            "template": {"metadata": {"labels": {_REVISION: "7c4b6d8f5"}}},
+        }
+        self._patch(leaders, {"spec": spec})
+
+    def _patch(self, child: Object, changes: Object) -> Object:
         headers = _AS_AN_OPERATOR | {"Content-Type": "application/merge-patch+json"}
-        changes = {"metadata": {"labels": {"seen": "again"}}}
         return self._cluster.request("PATCH", self._cluster.path(child), changes, headers)
 
     def _create_children(self, owner: Object, pods: Objects) -> None:
@@ -101,7 +120,7 @@ def _job_set(owner: Object, pods: Objects) -> Iterator[Object]:
                 "jobset-uid": owner["metadata"]["uid"],
                 "replicatedjob-name": role,
                 "job-index": index,
-                "restart-attempt": 0,
+                "restart-attempt": owner.get("status", {}).get("restarts", 0),
             }
             body = _labelled(job["template"], JOB_SET, labels)
             body["spec"]["template"] = _labelled(body["spec"]["template"], JOB_SET, labels)
@@ -114,11 +133,12 @@ def _leader_worker_set(owner: Object, pods: Objects) -> Iterator[Object]:
 
     def stateful_set(parent: Object, pod: Object, labels: Object, **fields: object) -> Object:
         labels = labels | {"name": _name(owner)}
+        revision = parent["metadata"].get("labels", {}).get(_REVISION, "5d8f7c9b6")
         fields |= {
             "serviceName": _name(owner),
             "podManagementPolicy": "Parallel",
             "selector": {"matchLabels": {LWS + key: value for key, value in labels.items()}},
-            "template": _labelled(pod, LWS, labels | {"template-revision-hash": "5d8f7c9b6"}),
+            "template": _labelled(pod, LWS, labels | {"template-revision-hash": revision}),
         }
         return _child(parent, "apps/v1", "StatefulSet", _name(parent), {"spec": fields})
 

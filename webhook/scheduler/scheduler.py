@@ -156,7 +156,7 @@ class Scheduler:
             del keys[key := next(iter(keys))]
             with session.guarding(key):
                 session.sync(key)
-            if key in self.gangs.queue.gangs or key in session.unsettled:
+            if key in self.gangs.queue.gangs or key in session.unsettled or self._cache.owners.requeued:
                 self._cycled = None
             if out_of_time():
                 break
