@@ -283,9 +283,14 @@ class Cluster:
             self._soon(partial(self._schedule, pod))
 
     def _evict(self, scheduler: Scheduler, eviction: Evict) -> None:
-        if gang := scheduler.reporter.record(eviction.gang):
-            self._unwritten.pop(tuple(eviction.gang), None)
-            self.gangs[tuple(eviction.gang)] = gang
+        for key in filter(None, (eviction.preemptor, eviction.gang)):
+            gang = scheduler.reporter.record(key)
+            if key is eviction.preemptor and not (gang and gang.status.preempting):
+                scheduler.eviction_failed(eviction, "its room is no longer needed", self.now)
+                return
+            if gang:
+                self._unwritten.pop(tuple(key), None)
+                self.gangs[tuple(key)] = gang
         self.events.append((self.now, eviction.event))
         victims = [self.pods[pod.uid] for pod in eviction.pods if pod.uid in self.pods]
         self.evicted += victims

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 Mask: TypeAlias = NDArray[np.bool_]
 Ids: TypeAlias = NDArray[np.signedinteger[Any]]
 Counts: TypeAlias = NDArray[np.signedinteger[Any]]
+Floats: TypeAlias = NDArray[np.floating[Any]]
 
 T = TypeVar("T", bound=np.generic)
 

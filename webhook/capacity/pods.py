@@ -5,25 +5,22 @@ workload, and its answer is spread over the rows.
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from itertools import count
 
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids, Mask, grown
 from webhook.capacity.records import RESIDENT, Footprint, PodRecord, PodTraits
 from webhook.capacity.table import NodeTable
+from webhook.capacity.usage import Usage
 
 _FIRST_CAPACITY = 64
 _NO_POD = PodTraits("", (), None, Footprint((), (), RESIDENT), ())  # stands in a spare row
-
-
-class Usage(NamedTuple):
-    """What some pods take. Pod N has the footprint `which[N]`, on the slot `slots[N]`."""
-
-    footprints: Sequence[Footprint]
-    which: Ids
-    slots: Ids
+# A Lifetime, after a number that tells a row's pod from those that had the row before.
+_LIFETIME = np.dtype(
+    [("serial", int), ("start", float), ("limit", float), ("deletion", float), ("restarts", bool)]
+)
 
 
 class PodTable:
@@ -33,9 +30,12 @@ class PodTable:
         self.names: list[str] = []
         self.slots: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
         self.priorities: Counts = np.full(_FIRST_CAPACITY, RESIDENT, np.int64)
+        self.lifetimes = np.zeros(_FIRST_CAPACITY, _LIFETIME)
+        self.generation = 0  # changes when accelerators come free, or go to a pod in no gang
         self.with_anti_affinity: dict[PodTraits, int] = {}  # with the id of each
         self.accelerators: Counter[str] = Counter()  # by namespace
         self._nodes = nodes
+        self._serials = count(1)
         self._spare_rows: list[int] = []
         self._trait_ids: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
         self._traits = [_NO_POD]
@@ -47,7 +47,9 @@ class PodTable:
         uid, node = pod.metadata.uid, pod.node
         traits = pod.traits if node else _NO_POD
         row = self.rows.get(uid)
+        serial = next(self._serials) if row is None else self.lifetimes.item(row)[0]
         if row is not None and (self.node(row), self.traits(row)) == (node, traits):
+            self.lifetimes[row] = (serial, *pod.lifetime)
             return
         self.remove(uid)
         if node:
@@ -56,7 +58,10 @@ class PodTable:
             self.slots[row] = self._nodes.take(node, traits.footprint)
             self.priorities[row] = traits.footprint.priority
             self._trait_ids[row] = self._intern(traits)
-            self.accelerators[traits.namespace] += traits.footprint.accelerators
+            self.lifetimes[row] = (serial, *pod.lifetime)
+            accelerators = traits.footprint.accelerators
+            self.accelerators[traits.namespace] += accelerators
+            self.generation += bool(accelerators and not traits.gang)
 
     def remove(self, uid: str) -> None:
         row = self.rows.pop(uid, None)
@@ -64,7 +69,9 @@ class PodTable:
             return
         traits = self.traits(row)
         self._nodes.give_back(self.slots.item(row), traits.footprint)
-        self.accelerators[traits.namespace] -= traits.footprint.accelerators
+        accelerators = traits.footprint.accelerators
+        self.accelerators[traits.namespace] -= accelerators
+        self.generation += bool(accelerators)
         self._release(self._trait_ids.item(row))
         self.uids[row] = self.names[row] = ""
         self.priorities[row], self._trait_ids[row] = RESIDENT, 0
@@ -75,6 +82,10 @@ class PodTable:
 
     def node(self, row: int) -> str:
         return self._nodes.names[self.slots.item(row)]
+
+    def is_alone(self, row: int) -> bool:
+        """It is in no gang, and no other bound pod is like it."""
+        return self._uses[self._trait_ids.item(row)] == 1 and not self.traits(row).gang
 
     def rows_of(self, uids: Iterable[str]) -> Ids:
         """Of those that are bound."""
@@ -98,9 +109,16 @@ class PodTable:
         return self.having(i for ids in namespaces for traits, i in ids.items() if accepts(traits))
 
     def usage(self, rows: Ids) -> Usage:
-        distinct, which = np.unique(self._trait_ids[rows], return_inverse=True)
+        trait_ids = self._trait_ids[rows]
+        distinct = np.flatnonzero(np.bincount(trait_ids))
+        # Many workloads have one footprint, and as a rule share the object too.
         footprints = [self._traits[each].footprint for each in distinct.tolist()]
-        return Usage(footprints, which, self.slots[rows])
+        identities = np.fromiter(map(id, footprints), int, len(footprints))
+        _, firsts, numbers = np.unique(identities, return_index=True, return_inverse=True)
+        by_trait = np.zeros(len(self._traits), int)
+        by_trait[distinct] = numbers
+        shared = [footprints[first] for first in firsts.tolist()]
+        return Usage(shared, by_trait[trait_ids], self.slots[rows])
 
     def _add_row(self) -> int:
         row = len(self.uids)
@@ -110,6 +128,7 @@ class PodTable:
             capacity = row + row // 4
             self.slots = grown(self.slots, capacity)
             self._trait_ids = grown(self._trait_ids, capacity)
+            self.lifetimes = grown(self.lifetimes, capacity)
             self.priorities = grown(self.priorities, capacity)
             self.priorities[row:] = RESIDENT
         return row

@@ -1,5 +1,7 @@
 """The few fields of a Node or a Pod that the index reads. Decoding skips all the rest."""
 
+import math
+from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple, TypedDict
 
@@ -49,6 +51,15 @@ class Metadata(_Record):
     uid: str = ""
     labels: dict[str, str] | None = None
     owner_references: list[_Owner] | None = None
+
+
+class _PodAnnotations(_Record):
+    limit_seconds: str = msgspec.field(default="", name=keys.LIMIT_SECONDS)
+
+
+class _PodMetadata(Metadata):
+    annotations: _PodAnnotations | None = None
+    deletion_timestamp: datetime | None = None  # the end of its grace period
 
 
 class _Taint(_Record):
@@ -146,16 +157,20 @@ class _PodSpec(TypedDict, total=False):
     resources: _Resources | None
     overhead: Any
     volumes: list[_Volume] | None
+    restartPolicy: str | None
+    activeDeadlineSeconds: int | None
 
 
 class _PodStatus(TypedDict, total=False):
     phase: str
+    startTime: datetime | None
     conditions: list[_Condition] | None
     containerStatuses: list[_ContainerStatus] | None
     initContainerStatuses: list[_ContainerStatus] | None
 
 
 _PER_POD_FIELDS: _PodSpec = {"nodeName": None, "volumes": None}
+_PER_POD_STATUS: _PodStatus = {"startTime": None}
 
 
 class Footprint(NamedTuple):
@@ -184,8 +199,17 @@ class PodTraits(NamedTuple):
         return dict(self.labels).get(keys.GANG, "")
 
 
+class Lifetime(NamedTuple):
+    """In seconds. What is not known, or has not happened, is infinity."""
+
+    start: float
+    limit: float
+    deletion: float
+    restarts: bool  # whenever it ends
+
+
 class PodRecord(_Record):
-    metadata: Metadata
+    metadata: _PodMetadata
     spec: _PodSpec = {}
     status: _PodStatus = {}
 
@@ -201,16 +225,30 @@ class PodRecord(_Record):
         return [source["claimName"] for source in sources if source]
 
     @property
+    def lifetime(self) -> Lifetime:
+        start, deletion = self.status.get("startTime"), self.metadata.deletion_timestamp
+        limit = self.spec.get("activeDeadlineSeconds") or math.inf
+        if (notes := self.metadata.annotations) and notes.limit_seconds.isdecimal():
+            limit = min(limit, float(notes.limit_seconds) or math.inf)
+        return Lifetime(
+            start.timestamp() if start else math.inf,
+            limit,
+            deletion.timestamp() if deletion else math.inf,
+            self.spec.get("restartPolicy") == "Always",
+        )
+
+    @property
     def traits(self) -> PodTraits:
         metadata = self.metadata
         owner = next((each for each in metadata.owner_references or () if each.controller), None)
         resident = owner is not None and owner.kind in ("DaemonSet", "Node")
         labels = (metadata.labels or {}).items()
+        shared = self.spec | _PER_POD_FIELDS, self.status | _PER_POD_STATUS, resident
         return PodTraits(
             metadata.namespace,
             tuple([label for label in labels if label[0] not in _PER_POD_LABELS]),
             Reference(owner.api_version, owner.kind, owner.name, owner.uid) if owner else None,
-            *_read_spec(_encode((self.spec | _PER_POD_FIELDS, self.status, resident))),
+            *_read_spec(_encode(shared)),
         )
 
 

@@ -40,6 +40,9 @@ _DESCRIPTIONS = {
     "status.hosts": "The node of each rank, in order. Empty for a rank that has none.",
     "status.owed": "Ranks that had room and lack it now. Their pods come before the queue.",
     "status.requeues": "How often it was put back in the queue since it last ran.",
+    "status.preempting": "Work of a lower priority is leaving the room that is kept for it.",
+    "status.backfilled": "It runs in kept room, and goes back in the queue if it overruns.",
+    "status.overran": "It has overrun its time limit in kept room, and is lent none again.",
     "status.reservations": "Room that no other gang is given.",
     "status.reservations.reason": (
         "Released: for pods on their way to their nodes. Replacement: for pods that a started gang "

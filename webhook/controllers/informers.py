@@ -12,7 +12,9 @@ from webhook.controllers.index import NodeStore, PodStore
 from webhook.controllers.pod_groups import PodGroup
 from webhook.controllers.workloads import Known, Workloads, WorkloadStore
 from webhook.scheduler.cache import storage
+from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.quotas import Quota, read_quota
 
 T = TypeVar("T")
 
@@ -49,14 +51,14 @@ class Informers:
         namespaces = DictStore(_namespace, self._namespace_changed)
         self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
         self._storage = self._follow_storage(api)
-        self._optional = [*self._storage, *self._gangs]
+        self._optional = [*self._storage, *self._follow_limits(api), *self._gangs]
 
     @property
     def age_seconds(self) -> float:
         return max(reflector.age_seconds for reflector in self._index)
 
     def not_synced(self) -> str | None:
-        """What has never been listed. Workloads, storage and Gangs are done without, if refused."""
+        """What has never been listed. Only nodes, pods and namespaces can't be done without."""
         lacking = [r for r in self._needed if not r.synced]
         lacking += [r for r in self._optional if not (r.synced or r.error)]
         if lacking:
@@ -125,6 +127,30 @@ class Informers:
         known.reporting_drivers = follow(f"{group}/csidrivers", storage.read_reporting_driver)
         known.capacities = follow(f"{group}/csistoragecapacities", storage.read_capacity)
         return reflectors
+
+    def _follow_limits(self, api: Api) -> list[Reflector]:
+        """Disruption budgets, quotas, and the ConfigMap by which Cluster Autoscaler is known."""
+
+        def quota_changed(key: Key, old: Quota | None, new: Quota | None) -> None:
+            self.cache.put_quota(*key, new)
+            self.changed.set()
+
+        def autoscaler_changed(key: Key, old: bool | None, new: bool | None) -> None:
+            self.cache.has_cluster_autoscaler = bool(new)
+            self.changed.set()
+
+        budgets = DictStore(read_budget)
+        self.cache.budgets = budgets.objects
+        return [
+            Reflector(api, "/apis/policy/v1/poddisruptionbudgets", budgets),
+            Reflector(api, "/api/v1/resourcequotas", DictStore(read_quota, quota_changed)),
+            Reflector(
+                api,
+                "/api/v1/namespaces/kube-system/configmaps",
+                DictStore(bool, autoscaler_changed),
+                params={"fieldSelector": "metadata.name=cluster-autoscaler-status"},
+            ),
+        ]
 
     def _namespace_changed(self, key: Key, old: Object | None, new: Object | None) -> None:
         if new is None:

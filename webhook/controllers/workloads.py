@@ -47,6 +47,7 @@ class _Stored(NamedTuple):
     spec: GangSpec | None
 
 
+_OURS = frozenset({keys.GANG_SIZE, keys.REQUEUED})  # a gang, or a Job that we must resume
 _encode = msgspec.json.Encoder().encode
 _decode_head = msgspec.json.Decoder(_Head).decode
 
@@ -77,8 +78,8 @@ class WorkloadStore(DictStore[Known]):
         self._pod_owners.upsert(raw)
         # Most workloads are not gangs, and are not worth decoding whole.
         metadata = _decode_head(raw).metadata
-        is_gang = keys.GANG_SIZE in (metadata.annotations or ())
-        if is_gang or (metadata.namespace, metadata.name) in self.objects:
+        is_ours = not _OURS.isdisjoint(metadata.annotations or ())
+        if is_ours or (metadata.namespace, metadata.name) in self.objects:
             super().upsert(raw)
 
     def reread(self, namespaces: Container[str]) -> Iterator[None]:
@@ -89,7 +90,7 @@ class WorkloadStore(DictStore[Known]):
                 yield
 
     def _read(self, obj: Object) -> Known | None:
-        if keys.GANG_SIZE not in annotations(obj):
+        if _OURS.isdisjoint(annotations(obj)):
             return None
         kind, metadata = self._kind, obj["metadata"]
         typed = {"apiVersion": f"{kind.group}/{kind.version}", "kind": kind.kind}

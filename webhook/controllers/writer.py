@@ -143,7 +143,12 @@ class Writer:
         try:
             if reachable and (reason := await budget_in_the_way(self._api, reachable)):
                 return reason
-            # A successor must know where its pods were to go.
+            # A successor must know whose the room is, and where these pods were to go.
+            if eviction.preemptor:
+                claim = self._scheduler.reporter.record(eviction.preemptor)
+                if not (claim and claim.status.preempting):
+                    return "its room is no longer needed"
+                await self._gangs.write(claim)
             if record := self._scheduler.reporter.record(eviction.gang):
                 await self._gangs.write(record)
             self.put(eviction.event)

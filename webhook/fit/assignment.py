@@ -1,6 +1,5 @@
 """A domain with a host for each pod, and the node affinity that makes kube-scheduler agree."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook import keys
-from webhook.capacity.arrays import Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
 from webhook.fit.packing import pack
 from webhook.fit.request import TopologyRequest
 from webhook.fit.search import selecting
 from webhook.fit.snapshot import Snapshot
+from webhook.topology.levels import BOTTOM
 from webhook.workloads.selectors import NODE_NAME, Requirement
 
 
@@ -41,23 +40,23 @@ def first_assignment(
     return None
 
 
-def on_first_nodes(
-    snapshot: Snapshot, request: TopologyRequest, domain: Domain, slots: Ids
-) -> list[str] | None:
-    """Hosts among as few of the first of `slots` as will do."""
-
-    def hosts(nodes: int) -> list[str] | None:
-        among = np.zeros(len(snapshot.usable), bool)
-        among[slots[:nodes]] = True
-        return pack(snapshot.only(among), request, domain)
-
-    fewest = -(
-        -request.pod_sets[0].pods
-        // max(snapshot.fleet.ceiling(request.pod_sets[0].shape).most_per_node, 1)
-    )
-    return hosts(fewest) or hosts(
-        bisect_left(range(len(slots)), True, fewest, key=lambda nodes: bool(hosts(nodes)))
-    )
+def tightest_node(snapshot: Snapshot, request: TopologyRequest) -> Assignment | None:
+    """For one pod: the node with the least to spare, in the domain with the fewest idle nodes."""
+    table, layout = snapshot.fleet.table, snapshot.fleet.layout(request.tree)
+    if not len(slots := np.flatnonzero(snapshot.by_node(request.pod_sets[0].shape))):
+        return None
+    free = snapshot.amounts[request.scarce_resource]
+    slots = slots[free[slots] == free[slots].min()]
+    if len(slots) > 1:
+        is_idle = (free > 0) & (free == table.allocatable[request.scarce_resource])
+        idle = np.append(layout.sums(is_idle * snapshot.usable), 0)
+        # The last key counts most, and is that of the narrowest domain.
+        slots = slots[np.lexsort(idle[layout.cells_of[slots]].T)]
+    host = table.names[slots.item(0)]
+    if (place := layout.locate(host)) is None:
+        return None
+    pool, position = place
+    return Assignment(request, pool.domain_at(position, pool.depth_of(BOTTOM) or 0), [host])
 
 
 def pod_assignments(

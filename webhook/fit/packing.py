@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts, Ids
+from webhook.capacity.arrays import Counts
 from webhook.capacity.layout import Domain
 from webhook.capacity.room import whole_pods
 from webhook.fit.request import Group, TopologyRequest, merged
@@ -136,9 +136,3 @@ class _Sketch:
 
     def _spread_value(self, home: Domain) -> str | None:
         return home.pool.table.labels.value(home.slots.item(0), self._request.spread_level)
-
-
-def freest_first(snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> Ids:
-    """The domain's nodes, by what they have free of the resource that the request is short of."""
-    free = snapshot.amounts[request.scarce_resource][domain.slots]
-    return domain.slots[np.argsort(-free, kind="stable")]

@@ -44,21 +44,16 @@ def find(
 
 
 def fitting(
-    snapshot: Snapshot,
-    request: TopologyRequest,
-    within: Domain | None = None,
-    rank_by: Snapshot | None = None,
+    snapshot: Snapshot, request: TopologyRequest, within: Domain | None = None
 ) -> Iterator[Domain]:
-    """Domains that hold the request, best first. With `rank_by`, the freest there comes first."""
+    """Domains that hold the request, best first."""
     layout, pools = pools_for(snapshot.fleet, request)
     (shape, pods), *others = request.pod_sets
     free = snapshot.by_cell(shape, layout)
     holds = free >= pods
     for other in others:
         holds &= snapshot.by_cell(other.shape, layout) >= other.pods
-    if rank_by:
-        free = rank_by.by_cell(shape, layout)
-    tightest_first = request.strategy == "best-fit" and rank_by is None
+    tightest_first = request.strategy == "best-fit"
 
     for tier in _tiers_inside(within, request, pools) if within else layout.tiers(request.span):
         cells = tier[holds[tier]]

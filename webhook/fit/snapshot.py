@@ -9,8 +9,8 @@ import numpy as np
 from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout
-from webhook.capacity.pods import Usage
 from webhook.capacity.room import whole_pods
+from webhook.capacity.usage import Usage
 from webhook.workloads.shape import PodShape
 
 _ALL = slice(None)

@@ -2,19 +2,23 @@
 
 1. to released pods that have lost their host;
 2. to ranks that had room: replacements, and new revisions in their predecessor's place;
-3. to the queue, whose first gang may have room kept for it.
+3. to the queue, where a gang takes free room, or else borrows kept room, or else preempts.
 
 A cycle can stop between any two gangs, so that reviews don't wait for it. Room that comes free
 meanwhile is left to the next, or it would go to whoever happened to be next in line.
 """
 
+import math
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.actions.allocate import allocate
+from webhook.scheduler.actions.backfill import backfill, end_overrun
+from webhook.scheduler.actions.give_way import give_way
+from webhook.scheduler.actions.preempt import preempt
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.actions.repair import give_up, rehost, retry
@@ -23,7 +27,7 @@ from webhook.scheduler.actions.reserve import reserve
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang import GangInfo
 from webhook.scheduler.gathering import next_ranks
-from webhook.scheduler.queue import EquivalenceClass
+from webhook.scheduler.queue import EquivalenceClass, QueuedGang
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 
@@ -57,12 +61,13 @@ class Cycle:
         owed = sorted(gangs.owed.values(), key=queue.key)
         yield from self._each([gang.key for gang in owed], self._give_back)
         yield from self._each(list(session.unsettled), self._mend)
+        give_way(session)
         resume(session)
         while True:
-            reserve(session)
+            yield from reserve(session)
             holders = len(session.ledger.holders(Reason.QUEUED))
             yield
-            for queued in queue.candidates(self._largest_room):
+            for queued in queue.candidates(self._largest_free, self._longest_limit):
                 yield from self._each([queued.gang.key], self._take_turn)
                 if len(session.ledger.holders(Reason.QUEUED)) < holders:
                     break  # the next in line has room kept before those behind it get any
@@ -86,13 +91,15 @@ class Cycle:
 
     def _mend(self, gang: GangInfo) -> None:
         session = self._session
-        if not (give_up(session, gang) or retry(session, gang)):
+        if not (end_overrun(session, gang) or give_up(session, gang) or retry(session, gang)):
             regroup(session, gang)
 
     def _take_turn(self, gang: GangInfo) -> None:
         session = self._session
         if not self._is_let_go(gang):
-            allocate(session, gang, partial(self._room, gang))
+            room = partial(self._room, gang)
+            if not (allocate(session, gang, room) or backfill(session, gang, room)):
+                preempt(session, gang, room())
         gang = self._gangs.infos[gang.key]
         if gang.key in self._gangs.queue.gangs and not gang.waits_for_room:
             release_unpinned(session, gang, self._why_let_go(gang))
@@ -108,13 +115,15 @@ class Cycle:
         cause = "the policy says whenFull: start"
         if gang.spec.independent:
             cause = "its pods are independent"
+        elif gang.spec.single:
+            cause = "an autoscaler may add a node for it"
         if gang.placed:
             return f"there is no room beside the others, and {cause}"
         request = gang.request(next_ranks(gang, self._session.now), self._session.now)
         return f"{cause}, and it {shortfall(self._room(gang), request)}"
 
-    def _room(self, gang: GangInfo) -> Snapshot:
-        snapshot = self._gangs.snapshot(gang)
+    def _room(self, gang: GangInfo, ahead: Iterable[GangKey] | None = None) -> Snapshot:
+        snapshot = self._gangs.snapshot(gang, ahead)
         return snapshot if gang.key in self._gangs.owed else self._as_at_start(snapshot)
 
     def _as_at_start(self, snapshot: Snapshot) -> Snapshot:
@@ -122,8 +131,23 @@ class Cycle:
             self._limited[snapshot] = snapshot.within(self._at_start)
         return self._limited.get(snapshot, snapshot)
 
-    def _largest_room(self, equivalence_class: EquivalenceClass) -> int:
-        snapshot = self._session.ledger.snapshot()
+    def _longest_limit(self, queued: QueuedGang) -> float:
+        """Each gang's kept room may be borrowed until that gang needs it."""
+        if not queued.pods:
+            return math.inf
+        states, now = self._gangs.states, self._session.now
+        ahead = sorted(self._gangs.queue.ahead_of(queued.gang), key=lambda k: states[k].needed_at)
+        limit = math.inf
+        while queued.pods > self._largest_free(queued.equivalence_class, ahead):
+            limit = states[ahead.pop()].needed_at - now if ahead else 0
+            if limit <= 0:
+                break
+        return limit
+
+    def _largest_free(
+        self, equivalence_class: EquivalenceClass, ahead: Iterable[GangKey] = ()
+    ) -> int:
+        snapshot = self._session.ledger.snapshot((), ahead)
         if (snapshot, equivalence_class) not in self._largest:
             try:
                 largest = equivalence_class.largest(self._relief(snapshot, equivalence_class))

@@ -7,6 +7,7 @@ from webhook.scheduler.gangs import REMAKE_SECONDS
 from webhook.scheduler.gathering import MOMENT_SECONDS, gathered_at
 from webhook.scheduler.ledger import Reservations
 from webhook.scheduler.levels import NODE_ON_ITS_WAY_SECONDS
+from webhook.scheduler.limits import overruns_at
 
 STUCK_SECONDS = 10.0  # kube-scheduler's longest back-off
 UNREACHABLE_SECONDS = 40.0  # a node that is not ready for a shorter time may be back at once
@@ -18,13 +19,16 @@ def deadlines(gang: GangInfo, reserved: Reservations, reserve_after: float) -> I
     yield from state.owed.values()
     yield from (state.evicting_until, state.next_eviction)
     yield state.unreachable_since + UNREACHABLE_SECONDS
+    yield overruns_at(gang)
     for assumed in state.assumed.values():
         yield from (assumed.retry_at, assumed.since + STUCK_SECONDS)
     if gang.key not in gang.cache.gangs:
         yield state.lost_at + REMAKE_SECONDS
     if gang.waiting:
         yield from (gathered_at(gang), gang.widens_at, state.refused_until)
-        yield gang.queued_at + reserve_after
+        yield from (gang.queued_at + reserve_after, state.next_preemption)
+        if state.quota:
+            yield state.newest_pod_at + MOMENT_SECONDS
         yield state.too_large_since + NODE_ON_ITS_WAY_SECONDS
         if state.owed or gang.spec.independent:
             yield from (gang.waiting_since + wait for wait in (MOMENT_SECONDS, STUCK_SECONDS))

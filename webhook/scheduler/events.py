@@ -8,7 +8,7 @@ from webhook.scheduler.status import LastEvent
 
 WAITING, PLACED, WIDENED, STUCK, DEGRADED = "Waiting", "Placed", "Widened", "Stuck", "Degraded"
 INCOMPLETE, UNPINNED, SPLIT = "Incomplete", "Unpinned", "Split"
-REGROUPING, REQUEUED = "Regrouping", "Requeued"
+REGROUPING, REQUEUED, PREEMPTED = "Regrouping", "Requeued", "Preempted"
 _GOOD_NEWS = (WAITING, PLACED, WIDENED)
 
 _FIRST_QUIET_SECONDS = 30.0

@@ -64,7 +64,10 @@ class GangInfo:
 
     @property
     def waits_for_room(self) -> bool:
-        return not (self.exempt or self.spec.independent or self.spec.start_when_full)
+        spec = self.spec
+        if spec.single and self.cache.has_autoscaler:
+            return False  # which doesn't see a gated pod
+        return not (self.exempt or spec.independent or spec.start_when_full)
 
     @property
     def has_pods_to_evict(self) -> bool:

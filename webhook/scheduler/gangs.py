@@ -9,10 +9,12 @@ from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gathering import next_ranks, obstacle
+from webhook.scheduler.gathering import REPLACEMENT_SECONDS, next_ranks, obstacle
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.levels import settled
+from webhook.scheduler.occupancy import Drain, GangPods
 from webhook.scheduler.queue import Queue, QueueOrder
+from webhook.scheduler.quotas import is_short, quota_in_the_way
 from webhook.scheduler.reading import read_gang
 from webhook.scheduler.recovery import adopt
 from webhook.scheduler.state import GangState
@@ -33,6 +35,8 @@ class Gangs:
         self.states: dict[GangKey, GangState] = {}
         self.infos: dict[GangKey, GangInfo] = {}
         self.owed: dict[GangKey, GangInfo] = {}  # these come before the queue
+        self.short: dict[str, set[GangKey]] = {}  # by namespace: not started, and lacking pods
+        self.pods = GangPods(cache.fleet.pods)
         self.ownerless: set[GangKey] = set()  # whose workload may be yet to be seen
         self.unknown_kinds: set[str] = set()  # of those workloads
         self.found_running: set[GangKey] = set()  # when the term began
@@ -42,9 +46,13 @@ class Gangs:
     def of_workload(self, uid: str) -> Collection[GangKey]:
         return self._by_workload.get(uid, {}).keys()
 
-    def snapshot(self, gang: GangInfo) -> Snapshot:
-        """The room that it may have at its turn."""
-        return self.ledger.snapshot((gang.key, *gang.revisions), self.queue.ahead_of(gang))
+    def snapshot(self, gang: GangInfo, ahead: Iterable[GangKey] | None = None) -> Snapshot:
+        """The room that it may have at its turn, or if only those gangs were ahead of it."""
+        ahead = self.queue.ahead_of(gang) if ahead is None else ahead
+        return self.ledger.snapshot((gang.key, *gang.revisions), ahead)
+
+    def drain(self, now: float) -> Drain:
+        return Drain(self.infos, self.ledger, self.pods, now)
 
     def pause(self, gang: GangInfo) -> str | None:
         """Why nothing may be decided for it now."""
@@ -90,12 +98,14 @@ class Gangs:
             outgoing = [pod.uid for pod in (*gang.leaving, *gang.old_pods)] if entries else ()
             self.ledger.put(key, entries, outgoing)
             _note_progress(gang)
+            self.pods.note(gang)
         if gang is None or not (key in self.cache.gangs or state.owed or _is_requeued(gang, now)):
             self._forget(state)
             return None
         if gang.waiting or gang.unbound or gang.unreachable:
             gang = settled(gang, now)
         self.infos[key] = gang
+        self._note_quota(gang, now)
         if not (gang.waiting and self._file(gang, now)):
             self.give_back_kept_room(key)
         return gang
@@ -103,9 +113,14 @@ class Gangs:
     def unfile(self, key: GangKey) -> None:
         self.queue.remove(key)
         self.owed.pop(key, None)
+        if key in (short := self.short.get(key.namespace, set())):
+            short.remove(key)
+            if not short:
+                del self.short[key.namespace]
 
     def give_back_kept_room(self, key: GangKey) -> None:
         if key in self.ledger.holders(Reason.QUEUED):
+            self.states[key].preempting = False
             entries = self.ledger.of(key).items()
             self.ledger.update(key, {n: r for n, r in entries if r.reason is not Reason.QUEUED})
 
@@ -146,6 +161,17 @@ class Gangs:
         latest = max((gang, *revisions), key=lambda each: each.state.newest_pod_at)
         return gang.wanted - len(latest.placed)
 
+    def _note_quota(self, gang: GangInfo, now: float) -> None:
+        state = gang.state
+        if not is_short(gang):
+            state.quota, state.quota_until = "", -math.inf
+            return
+        self.short.setdefault(gang.key.namespace, set()).add(gang.key)
+        if quota := quota_in_the_way(gang):
+            state.quota, state.quota_until = quota.name, math.inf
+        elif state.quota:
+            state.quota, state.quota_until = "", now + REPLACEMENT_SECONDS
+
     def _file(self, gang: GangInfo, now: float) -> bool:
         """Returns whether it is in the queue."""
         if obstacle(gang) or self.pause(gang) or (gang.fits_nowhere and gang.waits_for_room):
@@ -157,7 +183,7 @@ class Gangs:
         if had_room:
             self.owed[gang.key] = gang
         request = gang.request(ranks, now)
-        always = had_room or not gang.waits_for_room
+        always = had_room or gang.state.preempting or not gang.waits_for_room
         self.queue.put(gang, request, 0 if always else request.pod_sets[0].pods)
         return True
 

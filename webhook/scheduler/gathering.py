@@ -31,6 +31,8 @@ def gathered_at(gang: GangInfo) -> float:
         return math.inf  # an eviction may yet be refused, and then nothing must have moved
     if gang.exempt or have == gang.wanted or (have < gang.wanted and gang.staged):
         return -math.inf
+    if state.quota_until > -math.inf:
+        return state.quota_until
     if not gang.wanted:
         # The garbage collector deletes the pods of a workload that is gone, or else disowns them.
         is_owned = any(pod.controller == state.workload for pod in pods_of(gang.waiting))

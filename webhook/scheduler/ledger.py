@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from webhook.capacity.arrays import Ids
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.pods import Usage
 from webhook.capacity.records import Footprint
+from webhook.capacity.usage import Usage
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.status import Reason
@@ -33,7 +34,7 @@ class Ledger:
     def __init__(self, fleet: Fleet) -> None:
         self.version = 0
         self.accelerators: Counter[str] = Counter()  # of released pods, by namespace
-        self._fleet = fleet
+        self.fleet = fleet
         self._entries: dict[GangKey, Reservations] = {}
         self._hosts: dict[Reason, dict[GangKey, _Hosts]] = {reason: {} for reason in Reason}
         self._outgoing: dict[GangKey, Collection[str]] = {}
@@ -45,6 +46,10 @@ class Ledger:
 
     def holders(self, reason: Reason) -> KeysView[GangKey]:
         return self._hosts[reason].keys()
+
+    def outgoing(self, gangs: Iterable[GangKey]) -> Ids:
+        """The index's rows of the pods whose room these gangs take over."""
+        return self.fleet.pods.rows_of(uid for g in gangs for uid in self._outgoing.get(g, ()))
 
     def put(self, gang: GangKey, entries: Reservations, outgoing: Collection[str] = ()) -> None:
         """`outgoing` are the pods whose room the gang takes over, once they have gone."""
@@ -71,7 +76,7 @@ class Ledger:
     def snapshot(self, own: Iterable[GangKey] = (), ahead: Iterable[GangKey] = ()) -> Snapshot:
         """The room that is free now, to a gang that may use the replacement room of `own`, and
         that must leave the gangs `ahead` of it the room that is kept for their turn."""
-        table = self._fleet.table
+        table = self.fleet.table
         if self._seen != (seen := (self.version, table.version, table.cursor)):
             self._seen, self._snapshots = seen, {}
         replacing = self._hosts[Reason.REPLACEMENT]
@@ -86,7 +91,7 @@ class Ledger:
         return self._snapshots[key]
 
     def usage(self, reason: Reason, gangs: Iterable[GangKey]) -> Usage:
-        slots, present = self._fleet.table.slots, self._fleet.table.present
+        slots, present = self.fleet.table.slots, self.fleet.table.present
         numbers: dict[Footprint, int] = {}
         which: list[int] = []
         where: list[int] = []
@@ -99,13 +104,13 @@ class Ledger:
         return Usage(list(numbers), np.array(which, int)[exists], np.array(where, int)[exists])
 
     def _less_replacements(self, gangs: Collection[GangKey]) -> Snapshot:
-        now = Snapshot(self._fleet).frozen()
+        now = Snapshot(self.fleet).frozen()
         if released := self._hosts[Reason.RELEASED]:
             now = now.taking(self.usage(Reason.RELEASED, released))
         if not gangs:
             return now
         # A pod on its way out and its successor's reservation are the same room, counted once.
-        outgoing = self._fleet.pods.rows_of(u for g in gangs for u in self._outgoing.get(g, ()))
+        outgoing = self.outgoing(gangs)
         later = now.without(outgoing).taking(self.usage(Reason.REPLACEMENT, gangs))
         return later.within(now) if len(outgoing) else later
 

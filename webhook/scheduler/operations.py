@@ -35,6 +35,7 @@ class Evict:
     event: Event  # posted once the budgets have agreed
     suspend: Owner | None = None  # which is suspended, so that its controller deletes the pods
     unreachable: tuple[PodInfo, ...] = ()  # these are failed for their node, which can't say so
+    preemptor: GangKey | None = None  # whose claim to the room is stored first
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ the snapshot that they ask.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import chain, groupby, islice
@@ -13,8 +13,8 @@ from itertools import chain, groupby, islice
 import numpy as np
 
 from webhook.capacity.layout import Domain, Layout, Pool
-from webhook.fit.assignment import Assignment, first_assignment
-from webhook.fit.search import common_domain, could_hold, fitting, named, pools_for
+from webhook.fit.assignment import Assignment, first_assignment, tightest_node
+from webhook.fit.search import common_domain, could_hold, find, fitting, named, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
 from webhook.scheduler.gang import GangInfo, Rank, hosts_of
@@ -64,11 +64,17 @@ class Placement:
             snapshot = snapshot.capped(each.caps)
         return snapshot
 
-    def domains(self, snapshot: Snapshot, rank_by: Snapshot | None = None) -> Iterable[Domain]:
-        """Those that may hold it, best first."""
-        if self.bounds is None:
-            return fitting(snapshot, self.request, rank_by=rank_by)
-        return self.bounds
+    def fits(self, snapshot: Snapshot) -> bool:
+        snapshot = self.allowed(snapshot)
+        if self.bounds is not None:
+            return first_assignment(snapshot, self.request, self.bounds) is not None
+        if self.request.pods == 1 and self.gang.spec.single:
+            return bool(snapshot.by_node(self.request.pod_sets[0].shape).any())
+        return find(snapshot, self.request) is not None
+
+    def without(self, gone: Collection[str]) -> "Placement":
+        gang, ranks, beside, near = self.gang, self.ranks, self._beside, self._anchors
+        return Placement(gang, ranks, self._ledger, self._now, beside=beside, near=near, gone=gone)
 
     @cached_property
     def filters(self) -> list[Filter]:
@@ -115,7 +121,9 @@ class Placement:
         return sorted(crowd, key=lambda domain: (-domain.depth, -crowd[domain], domain.number))
 
     def _best(self, snapshot: Snapshot) -> Assignment | None:
-        domains = iter(self.domains(snapshot))
+        if self.bounds is None and self.request.pods == 1 and self.gang.spec.single:
+            return tightest_node(snapshot, self.request)
+        domains = fitting(snapshot, self.request) if self.bounds is None else iter(self.bounds)
         if (best := next(domains, None)) is None:
             return None
         hinted = (each for each in self._hinted(snapshot) if each.depth >= best.depth)

@@ -6,7 +6,8 @@ rules out all of its larger gangs.
 """
 
 import heapq
-from bisect import bisect_left, insort
+import math
+from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
 from typing import Literal, NamedTuple
 
@@ -15,6 +16,7 @@ from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang import GangInfo
 from webhook.scheduler.ledger import Ledger
+from webhook.scheduler.limits import backfill_limit
 from webhook.scheduler.status import Reason
 from webhook.workloads.resources import is_accelerator
 from webhook.workloads.shape import NO_LIMIT, PodShape
@@ -30,7 +32,7 @@ class QueueKey(NamedTuple):
     """The lowest comes first."""
 
     minus_priority: int
-    has_no_room_kept: bool
+    is_not_preempting: bool
     share: float
     queued_at: float
     key: GangKey
@@ -53,8 +55,23 @@ class EquivalenceClass(NamedTuple):
 
 class QueuedGang(NamedTuple):
     gang: GangInfo
+    request: TopologyRequest
     equivalence_class: EquivalenceClass
     pods: int  # the fewest that are of use to it, or 0 if it must be tried whatever the room
+    backfill_limit: float
+    line: "_LineName"
+
+
+class _LineName(NamedTuple):
+    """Among gangs that agree in these, the order is by age."""
+
+    namespace: str
+    priority: int
+    pods: int
+    preempting: bool
+
+
+_Line = list[tuple[float, GangKey]]
 
 
 class Queue:
@@ -63,50 +80,43 @@ class Queue:
         self.gangs: dict[GangKey, QueuedGang] = {}
         self._ledger = ledger
         self._held = held if order == "fair" else lambda _: 0
-        self._classes: dict[EquivalenceClass, dict[int, dict[GangKey, QueuedGang]]] = {}
-        # By namespace and priority: the gangs by age, and since when the first has been first.
-        self._lines: dict[tuple[str, int], list[tuple[float, GangKey]]] = {}
+        self._lines: dict[EquivalenceClass, dict[_LineName, _Line]] = {}
+        # By namespace and priority: the oldest gang, and since when it has been that.
         self._oldest: dict[tuple[str, int], tuple[GangKey, float]] = {}
         self._now = 0.0
 
     def put(self, gang: GangInfo, request: TopologyRequest, pods: int) -> None:
-        self.remove(gang.key)
-        queued = self.gangs[gang.key] = QueuedGang(gang, _class_of(gang, request), pods)
-        by_size = self._classes.setdefault(queued.equivalence_class, {})
-        by_size.setdefault(pods, {})[gang.key] = queued
-        line = self._lines.setdefault((gang.key.namespace, gang.priority), [])
-        insort(line, (gang.queued_at, gang.key))
+        self.remove(key := gang.key)
+        alike = _class_of(gang, request)
+        name = _LineName(key.namespace, gang.priority, pods, gang.state.preempting)
+        self.gangs[key] = QueuedGang(gang, request, alike, pods, backfill_limit(gang), name)
+        insort(self._lines.setdefault(alike, {}).setdefault(name, []), (gang.queued_at, key))
 
     def remove(self, key: GangKey) -> None:
-        if key not in self.gangs:
+        if (queued := self.gangs.pop(key, None)) is None:
             return
-        gang, equivalence_class, pods = self.gangs.pop(key)
-        by_size = self._classes[equivalence_class]
-        del by_size[pods][key]
-        if not by_size[pods]:
-            del by_size[pods]
-        if not by_size:
-            del self._classes[equivalence_class]
-        line = self._lines[key.namespace, gang.priority]
-        del line[bisect_left(line, (gang.queued_at, key))]
+        lines = self._lines[queued.equivalence_class]
+        line = lines[queued.line]
+        del line[bisect_left(line, (queued.gang.queued_at, key))]
         if not line:
-            del self._lines[key.namespace, gang.priority]
+            del lines[queued.line]
+        if not lines:
+            del self._lines[queued.equivalence_class]
 
     def age(self, now: float) -> None:
-        firsts = {name: line[0][1] for name, line in self._lines.items()}
+        heads = ((line[0], name[:2]) for by in self._lines.values() for name, line in by.items())
+        firsts = {name: key for (_, key), name in sorted(heads, reverse=True)}
         kept = {name: each for name, each in self._oldest.items() if firsts.get(name) == each[0]}
         self._oldest = {name: (key, now) for name, key in firsts.items()} | kept
         self._now = now
 
     def key(self, gang: GangInfo) -> QueueKey:
         key = gang.key
-        if key in self._ledger.holders(Reason.QUEUED):
-            return QueueKey(-gang.priority, False, 0, gang.queued_at, key)
         share: float = self._held(key.namespace)
         oldest = self._oldest.get((key.namespace, gang.priority))
         if oldest and oldest[0] == key:
             share *= max(1 - (self._now - oldest[1]) / AGEING_SECONDS, 0)
-        return QueueKey(-gang.priority, True, share, gang.queued_at, key)
+        return QueueKey(-gang.priority, not gang.state.preempting, share, gang.queued_at, key)
 
     def ahead_of(self, gang: GangInfo) -> list[GangKey]:
         """The gangs whose kept room it must leave alone."""
@@ -118,34 +128,45 @@ class Queue:
     def first(self, count: int) -> list[GangInfo]:
         return heapq.nsmallest(count, (each.gang for each in self.gangs.values()), key=self.key)
 
-    def waiting_since(self, moment: float, count: int) -> list[GangInfo]:
-        """The first so many of those that were queued by then."""
-        lines = self._lines.values()
-        keys = (key for line in lines for at, key in line[:count] if at <= moment)
-        holders = self.gangs.keys() & self._ledger.holders(Reason.QUEUED)
-        gangs = [self.gangs[key].gang for key in {*keys, *holders}]
-        return sorted(gangs, key=self.key)[:count]
+    def waiting_since(self, moment: float, count: int) -> list[GangKey]:
+        """In order: those that have room kept, and so many of each line that were queued by then."""
+        lines = (line for by_name in self._lines.values() for line in by_name.values())
+        keys = {key for line in lines for at, key in line[:count] if at <= moment}
+        keys |= self.gangs.keys() & self._ledger.holders(Reason.QUEUED)
+        return sorted(keys, key=self._key_of)
 
-    def candidates(self, largest: Callable[[EquivalenceClass], int]) -> Iterator[QueuedGang]:
-        """In order, those that might fit. The queue may change between two of them."""
+    def candidates(
+        self, largest: Callable[[EquivalenceClass], int], longest: Callable[[QueuedGang], float]
+    ) -> Iterator[QueuedGang]:
+        """In order, those that might fit. The queue may change between two of them.
+
+        `longest` is the time limit above which no room is to be had, by a gang or any behind it.
+        """
         heap = [
-            self.key(queued.gang)
-            for equivalence_class, by_size in self._classes.items()
-            for room in [largest(equivalence_class)]
-            for pods, alike in by_size.items()
-            if pods <= room
-            for queued in alike.values()
+            (self._key_of(line[0][1]), alike, name)
+            for alike, by_name in self._lines.items()
+            for room in [largest(alike)]
+            for name, line in by_name.items()
+            if name.pods <= room
         ]
         heapq.heapify(heap)
         while heap:
-            turn = heapq.heappop(heap)
-            queued = self.gangs.get(turn.key)
-            if queued is None or queued.pods > largest(queued.equivalence_class):
+            turn, alike, name = heapq.heappop(heap)
+            line = self._lines.get(alike, {}).get(name, [])
+            rest = line[bisect_left(line, (turn.queued_at, turn.key)) :]
+            limit = longest(self.gangs[rest[0][1]]) if rest else -math.inf
+            gangs = (self.gangs[key] for _, key in rest if limit > 0)
+            if (queued := next((g for g in gangs if g.backfill_limit <= limit), None)) is None:
                 continue
-            if (now := self.key(queued.gang)).share > turn.share:  # its namespace has had a turn
-                heapq.heappush(heap, now)
-            else:
-                yield queued
+            if (own := self.key(queued.gang)) > turn:  # others may come before it
+                heapq.heappush(heap, (own, alike, name))
+                continue
+            if behind := rest[bisect_right(rest, (own.queued_at, own.key)) :][:1]:
+                heapq.heappush(heap, (self._key_of(behind[0][1]), alike, name))
+            yield queued
+
+    def _key_of(self, key: GangKey) -> QueueKey:
+        return self.key(self.gangs[key].gang)
 
 
 def _class_of(gang: GangInfo, request: TopologyRequest) -> EquivalenceClass:

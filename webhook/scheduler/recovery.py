@@ -8,7 +8,7 @@ from webhook.capacity.records import Footprint
 from webhook.fit.search import common_domain
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.gang import GangInfo, hosts_of
+from webhook.scheduler.gang import GangInfo, hosts_of, pods_of
 from webhook.scheduler.gathering import REPLACEMENT_SECONDS, whole
 from webhook.scheduler.ledger import Reservation, Reservations
 from webhook.scheduler.state import GangState
@@ -52,6 +52,9 @@ def restore(stored: Gang, cache: Cache, now: float) -> tuple[GangState, Reservat
         recorded=stored,
         requeues=status.requeues,
         topology_key=status.topology_key,
+        preempting=status.preempting,
+        backfilled=status.backfilled,
+        overran=status.overran,
     )
     entries = {}
     owner = cache.owners.by_uid.get(workload.uid)
@@ -79,9 +82,11 @@ def adopt(gang: GangInfo, now: float) -> None:
     """For a gang with pods out that has no record of a start: an earlier release started it, or
     its leader died meanwhile, or some pods got past the gate. It had room for all, at a guess."""
     state, fleet = gang.state, gang.cache.fleet
-    state.start_time = min(rank.pod.since for rank in gang.placed if rank.pod)
+    pods = pods_of(gang.placed)
+    starts = fleet.pods.lifetimes["start"][fleet.pods.rows_of(pod.uid for pod in pods)]
+    state.start_time = float(starts.min(initial=now))
     state.owed = {rank.number: now + REPLACEMENT_SECONDS for rank in whole(gang)}
-    stored = next(rank.pod.spec for rank in gang.placed if rank.pod)
+    stored = pods[0].spec
     domain = common_domain(fleet.layout(stored.level), hosts_of(gang.placed))
     if domain and (level := domain.up_to(domain.pool.depth_of(stored.level) or 0).level):
         state.topology_key = level.key

@@ -142,6 +142,9 @@ class Reporter:
             owed=tuple(sorted(state.owed)) if state.knows_losses else (),
             reservations=tuple(reserved_room(self._session.ledger.of(key))),
             requeues=state.requeues,
+            preempting=state.preempting,
+            backfilled=state.backfilled,
+            overran=state.overran,
             last_event=told,
         )
         return Gang(namespace=key.namespace, spec=spec, status=status)

@@ -60,9 +60,10 @@ class Scheduler:
     @property
     def next_step_at(self) -> float:
         changes, table = self._changes, self._cache.fleet.table
-        has_news = changes.gangs or changes.workloads or changes.storage or self._outdated
+        has_news = changes.gangs or changes.workloads or changes.quotas or changes.storage
         if (
             has_news
+            or self._outdated
             or self._cycle
             or self._cycle_is_due()
             or self._pauses != self._current_pauses()
@@ -134,6 +135,8 @@ class Scheduler:
             )
             changes.gangs.update(dict.fromkeys(gangs.ownerless))
             changes.workloads.clear()
+        while changes.quotas:
+            changes.gangs.update(dict.fromkeys(gangs.short.get(changes.quotas.pop(), ())))
         if changes.storage:
             changes.storage = False
             waiting = (gang for gang in gangs.infos.values() if gang.waiting)
@@ -156,7 +159,13 @@ class Scheduler:
             del keys[key := next(iter(keys))]
             with session.guarding(key):
                 session.sync(key)
-            if key in self.gangs.queue.gangs or key in session.unsettled or self._cache.owners.requeued:
+            if (
+                key in self.gangs.queue.gangs
+                or key in self.gangs.short.get(key.namespace, ())
+                or key in session.unsettled
+                or session.holds
+                or self._cache.owners.requeued
+            ):
                 self._cycled = None
             if out_of_time():
                 break
@@ -181,7 +190,7 @@ class Scheduler:
         has_work = self.gangs.queue.gangs or session.unsettled or self._cache.owners.requeued
         is_current = not self._cache.fleet.stale
         return (
-            bool(has_work or session.resumed_at)
+            bool(has_work or self.gangs.short or session.resumed_at or session.holds)
             and is_current
             and self._cycled != self._room_version()
         )
@@ -191,4 +200,4 @@ class Scheduler:
         return table.version, table.cursor, self.gangs.ledger.version
 
     def _current_pauses(self) -> object:
-        return self._cache.fleet.stale, self._options.held_keys()
+        return self._cache.fleet.stale, self._cache.has_autoscaler, self._options.held_keys()

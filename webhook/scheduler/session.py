@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 from webhook import keys
 from webhook.scheduler import events
@@ -12,9 +13,18 @@ from webhook.scheduler.cache.pods import GangKey, State
 from webhook.scheduler.deadlines import deadlines
 from webhook.scheduler.gang import GangInfo
 from webhook.scheduler.gangs import Gangs
+from webhook.scheduler.limits import overruns_at
 from webhook.scheduler.operations import Annotate, DeleteGang, Event, Fault, Operation, Release
 from webhook.scheduler.state import AssumedPod, GangState
 from webhook.scheduler.timers import Timers
+
+
+class Hold(NamedTuple):
+    """A workload that we have suspended is not resumed before this gang has started."""
+
+    gang: GangKey
+    since: float
+    until: float
 
 
 class Session:
@@ -30,6 +40,7 @@ class Session:
         self.synced: dict[GangKey, None] = {}  # since they were last reported on
         self.next_regroup = -math.inf
         self.resumed_at: dict[str, float] = {}  # by workload
+        self.holds: dict[str, Hold] = {}  # likewise
         self._changes = changes
 
     def sync(self, key: GangKey) -> GangInfo | None:
@@ -49,7 +60,7 @@ class Session:
             return None
         self.synced[key] = None
         is_held = gang.waiting and (key in gangs.owed or key not in gangs.queue.gangs)
-        if is_held or gang.unbound or gang.unreachable:
+        if is_held or gang.unbound or gang.unreachable or self.now >= overruns_at(gang):
             self.unsettled[key] = None
         self._follow_up(gang)
         moments = deadlines(gang, self.ledger.of(key), self.reserve_after_seconds)

@@ -31,6 +31,14 @@ class AfterRelease(NamedTuple):
     operations: list[Operation]
 
 
+class Blocked(NamedTuple):
+    """The pods behind which no room is kept."""
+
+    pods: int
+    nodes: tuple[str, ...]
+    endless: bool  # or else they have been waited for in vain
+
+
 @dataclass(slots=True, eq=False)
 class GangState:
     key: GangKey
@@ -54,6 +62,18 @@ class GangState:
     refused_nodes: frozenset[str] = frozenset()  # on which kube-scheduler wouldn't have it
     refused_until: float = -math.inf
     refusal: str = ""
+    quota: str = ""  # the ResourceQuota that keeps it from being whole
+    quota_until: float = -math.inf  # when the pods that a quota held back must have come
+
+    # The room that is kept for its turn
+    needed_at: float = -math.inf  # others may use it until then
+    planned_on: object = None  # all that the choice of that room rests on
+    least_in_the_way: float = math.inf  # accelerators, since it was first kept
+    stalled: frozenset[int] = frozenset()  # the serials of pods that it has waited for in vain
+    blocked: Blocked | None = None
+    preempting: bool = False  # its victims are on their way out
+    next_preemption: float = -math.inf
+    spared: str = ""  # what protects the work that it would preempt
 
     # Its start
     start_time: float | None = None
@@ -61,6 +81,8 @@ class GangState:
     owed: dict[int, float] = field(default_factory=dict)  # ranks that don't queue, and until when
     knows_losses: bool = False  # or else `owed` is a guess, for a gang that we found started
     topology_key: str = ""  # of the domain that it went to; empty if it has none
+    backfilled: bool = False  # it was lent kept room, on the promise of its time limit
+    overran: bool = False  # and is lent none again
 
     # Our evictions of its pods
     evicting: frozenset[str] = frozenset()

@@ -77,6 +77,9 @@ class Status(_Record, frozen=True, kw_only=True):
     owed: tuple[int, ...] = ()  # ranks that had room, and so don't queue
     reservations: tuple[ReservedRoom, ...] = ()
     requeues: int = 0  # since it last ran
+    preempting: bool = False
+    backfilled: bool = False
+    overran: bool = False
     last_event: LastEvent | None = None
 
 

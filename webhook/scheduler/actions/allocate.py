@@ -8,7 +8,6 @@ from webhook.fit.assignment import Assignment
 from webhook.fit.diagnosis import described
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler import events
-from webhook.scheduler.actions.preempt import preempt
 from webhook.scheduler.actions.release import (
     NEXT_STAGE_SECONDS,
     announce,
@@ -27,7 +26,14 @@ from webhook.wording import counted
 Room = Callable[[], Snapshot]  # what the gang may have, which each release makes less
 
 
-def allocate(session: Session, gang: GangInfo, room: Room, *, only_owed: bool = False) -> bool:
+def allocate(
+    session: Session,
+    gang: GangInfo,
+    room: Room,
+    *,
+    only_owed: bool = False,
+    backfilled: bool = False,
+) -> bool:
     """Returns whether it released any pod. With `only_owed`, it gets back room that it had."""
     if gang.placed:
         return _join(session, gang, room, only_owed=only_owed)
@@ -40,15 +46,14 @@ def allocate(session: Session, gang: GangInfo, room: Room, *, only_owed: bool = 
         return Placement(gang, ranks, session.ledger, session.now, near=near, gone=gone)
 
     for ranks in [everyone] + [needed] * (len(needed) < len(everyone)):
-        placement = placing(ranks)
-        if assignment := placement.on(room()):
-            return _start(session, gang, ranks, assignment)
+        if assignment := placing(ranks).on(room()):
+            gang.state.backfilled = backfilled
+            start(session, gang, ranks, assignment)
+            return True
     if old := [pod.uid for pod in gang.old_pods]:
         rolled = room().without(session.cache.fleet.pods.rows_of(old))
         if (plan := placing(everyone, old).on(rolled)) and _roll(session, gang, plan, room):
             return True
-    if not only_owed and (assignment := preempt(session, placement, room())):
-        return _start(session, gang, needed, assignment, preempts=True)
     return False
 
 
@@ -58,20 +63,24 @@ def _former_hosts(session: Session, gang: GangInfo) -> list[str]:
     return kept + [pod.node for pod in gang.old_pods if pod.is_bound]
 
 
-def _start(
+def start(
     session: Session,
     gang: GangInfo,
     ranks: Sequence[Rank],
     assignment: Assignment,
     *,
     preempts: bool = False,
-) -> bool:
+) -> None:
     # Pods that a quota keeps from existing get no room.
     later = [rank for rank in _on_hosts(ranks, assignment) if gang.staged and not rank.pod]
     _begin(session, gang, later)
-    released = release(session, gang, ranks, assignment)
+    released = release(session, gang, ranks, assignment, to_host=preempts)
     _announce_start(session, gang, released, len(later), assignment.domain, preempts=preempts)
-    return True
+
+
+def join(session: Session, gang: GangInfo, ranks: Sequence[Rank], assignment: Assignment) -> None:
+    _announce_join(gang, _add(session, gang, ranks, assignment), {assignment.domain})
+    session.sync(gang.key)
 
 
 def _roll(session: Session, gang: GangInfo, plan: Assignment, room: Room) -> bool:
@@ -89,6 +98,7 @@ def _roll(session: Session, gang: GangInfo, plan: Assignment, room: Room) -> boo
 def _begin(session: Session, gang: GangInfo, later: Sequence[Rank]) -> None:
     state = gang.state
     state.start_time, state.has_run, state.knows_losses, state.owed = session.now, False, True, {}
+    state.preempting, state.spared, state.blocked, state.planned_on = False, "", None, None
     session.ledger.update(gang.key, {})
     keep_for(session, gang, later, REPLACEMENT_SECONDS if gang.old_pods else NEXT_STAGE_SECONDS)
 
@@ -108,16 +118,21 @@ def _join(session: Session, gang: GangInfo, room: Room, *, only_owed: bool) -> b
         placement = Placement(gang, ranks, session.ledger, session.now, beside=beside)
         found = (ranks, assignment) if (assignment := placement.on(room())) else None
         found = found or (_part_of(session, gang, ranks, beside, room()) if in_part else None)
-        if not found and (assignment := preempt(session, placement, room())):
-            found = ranks, assignment
         if found:
-            keep_for(session, gang, (r for r in _on_hosts(*found) if gang.staged and not r.pod))
-            released += release(session, gang, *found)
+            released += _add(session, gang, *found)
             domains.add(found[1].domain)
     if released:
         _announce_join(gang, released, domains)
         session.sync(gang.key)
     return bool(released)
+
+
+def _add(
+    session: Session, gang: GangInfo, ranks: Sequence[Rank], assignment: Assignment
+) -> list[Rank]:
+    gang.state.preempting = False
+    keep_for(session, gang, (r for r in _on_hosts(ranks, assignment) if gang.staged and not r.pod))
+    return release(session, gang, ranks, assignment)
 
 
 def _planned(session: Session, gang: GangInfo) -> list[Rank]:
@@ -164,6 +179,7 @@ def _announce_start(
     message = f"Released {counted(len(released), 'pod')} into {described(domain)}"
     message += f", after {waited:.0f} s" if waited >= 1 else ""
     message += f"; room is kept for {kept} more" if kept else ""
+    message += "; it borrows kept room, for its time limit" * gang.state.backfilled
     message += "; kube-scheduler will preempt pods of lower priority" * preempts
     admitted_at = domain.pool.depth_of(pods_of(released)[0].spec.level) or 0
     reason = events.WIDENED if domain.depth < admitted_at else events.PLACED

@@ -1,6 +1,7 @@
 """Lets pods go. What is said of that waits until their gates are seen to be gone."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from webhook import keys
 from webhook.capacity.layout import Domain
@@ -19,9 +20,17 @@ NEXT_STAGE_SECONDS = 300.0  # shorter than for a replacement: its owner has show
 
 
 def release(
-    session: Session, gang: GangInfo, ranks: Sequence[Rank], assignment: Assignment
+    session: Session,
+    gang: GangInfo,
+    ranks: Sequence[Rank],
+    assignment: Assignment,
+    *,
+    to_host: bool = False,
 ) -> list[Rank]:
-    """Releases those of `ranks` that have a pod, and returns them with their hosts."""
+    """Releases those of `ranks` that have a pod, and returns them with their hosts.
+
+    With `to_host`, each pod requires its host, so that kube-scheduler preempts nowhere else.
+    """
     state, ledger = gang.state, session.ledger
     partitions, levels = map(gang.partition, ranks), _pinned_levels(gang, assignment)
     each_pod = pod_assignments(session.cache.fleet, assignment, partitions, levels)
@@ -29,7 +38,9 @@ def release(
     for rank, pod_assignment in zip(ranks, each_pod, strict=True):
         if rank.pod is None:
             continue
-        host = pod_assignment.host
+        host, preferred = pod_assignment.host, pod_assignment.preferred
+        if to_host and preferred.key == keys.HOSTNAME:
+            pod_assignment = replace(pod_assignment, required=(*pod_assignment.required, preferred))
         _take_over(session, gang, entries, rank.number, host)
         entries[rank.number] = Reservation(Reason.RELEASED, host, rank.pod.footprint, session.now)
         state.assumed[rank.pod.uid] = AssumedPod(pod_assignment, session.now)
@@ -55,6 +66,20 @@ def keep_for(
         )
         gang.state.owed[rank.number] = until
     session.ledger.update(gang.key, entries)
+
+
+def keep_turn(
+    session: Session, gang: GangInfo, ranks: Sequence[Rank], hosts: Sequence[str], until: float
+) -> None:
+    """Keeps these hosts from the gangs behind it, as they drain."""
+    before = session.ledger.of(gang.key)
+    entries = {number: each for number, each in before.items() if each.reason is not Reason.QUEUED}
+    for rank, host in zip(ranks, hosts, strict=True):
+        entries[rank.number] = Reservation(Reason.QUEUED, host, gang.footprint(rank), until)
+    if entries != before:
+        session.ledger.update(gang.key, entries)
+        session.synced[gang.key] = None
+    session.timers.set(gang.key, until)
 
 
 def release_unpinned(session: Session, gang: GangInfo, why: str) -> None:
@@ -93,6 +118,8 @@ def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
     that joins it is bound to no more than it must be.
     """
     request, domain, _ = assignment
+    if gang.spec.single and not (gang.owner and gang.owner.can_be_requeued):
+        return []
     own = domain.up_to(domain.pool.depth_of(request.level) or 0).level
     required = [own.key if own else "", request.partition_level]
     if not (gang.state.has_run or gang.old_pods):

@@ -8,10 +8,14 @@ import numpy as np
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord
 from webhook.fit.gang_spec import GangSpec
+from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.cache.owners import Owner, Owners
 from webhook.scheduler.cache.pods import GangKey, PodInfo
+from webhook.scheduler.cache.quotas import Quota
 from webhook.scheduler.cache.volumes import Volumes
 from webhook.workloads.objects import Json
+
+_KARPENTER_POOL = "karpenter.sh/nodepool"
 
 
 @dataclass(slots=True)
@@ -21,6 +25,7 @@ class Changes:
     gangs: dict[GangKey, None] = field(default_factory=dict)  # a set that keeps its order
     workloads: set[str] = field(default_factory=set)  # by uid
     succeeded: set[str] = field(default_factory=set)  # pods, which need no replacement
+    quotas: set[str] = field(default_factory=set)  # by namespace
     storage: bool = False
 
 
@@ -32,9 +37,16 @@ class Cache:
         self.gangs: dict[GangKey, dict[str, PodInfo]] = {}
         self.owners = Owners()
         self.volumes = Volumes()
+        self.budgets: Mapping[tuple[str, str], Budget] = {}  # by namespace and name
+        self.quotas: dict[str, dict[str, Quota]] = {}  # likewise
+        self.has_cluster_autoscaler = False
         # A bare Pod is its own workload. This is `Owner.spec` for those that are gated.
         self.bare_specs: dict[str, GangSpec | None] = {}
         self.changes: Changes | None = None  # noted only while this replica leads
+
+    @property
+    def has_autoscaler(self) -> bool:
+        return self.has_cluster_autoscaler or self.fleet.has_label(_KARPENTER_POOL)
 
     def put_pod(self, pod: PodInfo) -> None:
         old = self.pods.get(pod.uid)
@@ -80,6 +92,13 @@ class Cache:
     def remove_node(self, name: str) -> None:
         self._node_changed(name)
         self.fleet.table.remove(name)
+
+    def put_quota(self, namespace: str, name: str, quota: Quota | None) -> None:
+        others = {n: each for n, each in self.quotas.pop(namespace, {}).items() if n != name}
+        if quotas := others | ({name: quota} if quota else {}):
+            self.quotas[namespace] = quotas
+        if self.changes:
+            self.changes.quotas.add(namespace)
 
     def put_claim_user(self, uid: str, namespace: str = "", claims: Sequence[str] = ()) -> None:
         if self.volumes.put_user(uid, namespace, claims):

@@ -5,12 +5,19 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from webhook import keys
+from webhook.capacity.records import PodTraits
 from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.scheduler.cache.pods import PodInfo
-from webhook.workloads.objects import Path, mapping
+from webhook.workloads.kinds.batch import JOB, SUSPEND
+from webhook.workloads.objects import Path, mapping, sequence
 from webhook.workloads.reference import Reference
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Kind, Workload
+
+_JOB = ("batch/v1", JOB.kind)
+_KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+_MANAGERS = ("kueue.x-k8s.io/", "jobset.sigs.k8s.io/")  # by the labels that they give to pods
+_PARENTS = ("JobSet", "TrainJob")
 
 
 class RoleInfo(NamedTuple):
@@ -54,6 +61,10 @@ class Owner:
     def size(self) -> int:
         return sum(len(role.ranks) for role in self.roles.values())
 
+    @property
+    def can_be_requeued(self) -> bool:
+        return bool(self.suspend_path) or self.kind.replaces_evicted_pods
+
     def role_of(self, rank: int) -> RoleInfo | None:
         return next((role for role in self.roles.values() if rank in role.ranks), None)
 
@@ -62,7 +73,8 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
     roles = [role for role in workload.roles if role.in_gang]
     stored = read_gang_spec(roles[0].annotations.get(keys.PLACEMENT, "")) if roles else None
     if stored is None or stored.kind != workload.kind.resource:
-        return None  # not gated, or the child of the workload that is
+        # It is not gated, or is the child of the workload that is.
+        return _suspended_job(workload) if keys.REQUEUED in workload.annotations else None
     infos, size = {}, 0
     for role in roles:
         ranks = range(size, size := size + role.count)
@@ -91,12 +103,35 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
         minimum=max(workload.minimum - outsiders, 1) if workload.minimum else 0,
         gangs=workload.gangs,
         staged=any(role.one_by_one or infos.keys() & role.after for role in roles),
-        suspend_path=workload.suspend_path,
+        suspend_path=() if _is_suspended_by_another(workload) else workload.suspend_path,
         requeued=requeued,
         domain=notes.get(keys.DOMAIN, ""),
         topology_key=notes.get(keys.TOPOLOGY_KEY, ""),
         stated_size=notes.get(keys.GANG_SIZE, ""),
     )
+
+
+def lone_job(pod: PodTraits) -> Owner | None:
+    """The Job of an accelerator pod that is in no gang, if it is ours to suspend."""
+    is_managed = any(key.startswith(_MANAGERS) for key, _ in pod.labels)
+    if pod.owner and pod.owner[:2] == _JOB and pod.footprint.accelerators and not is_managed:
+        return Owner(pod.namespace, "", pod.owner, JOB, None, {}, 0, suspend_path=SUSPEND)
+    return None
+
+
+def _suspended_job(workload: Workload) -> Owner | None:
+    """All that resuming it takes."""
+    if workload.kind is not JOB:
+        return None
+    metadata = mapping(workload.object, "metadata")
+    namespace, job = metadata["namespace"], Reference(*_JOB, metadata["name"], metadata["uid"])
+    return Owner(namespace, "", job, JOB, None, {}, 0, suspend_path=SUSPEND, requeued=True)
+
+
+def _is_suspended_by_another(workload: Workload) -> bool:
+    """Kueue, or the controller of its parent, would undo our suspension."""
+    parents = sequence(workload.object, "metadata", "ownerReferences")
+    return _KUEUE_QUEUE in workload.labels or any(p.get("kind") in _PARENTS for p in parents)
 
 
 class Owners:

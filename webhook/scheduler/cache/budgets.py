@@ -1,0 +1,22 @@
+"""What the scheduler keeps of a PodDisruptionBudget."""
+
+from typing import NamedTuple
+
+from webhook.capacity.records import PodTraits
+from webhook.workloads.objects import Json, dig
+from webhook.workloads.selectors import Selector, label_selector, matches
+
+
+class Budget(NamedTuple):
+    selector: Selector
+    allowed: int  # disruptions, now
+
+    def covers(self, pod: PodTraits) -> bool:
+        return matches(self.selector, dict(pod.labels))
+
+
+def read_budget(budget: Json) -> Budget | None:
+    """None for one that selects no pod."""
+    if (selector := dig(budget, "spec", "selector")) is None:
+        return None
+    return Budget(label_selector(selector), dig(budget, "status", "disruptionsAllowed") or 0)

@@ -1,0 +1,89 @@
+"""When the first gangs in the queue will start, if all work runs to its time limit.
+
+The queue is played forward from one end to the next. Work with no limit never ends in it, and
+nothing new arrives, so a gang may well start sooner, or be overtaken.
+"""
+
+import heapq
+import math
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from webhook.capacity.usage import Usage
+from webhook.fit.snapshot import Snapshot
+from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.gangs import Gangs
+from webhook.scheduler.gathering import next_ranks
+from webhook.scheduler.limits import backfill_limit
+from webhook.scheduler.placement import Placement
+from webhook.scheduler.queue import EquivalenceClass, QueuedGang
+from webhook.scheduler.status import Reason
+from webhook.scheduler.timeline import Timeline
+
+_MOST_ENDINGS = 500
+
+
+class Forecast:
+    """It is good until the next change of a node."""
+
+    def __init__(self, gangs: Gangs, size: int, now: float) -> None:
+        self.starts: dict[GangKey, float] = {}
+        self.version = gangs.cache.fleet.table.version
+        self._gangs, self._began_at = gangs, now
+        self._waiting = [gangs.queue.gangs[gang.key] for gang in gangs.queue.first(size)]
+        self.covered = {queued.gang.key for queued in self._waiting}
+        self._room = gangs.ledger.snapshot()
+        self._kept = {
+            key: (gangs.ledger.usage(Reason.QUEUED, [key]), gangs.states[key].needed_at)
+            for key in gangs.ledger.holders(Reason.QUEUED)
+        }
+        drain, self._order = gangs.drain(now), count()
+        timeline = Timeline(drain.usage, drain.ends, ~drain.is_endless)
+        self._endings = [(at, next(self._order), u) for at, u in timeline.endings(_MOST_ENDINGS)]
+
+    def run(self) -> Iterator[None]:
+        """Fills `starts`, and yields wherever it may be paused."""
+        endings = self._endings
+        while self._waiting and endings:
+            moment = endings[0][0]
+            while endings and endings[0][0] <= moment:
+                self._room = self._room.freeing(heapq.heappop(endings)[2])
+            yield from self._take_turns(max(moment, self._began_at))
+
+    def _take_turns(self, moment: float) -> Iterator[None]:
+        ahead: list[GangKey] = []
+        rooms: dict[tuple[GangKey, ...], Snapshot] = {}
+        largest: dict[tuple[Snapshot, EquivalenceClass], int] = {}
+        for queued in list(self._waiting):
+            gang, alike = queued.gang, queued.equivalence_class
+            end = moment + backfill_limit(gang)
+            kept = tuple(key for key in ahead if end > self._kept[key][1])
+            if kept not in rooms:
+                usage = Usage.joined([self._kept[key][0] for key in kept])
+                rooms[kept] = self._room.taking(usage)
+            if (rooms[kept], alike) not in largest:
+                largest[rooms[kept], alike] = alike.largest(rooms[kept])
+            if queued.pods <= largest[rooms[kept], alike]:
+                if self._start(queued, rooms[kept], moment):
+                    rooms.clear()
+                yield
+            if gang.key in self._kept and gang.key not in self.starts:
+                ahead.append(gang.key)
+        yield
+
+    def _start(self, queued: QueuedGang, room: Snapshot, moment: float) -> bool:
+        gang, ledger = queued.gang, self._gangs.ledger
+        ranks = next_ranks(gang, moment)
+        found = ranks and Placement(gang, ranks, ledger, moment, beside=gang.placed).on(room)
+        if not found:
+            return False
+        slots = np.array([room.fleet.table.slots[host] for host in found.hosts])
+        usage = Usage([gang.footprint(rank) for rank in ranks], np.arange(len(ranks)), slots)
+        self._room = self._room.taking(usage)
+        self._waiting.remove(queued)
+        self.starts[gang.key] = moment
+        if (end := moment + (gang.spec.time_limit or math.inf)) < math.inf:
+            heapq.heappush(self._endings, (end, next(self._order), usage))
+        return True
