@@ -231,6 +231,15 @@ spec:
                 description: How often it was put back in the queue since it last ran.
                 type: integer
                 format: int64
+              preempting:
+                description: Work of a lower priority is leaving the room that is kept for it.
+                type: boolean
+              backfilled:
+                description: It runs in kept room, and goes back in the queue if it overruns.
+                type: boolean
+              overran:
+                description: It has overrun its time limit in kept room, and is lent none again.
+                type: boolean
               lastEvent:
                 description: The last Event posted on the workload, which a new leader won't repeat.
                 type: object

@@ -112,15 +112,14 @@ class _Search:
         costs = np.bincount(set_of, self._node_costs[slots]) + self._set_costs[slots[firsts]]
         least = lower_bounds(homes, gains, costs, lacking)
 
-        best, tried, present = None, 0, np.flatnonzero(np.bincount(numbers[inside]))
-        for number in present[np.argsort(least[present], kind="stable")].tolist():
+        best, present = None, np.flatnonzero(np.bincount(numbers[inside]))
+        for tried, number in enumerate(present[np.argsort(least[present], kind="stable")].tolist()):
             if best and (best.cost <= least[number] * (1 + 1e-12) or tried >= _MOST_DOMAINS):
                 break
             own, chosen = np.flatnonzero(homes == number), np.zeros(len(homes), bool)
             chosen[own[cheapest_cover(gains[own], costs[own], lacking.item(number))]] = True
             found = self._clear(domain_of(number), slots[chosen[set_of]], lacking.item(number))
             best = found if found and (best is None or found.cost < best.cost) else best
-            tried += 1
         return best
 
     def _in_the_way(self) -> Ids:

@@ -129,7 +129,7 @@ class Queue:
         return heapq.nsmallest(count, (each.gang for each in self.gangs.values()), key=self.key)
 
     def waiting_since(self, moment: float, count: int) -> list[GangKey]:
-        """In order: those that have room kept, and so many of each line that were queued by then."""
+        """In order: those with kept room, and so many of each line that were queued by then."""
         lines = (line for by_name in self._lines.values() for line in by_name.values())
         keys = {key for line in lines for at, key in line[:count] if at <= moment}
         keys |= self.gangs.keys() & self._ledger.holders(Reason.QUEUED)
