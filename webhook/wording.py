@@ -1,8 +1,17 @@
 """Bits of English that many messages share."""
 
+from collections.abc import Sequence
+
+_NAMES_SHOWN = 4
+
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = names[_NAMES_SHOWN:]
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {len(more)} more" if more else "")
 
 
 def duration(seconds: float) -> str:

@@ -6,34 +6,14 @@ import pytest
 
 from tests.admission.site import pod_term
 from tests.builders import GPU, LAYER_2, LAYER_3
+from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
 from tests.simulation.cluster import Cluster, fleet_of
 from tests.simulation.model import Node, Pod, Workload
 from webhook import keys
 from webhook.scheduler import cycle
 from webhook.scheduler.operations import Evict, Fault, Release
-from webhook.scheduler.scheduler import Options
 
-HOUR = 3600
 IN_PAIRS = {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3}
-
-
-def cluster_of(reserve_after=300, **leaves):
-    return Cluster(fleet_of({"spine": leaves}), options=Options(reserve_after))
-
-
-def started(cluster, *workloads):
-    for workload in workloads:
-        cluster.submit(workload)
-        cluster.run(0.1)
-    return workloads[0]
-
-
-def hosts(workload):
-    return [pod.node for _, pod in sorted(workload.pods.items())]
-
-
-def reasons(cluster, workload):
-    return [reason for reason, _ in cluster.told(workload)]
 
 
 def test_a_lost_pods_room_is_kept_through_a_jobs_longest_back_off():

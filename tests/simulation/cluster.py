@@ -162,8 +162,8 @@ class Cluster:
             self.end(pod, succeeded=True)
         self.update(workload)
 
-    def intrude(self, node: str, gpus: int = NODE_GPUS) -> Pod:
-        pod = Pod(f"other-{next(self._order)}", None, gpus=gpus, gated=False)
+    def intrude(self, node: str, gpus: int = NODE_GPUS, *, restarts: bool = False) -> Pod:
+        pod = Pod(f"other-{next(self._order)}", None, gpus=gpus, gated=False, restarts=restarts)
         self.pods[pod.uid] = pod
         self._bind(pod, node)
         return pod
@@ -175,7 +175,7 @@ class Cluster:
         if not (pod.node and (self.grace or not self.nodes[pod.node].ready)):
             self.end(pod)
             return
-        pod.terminating = True
+        pod.deleted_at = self.now + self.grace
         self._changed(pod)
         self._disown(pod)
         self.after(self.grace, partial(self._terminated, pod))
@@ -317,23 +317,42 @@ class Cluster:
         if pod.node or pod.uid not in self.pods or not (pod.workload and pod.workload.scheduled):
             return
         required = pod.assignment.required if pod.assignment else ()
-        feasible = [
+        allowed = [
             node.name
             for node in self.nodes.values()
             if node.ready
             and not (node.cordoned or node.tainted or node.refuses)
-            and self.used[node.name] + pod.gpus <= node.gpus
             and all(each.accepts(node.label(each.key)) for each in required)
         ]
         host = pod.assignment.host if pod.assignment else ""
-        if feasible:
-            self._bind(pod, host if host in feasible else feasible[0])
-        elif not pod.unschedulable:
-            pod.unschedulable = True
+        allowed.sort(key=lambda name: name != host)
+        if node := next((name for name in allowed if self._free(name) >= pod.gpus), None):
+            self._bind(pod, node)
+            return
+        before = pod.unschedulable, pod.nominated
+        pod.unschedulable = True
+        if pod.workload.preempts:
+            pod.nominated = next((name for name in allowed if self._preempt(pod, name)), "")
+        if before != (pod.unschedulable, pod.nominated):
             self._changed(pod)
 
+    def _free(self, node: str) -> int:
+        return self.nodes[node].gpus - self.used[node]
+
+    def _preempt(self, pod: Pod, node: str) -> bool:
+        """As kube-scheduler does, pod by pod. Returns whether the node will have room."""
+        lower = [p for p in self.pods.values() if p.node == node and p.priority < pod.priority]
+        lacking = pod.gpus - self._free(node)
+        if sum(each.gpus for each in lower) < lacking:
+            return False
+        for victim in sorted(lower, key=lambda each: (not each.terminating, each.priority)):
+            if lacking > 0:
+                lacking -= victim.gpus
+                self.delete(victim)
+        return True
+
     def _bind(self, pod: Pod, node: str) -> None:
-        pod.node = node
+        pod.node, pod.bound_at = node, self.now
         self.used[node] += pod.gpus
         self._changed(pod)
         if pod.workload and (pod.workload.kind != "Job" or pod.workload.is_whole):

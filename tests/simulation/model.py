@@ -9,6 +9,7 @@ from tests.builders import GPU, LAYER_2, LAYER_3, Json
 from webhook import keys
 from webhook.fit.assignment import PodAssignment
 from webhook.fit.gang_spec import GangSpec
+from webhook.scheduler.status import timestamp
 
 NODE_GPUS = 8
 
@@ -32,7 +33,8 @@ class Node:
     refuses: bool = False  # kube-scheduler binds nothing here, for a reason that we can't see
 
     def label(self, key: str) -> str:
-        return {LAYER_3: self.leaf, LAYER_2: self.spine, builders.LAYER_1: "core"}.get(key, "")
+        network = {LAYER_3: self.leaf, LAYER_2: self.spine, builders.LAYER_1: "core"}
+        return {**network, keys.HOSTNAME: self.name}.get(key, "")
 
     def manifest(self) -> Json:
         labels = {builders.LAYER_1: "core", LAYER_2: self.spine, LAYER_3: self.leaf}
@@ -117,7 +119,14 @@ class Pod:
     assignment: PodAssignment | None = None
     node: str = ""
     unschedulable: bool = False
-    terminating: bool = False
+    nominated: str = ""
+    bound_at: float = 0
+    deleted_at: float | None = None  # when its grace period ends
+    restarts: bool = False  # its restartPolicy is Always
+
+    @property
+    def terminating(self) -> bool:
+        return self.deleted_at is not None
 
     @property
     def priority(self) -> int:
@@ -132,7 +141,7 @@ class Pod:
             metadata["labels"] |= self._given_labels(workload)
             spec["priority"] = workload.priority
             spec["preemptionPolicy"] = "PreemptLowerPriority" if workload.preempts else "Never"
-            spec["restartPolicy"] = "Never"  # they all end, whatever their kind
+        spec["restartPolicy"] = "Always" if self.restarts else "Never"
         if self.gated:
             spec["schedulingGates"] = [{"name": keys.GANG}]
         if self.assignment:
@@ -144,12 +153,13 @@ class Pod:
                 spec["affinity"] = {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}}
         if workload and workload.affinity:
             spec.setdefault("affinity", {})["podAffinity"] = {_REQUIRED: workload.affinity}
-        if self.terminating:
-            metadata["deletionTimestamp"] = "1970-01-01T00:00:00Z"
+        if self.deleted_at is not None:
+            metadata["deletionTimestamp"] = timestamp(self.deleted_at).isoformat()
         if self.node:
-            spec["nodeName"] = self.node
+            spec["nodeName"], status["startTime"] = self.node, timestamp(self.bound_at).isoformat()
         elif self.unschedulable:
             status["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
+            status["nominatedNodeName"] = self.nominated
         return {"metadata": metadata, "spec": spec, "status": status}
 
     def _given_labels(self, workload: Workload) -> Json:

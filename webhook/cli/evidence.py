@@ -62,6 +62,8 @@ class _Reader:
                 await self._read_gangs(evidence, label)
         with self._doing_without("the fleet's free room"):
             evidence.fleet = await read_fleet(self._api, levels=self._policies.levels)
+        if evidence.gangs and not evidence.fleet:
+            evidence.neighbours = await self._list(f"{self._scope}/pods")
         return evidence
 
     async def _decided_at(self, workload: Workload) -> Workload:

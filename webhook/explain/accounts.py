@@ -16,7 +16,8 @@ from webhook.admission.update.undo import without_edits
 from webhook.backends.choice import named_backend
 from webhook.capacity.fleet import Fleet
 from webhook.explain.choices import domain_choice, gang_spec_of, level_choice, why_no_gang
-from webhook.explain.model import Event, Explanation, GangReport, Remark, RoleSummary
+from webhook.explain.in_the_way import Instance, fewest_in_the_way, on_kept_room
+from webhook.explain.model import Event, Explanation, GangReport, InTheWay, Remark, RoleSummary
 from webhook.explain.pods import gang_reports, own_gangs, state_of
 from webhook.explain.state import condition_of, state_of_workload
 from webhook.manifests.defaults import as_received
@@ -38,6 +39,7 @@ class Evidence:
     pods: list[Json] = field(default_factory=list)  # its own, finished ones too
     events: list[Json] = field(default_factory=list)
     fleet: Fleet | None = None  # for this account alone, which takes the workload's pods out of it
+    neighbours: list[Json] = field(default_factory=list)  # its namespace's pods, failing the fleet
     gangs: dict[str, Gang] | None = None  # with its label, by name; None if they can't be read
     notes: list[str] = field(default_factory=list)
 
@@ -80,17 +82,18 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
     has_policy = subject.policy is not None and subject.policy.name == policy
     if not has_policy:
         account.notes.append(f"To see why the policy {policy!r} chose this, give --policies.")
+    gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
+    in_the_way = _in_the_way(evidence, gangs.values(), context)
     if fleet:
         for pod in evidence.pods:
             fleet.pods.remove(pod["metadata"]["uid"])
     plan = plan_workload(subject).colocation if fleet and has_policy else None
-    gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
     status = _newest(gangs.values())
     _describe_gang(account, subject, placed, plan, status, _settled_key(status, evidence.pods))
     _add_findings(account, (f for f in (plan.findings if plan else ()) if f.rule != "no-room"))
     ours = _events([event for event in evidence.events if _is_ours(event)])
     last_event = ours[-1].message if ours else ""
-    account.gangs = gang_reports(placed, evidence.pods, gangs, fleet, last_event)
+    account.gangs = gang_reports(placed, evidence.pods, gangs, fleet, last_event, in_the_way)
     account.state, why = state_of_workload(placed, evidence.pods, gangs.values())
     account.condition, cause = condition_of(placed)
     account.why = cause if account.condition else why
@@ -99,6 +102,15 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
             "It has no Gang yet. If none comes in seconds, closeranks has no leader."
         )
     return account
+
+
+def _in_the_way(
+    evidence: Evidence, gangs: Iterable[Gang], context: Context
+) -> dict[Instance, InTheWay]:
+    if evidence.fleet:
+        return fewest_in_the_way(evidence.workload, evidence.pods, evidence.fleet, context)
+    found = ((gang.spec, on_kept_room(gang, evidence.neighbours)) for gang in gangs)
+    return {(spec.run, spec.revision): pods for spec, pods in found if pods}
 
 
 def _awaits_its_gang(report: GangReport) -> bool:

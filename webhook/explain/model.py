@@ -76,6 +76,22 @@ class GangStatus(_Record):
     reserved: list[Reserved]
 
 
+class PodInTheWay(_Record):
+    namespace: str
+    name: str
+    node: str
+    accelerators: int
+    priority: int
+
+
+class InTheWay(_Record):
+    """The fewest pods whose leaving would make room."""
+
+    pods: list[PodInTheWay]
+    domain: str  # in which it would
+    is_complete: bool  # or else the reader may see only its own namespace's
+
+
 class GangReport(_Record):
     """One run, revision or replica group."""
 
@@ -84,6 +100,7 @@ class GangReport(_Record):
     places: list[Whereabouts]
     waits: list[str]
     status: GangStatus | None = None  # None if it has no Gang, or that can't be read
+    in_the_way: InTheWay | None = None
 
 
 class Event(_Record):

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from webhook import keys
 from webhook.capacity.fleet import Fleet
-from webhook.explain.model import GangReport, GangStatus, Reserved, Whereabouts
+from webhook.explain.model import GangReport, GangStatus, InTheWay, Reserved, Whereabouts
 from webhook.fit.search import common_domain
 from webhook.scheduler.status import Gang, Phase
 from webhook.topology.levels import BOTTOM
@@ -65,6 +65,7 @@ def gang_reports(
     gangs: Mapping[str, Gang],
     fleet: Fleet | None,
     last_event: str,
+    in_the_way: Mapping[tuple[str, str], InTheWay],
 ) -> list[GangReport]:
     """`gangs` are by name. `last_event` stands in for the message of one that is missing."""
     named = {(gang.spec.run, gang.spec.revision): name for name, gang in gangs.items()}
@@ -82,6 +83,7 @@ def gang_reports(
                 places=_places(members, fleet),
                 waits=list(_waits(members, gang, last_event)),
                 status=_status(name, gang) if gang else None,
+                in_the_way=in_the_way.get(instance),
             )
         )
     return reports

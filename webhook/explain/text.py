@@ -11,14 +11,15 @@ from webhook.explain.model import (
     Explanation,
     GangReport,
     GangStatus,
+    InTheWay,
     Reserved,
     Whereabouts,
 )
 from webhook.manifests.formats.text import printable
-from webhook.wording import counted, duration, table
+from webhook.wording import counted, duration, some_of, table
 
 _LABEL_WIDTH = 10
-_NODES_SHOWN = 4
+_PODS_SHOWN = 10
 _PLACES_SHOWN = 8
 _GANGS_SHOWN = 10
 _COLOURS = {
@@ -60,6 +61,8 @@ def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Sequenc
         if gang.status:
             yield "Phase", list(_phase(gang.status, gang.waits, now))
         yield "Waiting", gang.waits
+        if gang.in_the_way:
+            yield "Behind", list(_in_the_way(gang.in_the_way))
         if gang.status:
             yield "Reserved", [_reserved(room, now) for room in gang.status.reserved]
     if more := gangs[_GANGS_SHOWN:]:
@@ -96,12 +99,7 @@ def _pods(gang: GangReport, *, named: bool) -> Iterator[str]:
 
 
 def _place(place: Whereabouts) -> str:
-    return f"{place.pods}{f' in {place.domain},' if place.domain else ''} on {_some(place.nodes)}"
-
-
-def _some(nodes: list[str]) -> str:
-    more = nodes[_NODES_SHOWN:]
-    return ", ".join(nodes[:_NODES_SHOWN]) + (f" and {len(more)} more" if more else "")
+    return f"{place.pods}{f' in {place.domain},' if place.domain else ''} on {some_of(place.nodes)}"
 
 
 def _phase(status: GangStatus, waits: list[str], now: float) -> Iterator[str]:
@@ -115,10 +113,25 @@ def _phase(status: GangStatus, waits: list[str], now: float) -> Iterator[str]:
         yield status.message
 
 
+def _in_the_way(found: InTheWay) -> Iterator[str]:
+    pods = counted(len(found.pods), "pod")
+    if found.is_complete:
+        yield f"{pods}, whose leaving would make room in {found.domain}:"
+    else:
+        yield f"{pods} of this namespace in the room that is kept for it, and maybe others':"
+    rows = [
+        [f"{pod.namespace}/{pod.name}", pod.node, str(pod.accelerators), str(pod.priority)]
+        for pod in found.pods[:_PODS_SHOWN]
+    ]
+    yield from table([["POD", "NODE", "ACCELERATORS", "PRIORITY"], *rows])
+    if more := found.pods[_PODS_SHOWN:]:
+        yield f"and {len(more)} more, which --format json lists"
+
+
 def _reserved(room: Reserved, now: float) -> str:
     until = f", for another {duration(room.until.timestamp() - now)}" if room.until else ""
     pods = f"{counted(room.pods, 'pod')} {_RESERVED_FOR.get(room.reason, '')}".rstrip()
-    return f"Room on {_some(room.nodes)} for {pods}{until}"
+    return f"Room on {some_of(room.nodes)} for {pods}{until}"
 
 
 def _candidates(domain: DomainChoice) -> list[str]:

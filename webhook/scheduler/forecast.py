@@ -14,11 +14,11 @@ import numpy as np
 from webhook.capacity.usage import Usage
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.gangs import Gangs
 from webhook.scheduler.gathering import next_ranks
 from webhook.scheduler.limits import backfill_limit
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.queue import EquivalenceClass, QueuedGang
+from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 from webhook.scheduler.timeline import Timeline
 
@@ -28,24 +28,29 @@ _MOST_ENDINGS = 500
 class Forecast:
     """It is good until the next change of a node."""
 
-    def __init__(self, gangs: Gangs, size: int, now: float) -> None:
-        self.starts: dict[GangKey, float] = {}
+    def __init__(self, session: Session, size: int) -> None:
+        gangs = session.gangs
         self.version = gangs.cache.fleet.table.version
-        self._gangs, self._began_at = gangs, now
+        self._gangs, self._began_at, self._guarding = gangs, session.now, session.guarding
         self._waiting = [gangs.queue.gangs[gang.key] for gang in gangs.queue.first(size)]
-        self.covered = {queued.gang.key for queued in self._waiting}
+        self.starts = {queued.gang.key: math.inf for queued in self._waiting}
         self._room = gangs.ledger.snapshot()
         self._kept = {
             key: (gangs.ledger.usage(Reason.QUEUED, [key]), gangs.states[key].needed_at)
             for key in gangs.ledger.holders(Reason.QUEUED)
         }
-        drain, self._order = gangs.drain(now), count()
-        timeline = Timeline(drain.usage, drain.ends, ~drain.is_endless)
-        self._endings = [(at, next(self._order), u) for at, u in timeline.endings(_MOST_ENDINGS)]
+        self._order = count()
+        self._endings: list[tuple[float, int, Usage]] = []  # a heap
 
     def run(self) -> Iterator[None]:
         """Fills `starts`, and yields wherever it may be paused."""
-        endings = self._endings
+        if not self._waiting:
+            return
+        endings, drain = self._endings, self._gangs.drain(self._began_at)
+        yield
+        timeline = Timeline(drain.usage, drain.ends, ~drain.is_endless)
+        endings += [(at, next(self._order), u) for at, u in timeline.endings(_MOST_ENDINGS)]
+        yield
         while self._waiting and endings:
             moment = endings[0][0]
             while endings and endings[0][0] <= moment:
@@ -63,13 +68,16 @@ class Forecast:
             if kept not in rooms:
                 usage = Usage.joined([self._kept[key][0] for key in kept])
                 rooms[kept] = self._room.taking(usage)
-            if (rooms[kept], alike) not in largest:
-                largest[rooms[kept], alike] = alike.largest(rooms[kept])
-            if queued.pods <= largest[rooms[kept], alike]:
-                if self._start(queued, rooms[kept], moment):
+            room, is_tried = rooms[kept], False
+            with self._guarding(gang.key):
+                if (room, alike) not in largest:
+                    largest[room, alike] = alike.largest(room)
+                is_tried = queued.pods <= largest[room, alike]
+                if is_tried and self._start(queued, room, moment):
                     rooms.clear()
+            if is_tried:
                 yield
-            if gang.key in self._kept and gang.key not in self.starts:
+            if gang.key in self._kept and self.starts[gang.key] == math.inf:
                 ahead.append(gang.key)
         yield
 

@@ -8,7 +8,9 @@ from msgspec.structs import replace
 from webhook.scheduler import events
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.deadlines import STUCK_SECONDS
-from webhook.scheduler.diagnosis import Diagnosis, diagnose
+from webhook.scheduler.diagnosis import diagnose
+from webhook.scheduler.diagnosis.model import Diagnosis
+from webhook.scheduler.expected_starts import ExpectedStarts
 from webhook.scheduler.gang import GangInfo, hosts_of
 from webhook.scheduler.gathering import SETTLE_SECONDS
 from webhook.scheduler.operations import DeleteGang, PutGang
@@ -28,6 +30,7 @@ from webhook.scheduler.timers import Timers
 POSITIONS = 100  # a queue that moves up by one costs as many writes
 _LOOK_AGAIN_SECONDS = 30.0
 _TELL_AFTER_SECONDS = 1.0  # a shorter wait is not worth an Event
+_NO_ESTIMATE = " Its start can't be estimated, since work in its way has no time limit."
 
 
 class Reporter:
@@ -38,10 +41,13 @@ class Reporter:
         self._timers = Timers()
         self._positions: dict[GangKey, int] = {}
         self._positions_at = math.inf
+        self._starts = ExpectedStarts(session, POSITIONS)
 
     @property
     def next_at(self) -> float:
-        return 0 if self._due else min(self._timers.next_at, self._positions_at)
+        if self._due:
+            return 0
+        return min(self._timers.next_at, self._positions_at, self._starts.next_at)
 
     def note(self, keys: Iterable[GangKey]) -> None:
         self._due.update(dict.fromkeys(keys))
@@ -63,6 +69,7 @@ class Reporter:
                     self._report(gang)
             if out_of_time():
                 return
+        self._due = dict.fromkeys(self._starts.advance(out_of_time))
 
     def record(self, key: GangKey) -> Gang | None:
         """As it is now, for a write that must land before something else may happen."""
@@ -99,6 +106,7 @@ class Reporter:
         first = self._gangs.queue.first(POSITIONS)
         before, self._positions = self._positions, {g.key: n for n, g in enumerate(first, 1)}
         self._positions_at = math.inf
+        self._starts.outdate()
         for key, _ in before.items() ^ self._positions.items():
             if (gang := self._gangs.infos.get(key)) and (recorded := gang.state.recorded):
                 status = replace(recorded.status, position=self._position(key))
@@ -128,12 +136,14 @@ class Reporter:
             revision=key.revision,
         )
         domains = {gang.cache.fleet.label(host, state.topology_key) for host in hosts}
+        start = self._starts.by_gang.get(key) if key in self._gangs.queue.gangs else None
         status = Status(
             phase=diagnosis.phase,
-            message=diagnosis.message,
+            message=diagnosis.message + _NO_ESTIMATE * (start == math.inf),
             domain=(domains.pop() or "") if len(domains) == 1 else "",
             topology_key=state.topology_key,
             position=self._position(key),
+            expected_start=timestamp(start) if start and start < math.inf else None,
             priority=gang.priority,
             waiting_pods=len(gang.waiting),
             waiting_since=timestamp(gang.queued_at) if is_waiting else None,

@@ -12,12 +12,13 @@ from webhook.scheduler.actions.requeue import resume_at
 from webhook.scheduler.cache.cache import Cache, Changes
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.cycle import Cycle
+from webhook.scheduler.forecast import Forecast
 from webhook.scheduler.gang import pods_of
 from webhook.scheduler.gangs import Gangs
 from webhook.scheduler.operations import Evict, Operation, Release
 from webhook.scheduler.queue import QueueOrder
 from webhook.scheduler.recovery import restore
-from webhook.scheduler.reporter import Reporter
+from webhook.scheduler.reporter import POSITIONS, Reporter
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Gang, Reason
 
@@ -91,6 +92,14 @@ class Scheduler:
     def waiting_since(self) -> Iterator[float]:
         """For each gang that has a pod at the gate."""
         return (gang.queued_at for gang in self.gangs.infos.values() if gang.waiting)
+
+    def expected_start(self, key: GangKey) -> float:
+        """For a caller that has turned reports off. Infinite if it can't be told."""
+        forecast = Forecast(self._session, POSITIONS)
+        for _ in forecast.run() if key in forecast.starts else ():
+            if forecast.starts[key] < math.inf:
+                break
+        return forecast.starts.get(key, math.inf)
 
     def kinds_without_owner(self) -> set[str]:
         """Of the gangs that have been synced since this was last asked."""

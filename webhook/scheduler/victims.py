@@ -8,11 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.capacity.arrays import Floats, Ids, Mask
+from webhook.capacity.records import RESIDENT
 from webhook.fit.assignment import Assignment, first_assignment
 from webhook.fit.snapshot import Snapshot
 from webhook.fit.victims import Candidates, cheapest_vacancy
+from webhook.scheduler.gang import GangInfo
 from webhook.scheduler.gangs import Gangs
-from webhook.scheduler.occupancy import Occupancy
+from webhook.scheduler.occupancy import GangPods, Occupancy
 from webhook.scheduler.placement import Placement
 
 _MOST_BUDGETS = 16  # that are met one after another
@@ -39,9 +41,8 @@ def choose_victims(
     gang, pods = placement.gang, room.fleet.pods
     if not len(rows := pods.below(gang.priority)):
         return None
-    own = (uid for key in (gang.key, *gang.revisions) for uid in gang.cache.gangs.get(key, ()))
-    rows = rows[~np.isin(rows, pods.rows_of(own))]
-    choice = _Choice(placement, room, lower := Occupancy(pods, gangs.pods, rows, now), now)
+    lower = Occupancy(pods, gangs.pods, rows := _of_others(gang, rows), now)
+    choice = _Choice(placement, room, lower, _costs(lower, now))
     allowed = (lower.priorities < gang.priority) & ~lower.is_stuck
     if not choice.suffices(allowed):
         return None
@@ -60,16 +61,36 @@ def choose_victims(
     return spared if spared.until < math.inf else None
 
 
-class _Choice:
-    """A mask has an entry for each pod of a lower priority."""
+def fewest_pods(placement: Placement, room: Snapshot) -> tuple[Assignment, list[int]] | None:
+    """The rows of the pods whose leaving would let it fit, whatever their priority."""
+    pods = room.fleet.pods
+    rows = _of_others(placement.gang, pods.below(RESIDENT))
+    others = Occupancy(pods, GangPods(pods), rows, 0)
+    choice = _Choice(placement, room, others, np.ones(len(pods.slots)))
+    found = choice.cheapest_of(np.ones(len(rows), bool))
+    return (found[0], rows[found[1]].tolist()) if found else None
 
-    def __init__(self, placement: Placement, room: Snapshot, lower: Occupancy, now: float) -> None:
-        self._placement, self._room, self._lower = placement, room, lower
-        accelerators = lower.usage.accelerators
-        work = np.maximum(accelerators, _LEAST_WEIGHT) * (now - lower.starts + 1)
-        # All the work together weighs less than one accelerator.
-        costs = accelerators + work / (2 * work.sum() + 1) + _LAST_RESORT * lower.is_lost_if_evicted
-        self._costs: Floats = np.bincount(lower.groups, costs * ~lower.is_leaving).astype(float)
+
+def _of_others(gang: GangInfo, rows: Ids) -> Ids:
+    own = (uid for key in (gang.key, *gang.revisions) for uid in gang.cache.gangs.get(key, ()))
+    return rows[~np.isin(rows, gang.cache.fleet.pods.rows_of(own))]
+
+
+def _costs(lower: Occupancy, now: float) -> Floats:
+    """By group. All the work together weighs less than one accelerator."""
+    accelerators = lower.usage.accelerators
+    work = np.maximum(accelerators, _LEAST_WEIGHT) * (now - lower.starts + 1)
+    costs = accelerators + work / (2 * work.sum() + 1) + _LAST_RESORT * lower.is_lost_if_evicted
+    return np.bincount(lower.groups, costs * ~lower.is_leaving).astype(float)
+
+
+class _Choice:
+    """A mask has an entry for each pod that may be chosen."""
+
+    def __init__(
+        self, placement: Placement, room: Snapshot, lower: Occupancy, costs: Floats
+    ) -> None:
+        self._placement, self._room, self._lower, self._costs = placement, room, lower, costs
 
     def suffices(self, gone: Mask) -> bool:
         return self._without(gone).fits(self._room.freeing(self._lower.usage.among(gone)))
@@ -83,10 +104,10 @@ class _Choice:
         # What is leaving anyway comes before any priority.
         priorities = [-(2**62), *np.unique(lower.priorities[allowed]).tolist()]
         lowest = bisect_left(priorities, True, key=lambda each: self.suffices(up_to(each)))
-        if lowest == len(priorities):
-            return None
-        pods = up_to(priorities[lowest])
-        placement = self._without(pods)
+        return self.cheapest_of(up_to(priorities[lowest])) if lowest < len(priorities) else None
+
+    def cheapest_of(self, pods: Mask) -> tuple[Assignment, Mask] | None:
+        lower, placement = self._lower, self._without(pods)
         candidates = Candidates(lower.usage.among(pods), lower.groups[pods], self._costs)
         room = placement.allowed(self._room)
         found = cheapest_vacancy(room, placement.request, candidates, placement.bounds)

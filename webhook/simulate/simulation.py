@@ -85,9 +85,12 @@ class _Simulation:
                 break
             while cluster.next_ending <= cluster.now:
                 self._finish(*cluster.finish_next())
+            arrivals = []
             while self._next_arrival <= cluster.now:
+                arrivals.append(self._to_come[-1][0])
                 self._submit(*self._to_come.pop())
             self._settle()
+            self._note_expected_starts(arrivals)
         for active in cluster.active.values():
             self._record(active.name, NeverRan(active.job, self._why_it_waits(active)))
         results = [result for _, result in sorted(self._results.items())]
@@ -110,6 +113,17 @@ class _Simulation:
             self._record(name, NeverRan(job, reason))
         elif isinstance(denial := self._cluster.submit(job, name), Finding):
             self._record(name, NeverRan(job, f"Denied by {denial.rule}: {denial.message}"))
+
+    def _note_expected_starts(self, names: list[str]) -> None:
+        """For gangs alone: a forecast for every small job would take most of the time."""
+        scheduler, cluster = self._scheduler, self._cluster
+        for name in names:
+            for key in scheduler.gangs.of_workload(name):
+                is_waiting = (
+                    key in scheduler.gangs.queue.gangs and len(cluster.active[name].pods) > 1
+                )
+                if is_waiting and (start := scheduler.expected_start(key)) < math.inf:
+                    self._expected_starts[name] = start
 
     def _finish(self, active: ActiveJob, nodes: list[str]) -> None:
         expected = self._expected_starts.pop(active.name, None)

@@ -1,0 +1,155 @@
+"""Room that is kept for a gang's turn: who may borrow it, and when it is given back."""
+
+from tests.builders import LAYER_2, LAYER_3
+from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
+from tests.simulation.model import Workload
+
+
+def limited(name, size, limit, seconds=None, **fields):
+    return Workload(name, size, seconds=seconds or limit, spec={"time_limit": limit}, **fields)
+
+
+def draining():
+    """Three nodes, all kept for `large`, of which one is busy until an hour has passed."""
+    cluster = cluster_of(reserve_after=5, a=3)
+    started(cluster, limited("first", 1, HOUR), large := Workload("large", 3))
+    cluster.run(10)
+    return cluster, large
+
+
+def test_work_that_ends_before_the_room_is_needed_borrows_it():
+    cluster, large = draining()
+
+    started(
+        cluster,
+        endless := Workload("no-limit", 1),
+        slow := limited("slow", 1, 2 * HOUR),
+        brief := limited("brief", 2, 600),
+    )
+
+    assert (hosts(endless), hosts(slow), hosts(brief)) == ([""], [""], ["a-01", "a-02"])
+    assert "it borrows kept room" in cluster.told(brief)[-1][1]
+    cluster.run(HOUR)
+    assert large.whole_at == HOUR
+
+
+def test_work_that_overruns_in_borrowed_room_is_put_back_and_borrows_no_more():
+    cluster, large = draining()
+    liar = started(cluster, limited("liar", 2, 600, seconds=10 * HOUR))
+
+    cluster.run(590)
+    assert hosts(liar) == ["a-01", "a-02"]
+    cluster.run(HOUR)
+
+    assert "overrun its time limit of 10m" in dict(cluster.told(liar))["Requeued"]
+    assert (reasons(cluster, liar).count("Placed"), liar.failures) == (1, 0)
+    assert (large.whole_at, hosts(liar)) == (HOUR, ["", ""])
+
+
+def test_a_new_leader_holds_work_to_its_promise_too():
+    cluster, large = draining()
+    liar = started(cluster, limited("liar", 2, 600, seconds=10 * HOUR))
+    cluster.run(60)
+
+    cluster.fail_over()
+    cluster.run(HOUR)
+
+    assert (large.whole_at, hosts(liar)) == (HOUR, ["", ""])
+
+
+def test_a_limit_does_nothing_to_work_that_borrowed_no_room():
+    cluster = cluster_of(reserve_after=5, a=2)
+    late = started(cluster, limited("late", 2, 60, seconds=HOUR), rival := Workload("rival", 2))
+
+    cluster.run(2 * HOUR)
+
+    assert (reasons(cluster, late), rival.whole_at) == (["Placed"], HOUR)
+
+
+def test_work_that_overruns_runs_on_once_nobody_waits_for_its_room():
+    cluster, large = draining()
+    liar = started(cluster, limited("liar", 2, 600, seconds=10 * HOUR))
+
+    cluster.finish(large)
+    cluster.run(HOUR / 2)
+
+    assert reasons(cluster, liar) == ["Placed"]
+
+
+def test_no_room_is_kept_behind_a_pod_that_may_never_end():
+    cluster = cluster_of(a=3)
+    cluster.intrude("a-00", 1, restarts=True)
+    large = started(cluster, Workload("large", 3))
+    cluster.run(600)
+
+    small = started(cluster, Workload("small", 2))
+
+    assert hosts(small) == ["a-01", "a-02"]
+    assert "it would wait behind 1 pod on a-00, which may never end" in (
+        cluster.status(large).message
+    )
+
+
+def test_room_that_has_stopped_draining_is_given_back():
+    cluster = cluster_of(a=3)
+    cluster.intrude("a-00", 1)
+    large = started(cluster, Workload("large", 3))
+    cluster.run(600)
+    small = started(cluster, Workload("small", 2))
+
+    cluster.run(HOUR / 2)
+    assert hosts(small) == ["", ""]
+    cluster.run(HOUR)
+
+    assert hosts(small) == ["a-01", "a-02"]
+    assert "has already waited for in vain" in cluster.status(large).message
+
+
+def test_a_gang_that_is_joining_is_not_starved_by_small_gangs():
+    cluster = cluster_of(a=2, b=2)
+    spec = {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3, "min_partitions": 1}
+    started(cluster, Workload("small", 1, seconds=100))
+    train = started(cluster, Workload("train", 4, spec=spec))
+    assert sum(map(bool, hosts(train))) == 2
+
+    for number in range(40):
+        cluster.submit(Workload(f"small-{number}", 1, seconds=100))
+        cluster.run(45)
+
+    assert train.whole_at < 500
+
+
+def test_a_start_is_expected_when_the_limits_in_its_way_end():
+    cluster = cluster_of(a=2)
+    second, third = limited("second", 2, 600), Workload("third", 2)
+    started(cluster, limited("first", 2, HOUR), second, third, fourth := Workload("fourth", 2))
+
+    cluster.run(10)
+
+    expected = [cluster.status(each).expected_start for each in (second, third, fourth)]
+    assert [each and each.timestamp() for each in expected] == [HOUR, HOUR + 600, None]
+    assert cluster.status(fourth).message.endswith("work in its way has no time limit.")
+    assert "time limit" not in cluster.status(third).message
+
+
+def test_an_expected_start_moves_up_when_work_ends_early():
+    cluster = cluster_of(a=2)
+    first = started(cluster, limited("first", 2, HOUR), limited("second", 2, 600))
+    third = started(cluster, Workload("third", 2))
+    cluster.run(100)
+
+    cluster.finish(first)
+    cluster.run(10)
+
+    assert cluster.status(third).expected_start.timestamp() == 700
+
+
+def test_an_expected_start_is_withdrawn_when_work_outlives_its_limit():
+    cluster = cluster_of(a=2)
+    started(cluster, limited("late", 2, 600, seconds=HOUR), train := Workload("train", 2))
+    cluster.run(10)
+    assert cluster.status(train).expected_start
+
+    cluster.run(700)
+
+    assert cluster.status(train).expected_start is None

@@ -1,0 +1,95 @@
+"""What is wrong with a gang whose pods are past the gate."""
+
+import math
+from itertools import groupby
+
+from webhook.scheduler.actions.repair import refusal
+from webhook.scheduler.actions.requeue import why_not_requeued
+from webhook.scheduler.deadlines import STUCK_SECONDS
+from webhook.scheduler.diagnosis.model import Diagnosis, about_regrouping, stuck
+from webhook.scheduler.events import DEGRADED, SPLIT, STUCK, WAITING
+from webhook.scheduler.gang import GangInfo, hosts_of, pods_of
+from webhook.scheduler.gathering import SETTLE_SECONDS
+from webhook.scheduler.status import Phase
+from webhook.wording import counted
+
+
+def why_unbound(gang: GangInfo, now: float) -> Diagnosis | None:
+    for pod in (rank.pod for rank in gang.unbound if rank.pod):
+        assumed, said = gang.state.assumed[pod.uid], pod.constraints and pod.constraints.refusal
+        if now < assumed.since + STUCK_SECONDS:
+            continue
+        if assumed.error:
+            return stuck(f"Pod {pod.name} can't be released: {assumed.error}")
+        if assumed.displaced and said:
+            return stuck(
+                f"Pod {pod.name} has lost its host, and its domain has no other room. "
+                f"The next room there is kept for it.{about_regrouping(gang)}"
+            )
+        if why := refusal(gang, pod, now):
+            message = f"It is released, but {why.rstrip('.')}."
+            if not gang.state.has_run and (
+                cause := why_not_requeued(gang) or gang.state.eviction_obstacle
+            ):
+                message += f" It can't be put back in the queue: {cause}."
+            return stuck(message)
+        if said and not pod.node:
+            message = f"Pod {pod.name} is left to kube-scheduler, which says: {said}"
+            return (
+                Diagnosis(Phase.WAITING, message, WAITING)
+                if not gang.waits_for_room
+                else stuck(message)
+            )
+    return None
+
+
+def on_dead_nodes(gang: GangInfo, nodes: list[str], other: Diagnosis | None) -> Diagnosis:
+    which = (
+        f"Node {nodes[0]} is" if len(nodes) == 1 else f"{len(nodes)} nodes, such as {nodes[0]}, are"
+    )
+    message = f"{which} not ready, with {counted(len(gang.unreachable), 'pod')} of the gang."
+    if other and other.reason == STUCK:
+        return Diagnosis(Phase.DEGRADED, f"{message} {other.message}", STUCK)
+    return Diagnosis(Phase.DEGRADED, message + about_regrouping(gang), DEGRADED)
+
+
+def short_of_pods(gang: GangInfo, now: float) -> Diagnosis | None:
+    state, have = gang.state, len(gang.placed)
+    if gang.revisions:
+        return None if gang.placed else Diagnosis(Phase.WAITING, "Another revision replaces it.")
+    if not gang.placed:
+        why = (
+            "It is going back in the queue." if state.start_time is None else "Its pods have gone."
+        )
+        return Diagnosis(
+            Phase.WAITING, why + " Their room is kept for new ones." * bool(state.owed)
+        )
+    if have >= gang.wanted or (gang.owner is None and not state.lost_at > -math.inf):
+        return None
+    message = f"The gang has {have} of its {gang.wanted} pods"
+    message += ", and room is kept for the rest." if state.owed else "."
+    if not state.has_run:
+        return Diagnosis(Phase.WAITING, message)
+    is_late = state.lost_at > -math.inf and now >= state.lost_at + SETTLE_SECONDS
+    return Diagnosis(Phase.DEGRADED, message, DEGRADED if is_late else "")
+
+
+def split(gang: GangInfo) -> Diagnosis | None:
+    """Its nodes were together until their labels changed."""
+    fleet, pods = gang.cache.fleet, pods_of(gang.placed)
+    if gang.spec.independent or not (pods and gang.state.topology_key):
+        return None
+    groups = [("The gang", gang.state.topology_key, gang.placed)]
+    if partition_key := pods[0].spec.partition_level:
+        partitions = groupby(gang.placed, gang.partition)
+        groups += [("A partition", partition_key, list(ranks)) for _, ranks in partitions]
+    for what, key, ranks in groups:
+        values = sorted({fleet.label(host, key) or "none" for host in hosts_of(ranks)})
+        if len(values) > 1:
+            message = (
+                f"{what} is no longer in one {fleet.levels.name(key)} domain, since the topology "
+                f"has changed: its nodes are in {', '.join(values)}. Nothing is evicted. "
+                "Restart it to have it placed together again."
+            )
+            return Diagnosis(Phase.RUNNING, message, SPLIT)
+    return None
