@@ -67,7 +67,8 @@ def test_every_pod_of_any_gang_fits_where_it_is_put(seed):
                 assert host in members(domain)
                 assert twin.fits(spec, host)
                 twin.pods[rank] = {"spec": {**spec, "nodeName": host}}
-            twin.promises.clear()
+            for rank in range(len(hosts)):
+                del twin.pods[rank]
     assert packed
 
 

@@ -135,10 +135,10 @@ class Cluster:
         self._schedule_soon()
 
     def delete_node(self, name: str) -> None:
-        del self.nodes[name]
         self._watch(partial(Replica.see_node, name=name, manifest=None))
         for pod in [pod for pod in self.pods.values() if pod.node == name]:
             self.end(pod)
+        del self.nodes[name]
 
     def submit(self, workload: Workload) -> Workload:
         workload.created_at = self.now
@@ -199,7 +199,7 @@ class Cluster:
             pod = Pod(uid, workload, rank, workload.gpus, self.now, workload.revision)
             self.pods[uid] = workload.pods[rank] = pod
             self._changed(pod)
-        if workload.is_whole and workload not in self._whole_since:
+        if workload.is_at_work and workload not in self._whole_since:
             self._whole_since[workload] = self.now
             workload.whole_at = self.now if workload.whole_at is None else workload.whole_at
             if math.isfinite(workload.seconds):

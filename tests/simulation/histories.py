@@ -31,7 +31,7 @@ def check_history(seed: int) -> int:
     )
     disturbed = chance.random() < 0.4
     invariants = Invariants(cluster, disturbed=disturbed)
-    gangs = [_workload(chance, f"gang-{n}", spines) for n in range(chance.randint(2, 6))]
+    gangs = [_workload(chance, f"gang-{n}", spines, disturbed) for n in range(chance.randint(2, 6))]
     for gang in gangs:
         cluster.after(chance.uniform(0, _ARRIVALS_SECONDS), partial(cluster.submit, gang))
     mishaps = [_lose_a_pod, _lose_a_pod, _roll, _roll, _fail_over, _resign, _lag, _refuse_writes]
@@ -46,7 +46,9 @@ def check_history(seed: int) -> int:
     return invariants.releases
 
 
-def _workload(chance: random.Random, name: str, spines: dict[str, dict[str, int]]) -> Workload:
+def _workload(
+    chance: random.Random, name: str, spines: dict[str, dict[str, int]], disturbed: bool
+) -> Workload:
     gpus = chance.choice([8, 8, 4, 2])
     leaves = [nodes * NODE_GPUS // gpus for nodes in chance.choice(list(spines.values())).values()]
     spec: dict[str, Any] = {"strategy": chance.choice(["best-fit", "most-free"])}
@@ -61,12 +63,18 @@ def _workload(chance: random.Random, name: str, spines: dict[str, dict[str, int]
             spec["regroup"], most = chance.random() < 0.5, sum(n - n % 2 for n in leaves)
     size = chance.randint(1, min(most, 8))
     kind: Any = chance.choice(["Job", "Job", "Job", "StatefulSet", "Deployment", "Deployment"])
+    seconds = chance.uniform(5, 60)
+    spec["time_limit"] = chance.choice([0, 2 * seconds, 2 * seconds, seconds / 2])
+    spec["min_runtime"] = chance.choice([0, 0, 10])
+    if disturbed and kind == "Deployment" and "level" not in spec:
+        spec["independent"] = chance.random() < 0.5  # with no domain, its pods may land anywhere
     return Workload(
         name,
         size + size % 2 if "partition_size" in spec else size,
         gpus,
-        seconds=chance.uniform(5, 60),
-        priority=chance.choice([0, 0, 0, 10]),
+        seconds=seconds,
+        priority=chance.choice([0, 0, 5, 10]),
+        preempts=chance.random() < 0.7,
         kind=kind,
         namespace=chance.choice(["team-a", "team-b"]),
         restarts=kind == "Job" and chance.random() < 0.3,

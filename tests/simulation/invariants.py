@@ -6,7 +6,7 @@ from tests.builders import GPU, LAYER_3
 from tests.simulation.cluster import Cluster
 from tests.simulation.model import NODE_GPUS, Pod, Workload
 from webhook.fit.assignment import PodAssignment
-from webhook.scheduler.operations import Event, Operation, Release
+from webhook.scheduler.operations import Event, Evict, Operation, Release
 from webhook.scheduler.status import Reason
 
 _TOLD_WITHIN_SECONDS = 12
@@ -47,6 +47,8 @@ class Invariants:
         for operation in operations:
             if isinstance(operation, Event) and operation.message.startswith("Released"):
                 self._check_placed_is_true(operation)
+            elif isinstance(operation, Evict):
+                self._check_eviction(operation)
             elif isinstance(operation, Release) and operation.pod.uid not in self._assigned:
                 self._assigned[operation.pod.uid] = operation.assignment
                 self.releases += 1
@@ -66,6 +68,19 @@ class Invariants:
         pods = self._first_pods.pop(workload, [])
         is_early = any(pod.gated and pod.uid in self._cluster.pods for pod in pods)
         assert workload.revision or not is_early, f"{workload.name} is told before its release"
+
+    def _check_eviction(self, eviction: Evict) -> None:
+        """A victim is of a lower priority, and is taken whole."""
+        named = {workload.name: workload for workload in self._cluster.workloads}
+        victim = named[eviction.gang.label]
+        self._owned.pop(victim, None)
+        if eviction.preemptor is None:
+            return
+        assert victim.priority < named[eviction.preemptor.label].priority, "a peer is preempted"
+        is_seen = self._cluster.replica.watched_until <= self._cluster.now
+        bound = {pod.uid for pod in victim.pods.values() if pod.node}
+        is_whole = bound <= {pod.uid for pod in eviction.pods}
+        assert is_whole or victim.revision or not is_seen, f"{victim.name} is preempted in part"
 
     def _check_all_or_none(self, workload: Workload, pods: list[Pod]) -> None:
         others = (pod for pod in workload.pods.values() if pod not in pods)
@@ -90,7 +105,10 @@ class Invariants:
         }
         is_early = self._cluster.now < workload.created_at + spec.widen_after
         key = spec.level if is_early else spec.limit
-        assert len({node.label(key) for node in hosts.values()}) <= 1, f"{workload.name} is split"
+        largest = max(Counter(node.label(key) for node in nodes.values()).values())
+        could_fit = largest * NODE_GPUS >= workload.size * workload.gpus
+        is_split = len({node.label(key) for node in hosts.values()}) > 1
+        assert not (is_split and could_fit), f"{workload.name} is split"
         homes = {(each.partition, node.leaf) for each, node in hosts.items()}
         assert not spec.partition_size or len(homes) == len(dict(homes)), "a partition is split"
 

@@ -51,7 +51,7 @@ class Node:
 
 @dataclass(eq=False)
 class Workload:
-    """It ends once it has been whole for `seconds` on end. A StatefulSet is `OrderedReady`."""
+    """It ends once it has been at work for `seconds` on end. A StatefulSet is `OrderedReady`."""
 
     name: str
     size: int
@@ -92,6 +92,11 @@ class Workload:
     def is_whole(self) -> bool:
         current = [pod for pod in self.pods.values() if pod.node and pod.revision == self.revision]
         return len(current) == len(self.pods) == self.size
+
+    @property
+    def is_at_work(self) -> bool:
+        has_a_pod = any(pod.node for pod in self.pods.values())
+        return self.is_whole or (self.gang_spec.independent and has_a_pod)
 
     def template(self) -> Json:
         built = builders.template(gpus=self.gpus, labels={keys.GANG: self.name, "app": "train"})

@@ -24,6 +24,7 @@ from webhook.fit.snapshot import Snapshot
 from webhook.workloads.shape import PodShape
 
 _MOST_DOMAINS = 4  # that are worked out in full
+_RETRIES = 2  # each without the costliest group of the last answer
 
 
 class Candidates(NamedTuple):
@@ -47,6 +48,26 @@ def cheapest_vacancy(
     bounds: Sequence[Domain] | None = None,
 ) -> Vacancy | None:
     """At the narrowest level that has one, or else in the first of `bounds` that has one."""
+    usage, groups, costs = candidates
+    best = found = _vacancy(snapshot, request, candidates, bounds)
+    # A group is charged in full on each node that it shares, so a cheaper set may have been missed.
+    for _ in range(_RETRIES if best and np.bincount(groups).max(initial=0) > 1 else 0):
+        if not (best and found and found.groups):
+            break
+        others = groups != max(found.groups, key=costs.item)
+        usage, groups = usage.among(others), groups[others]
+        found = _vacancy(snapshot, request, Candidates(usage, groups, costs), bounds)
+        is_as_narrow = found and found.assignment.domain.depth >= best.assignment.domain.depth
+        best = found if found and is_as_narrow and found.cost < best.cost else best
+    return best
+
+
+def _vacancy(
+    snapshot: Snapshot,
+    request: TopologyRequest,
+    candidates: Candidates,
+    bounds: Sequence[Domain] | None,
+) -> Vacancy | None:
     emptied = snapshot.freeing(candidates.usage)
     search = None
     for numbers, domain_of in _tiers(emptied, request, bounds):

@@ -49,6 +49,8 @@ def reservations(
 
     if gang.waiting:
         entries = {rank: each for rank, each in before.items() if each.reason is Reason.QUEUED}
+    if not all(pod.is_bound for pod in gang.leaving):  # one may be bound before it is deleted
+        entries |= {rank: each for rank, each in before.items() if each.reason is Reason.RELEASED}
     for number, each in moved.items():
         if number in state.owed and now < each.until:
             entries[number] = each

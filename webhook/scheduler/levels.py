@@ -29,7 +29,8 @@ def settled(gang: GangInfo, now: float) -> GangInfo:
     elif spec.independent:
         spec = _with(spec, widen_to=ANYWHERE, widen_after=0)
     spec = _no_broader(spec, required, fleet.levels)
-    ranks = in_rank_order(gang.placed, gang.waiting, gang.missing)
+    if not (ranks := in_rank_order(gang.placed, gang.waiting, gang.missing)):
+        return gang
     request = (gang if spec is gang.spec else replace(gang, spec=spec)).request(ranks, -math.inf)
     if spec.spread_level or spec.partition_level:
         spec = _with_keys(spec, fleet, pools_for(fleet, request)[1])

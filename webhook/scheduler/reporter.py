@@ -139,7 +139,7 @@ class Reporter:
         start = self._starts.by_gang.get(key) if key in self._gangs.queue.gangs else None
         status = Status(
             phase=diagnosis.phase,
-            message=diagnosis.message + _NO_ESTIMATE * (start == math.inf),
+            message=diagnosis.message + (_NO_ESTIMATE if start == math.inf else ""),
             domain=(domains.pop() or "") if len(domains) == 1 else "",
             topology_key=state.topology_key,
             position=self._position(key),

@@ -47,7 +47,8 @@ def choose_victims(
     if not choice.suffices(allowed):
         return None
     is_young = allowed & (now < lower.protected_until) & ~lower.is_leaving
-    spared = Spared("a minimum run time", lower.protected_until[is_young].min(initial=math.inf))
+    grown_at = lower.protected_until[is_young].min(initial=math.inf).item()
+    spared = Spared("a minimum run time", grown_at)
     allowed &= ~is_young
     for _ in range(_MOST_BUDGETS):
         if (found := choice.cheapest(allowed)) is None:

@@ -19,6 +19,7 @@ from webhook.scheduler.gang import GangInfo, Rank, hosts_of, in_rank_order, pods
 from webhook.scheduler.gathering import REPLACEMENT_SECONDS, joining, least, whole
 from webhook.scheduler.operations import Operation, Started
 from webhook.scheduler.placement import Placement
+from webhook.scheduler.predecessors import former_hosts, over_predecessors
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 from webhook.wording import counted
@@ -37,7 +38,7 @@ def allocate(
     """Returns whether it released any pod. With `only_owed`, it gets back room that it had."""
     if gang.placed:
         return _join(session, gang, room, only_owed=only_owed)
-    near = _former_hosts(session, gang) if only_owed else []
+    near = former_hosts(session.gangs, gang) if only_owed else []
     if only_owed and not near:
         return False
     everyone, needed = whole(gang), least(gang)
@@ -55,12 +56,6 @@ def allocate(
         if (plan := placing(everyone, old).on(rolled)) and _roll(session, gang, plan, room):
             return True
     return False
-
-
-def _former_hosts(session: Session, gang: GangInfo) -> list[str]:
-    reserved = (session.ledger.of(key).values() for key in (gang.key, *gang.revisions))
-    kept = [each.host for own in reserved for each in own if each.reason is Reason.REPLACEMENT]
-    return kept + [pod.node for pod in gang.old_pods if pod.is_bound]
 
 
 def start(
@@ -85,7 +80,7 @@ def join(session: Session, gang: GangInfo, ranks: Sequence[Rank], assignment: As
 
 def _roll(session: Session, gang: GangInfo, plan: Assignment, room: Room) -> bool:
     """Into the room of the revision that it replaces, if some pod of it can go there now."""
-    planned = _on_hosts(whole(gang), plan)
+    planned = _on_hosts(whole(gang), over_predecessors(session.gangs, gang, plan))
     for ranks in (list(run) for _, run in groupby(gang.waiting, gang.partition)):
         if found := _part_of(session, gang, ranks, planned, room()):
             _begin(session, gang, planned)

@@ -27,7 +27,7 @@ def rehost(session: Session, gang: GangInfo) -> None:
         entry, pod = ledger.of(gang.key).get(rank.number), rank.pod
         if not (entry and pod and pod.constraints) or pod.constraints.nominated:
             continue
-        assumed, snapshot = gang.state.assumed[pod.uid], ledger.snapshot([gang.key])
+        assumed, snapshot = gang.state.assumed[pod.uid], session.gangs.snapshot(gang, ahead=())
         was_displaced, assumed.displaced = assumed.displaced, False
         if not _has_room(gang, rank, entry.host, snapshot):
             fits = snapshot.by_node(_as_released(gang, rank))

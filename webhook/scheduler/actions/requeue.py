@@ -8,6 +8,7 @@ from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang import GangInfo, pods_of
 from webhook.scheduler.operations import Evict, Resume
 from webhook.scheduler.session import Hold, Session
+from webhook.scheduler.status import Reason
 
 EVICTION_SECONDS = 120.0  # one that hasn't landed by then never will
 _RESUME_AGAIN_SECONDS = 5.0
@@ -36,7 +37,8 @@ def requeue(
     state.requeues += 1
     state.start_time, state.has_run, state.topology_key = None, False, ""
     state.backfilled = False
-    session.ledger.update(gang.key, {})
+    entries = session.ledger.of(gang.key).items()
+    session.ledger.update(gang.key, {n: r for n, r in entries if r.reason is Reason.RELEASED})
     told = events.event(gang, reason, message)
     session.operations.append(Evict(gang.key, tuple(pods), told, suspend, preemptor=preemptor))
     session.sync(gang.key)

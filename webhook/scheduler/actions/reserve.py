@@ -167,7 +167,7 @@ class _Planner:
         is_stalled = np.isin(drain.serials, list(state.stalled))
         state.stalled = frozenset(drain.serials[is_stalled].tolist())
         is_far = drain.ends > self._session.now + _WINDOW_SECONDS
-        if (next_end := drain.ends[is_stalled & is_far].min(initial=math.inf)) < math.inf:
+        if (next_end := drain.ends[is_stalled & is_far].min(initial=math.inf).item()) < math.inf:
             self._session.timers.set(gang.key, next_end - _WINDOW_SECONDS + 1)
         return is_stalled & is_far
 

@@ -1,0 +1,37 @@
+"""The room of the pods that a gang's new ones replace, after a restart or in a rollout."""
+
+from webhook.fit.assignment import Assignment
+from webhook.scheduler.gang import GangInfo
+from webhook.scheduler.gangs import Gangs
+from webhook.scheduler.status import Reason
+
+
+def former_hosts(gangs: Gangs, gang: GangInfo) -> list[str]:
+    reserved = (gangs.ledger.of(key).values() for key in (gang.key, *gang.revisions))
+    kept = [each.host for own in reserved for each in own if each.reason is Reason.REPLACEMENT]
+    return kept + [pod.node for pod in gang.old_pods if pod.is_bound]
+
+
+def over_predecessors(gangs: Gangs, gang: GangInfo, plan: Assignment) -> Assignment:
+    """Each partition gets the planned hosts that its predecessor has, since pods are replaced rank
+    by rank, and only there will room come free for it."""
+    size = gang.spec.partition_size
+    if not size or len(plan.request.pod_sets) > 1 or len(plan.hosts) % size:
+        return plan
+    planned = [plan.hosts[start : start + size] for start in range(0, len(plan.hosts), size)]
+    homes: dict[str, set[int]] = {}
+    for old in filter(None, map(gangs.infos.get, gang.revisions)):
+        hosts = [(rank.number, rank.host) for rank in old.placed]
+        for number, host in (*hosts, *((n, r.host) for n, r in gangs.ledger.of(old.key).items())):
+            homes.setdefault(host, set()).add(number // size)
+    chosen: dict[int, list[str]] = {}
+    others = []
+    for hosts_of_one in planned:
+        partitions = (each for host in hosts_of_one for each in sorted(homes.get(host, ())))
+        own = next((p for p in partitions if p < len(planned) and p not in chosen), None)
+        if own is None:
+            others.append(hosts_of_one)
+        else:
+            chosen[own] = hosts_of_one
+    in_order = (chosen.get(partition) or others.pop(0) for partition in range(len(planned)))
+    return plan._replace(hosts=[host for hosts_of_one in in_order for host in hosts_of_one])
