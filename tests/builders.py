@@ -133,3 +133,8 @@ def policy(name: str = "site", kind: str = "PlacementPolicy", /, **spec: Any) ->
         "metadata": {"name": name},
         "spec": spec,
     }
+
+
+def priority_class(name: str, value: int, **fields: Any) -> Json:
+    head = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return {**head, "metadata": {"name": name}, "value": value, **fields}

@@ -3,21 +3,11 @@
 import pytest
 
 from tests.admission.site import Site, edited, together, with_setting
-from tests.builders import LAYER_2, LAYER_3, LAYER_4, deployment, job, leaves, policy, stateful_set
+from tests.admission.stored import NODES, now, stored
+from tests.builders import LAYER_2, LAYER_3, LAYER_4, deployment, job, policy, stateful_set
 from tests.workloads.samples import SAMPLES
-from webhook.admission.current_spec import current_spec
 
-NODES = leaves({"a": 4, "b": 4})
 REGROUP = policy(gang={"onFailure": "regroup"})
-
-
-def stored(workload, *policies):
-    return Site(NODES, *policies).store(workload)
-
-
-def now(workload, *policies):
-    context = Site(None, *policies).context
-    return current_spec(context.policies.kinds.read(workload), "team", context)
 
 
 @pytest.mark.parametrize("kind", sorted(SAMPLES.keys() - {"VolcanoJob"}))

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.admission.pods import KUEUE, created, pod_from, pod_of
 from tests.admission.site import (
     HOSTNAME,
     PREFERRED,
@@ -14,7 +15,6 @@ from tests.admission.site import (
     spread,
     together,
 )
-from tests.admission.test_single_pods import KUEUE, created, pod_from, pod_of
 from tests.builders import LAYER_3, ZONE, deployment, job, leaves, node, pod, policy
 
 SMALL = job(pods=1, gpus=1)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.admission.site import Site, edited, with_setting
-from tests.admission.test_current_spec import NODES, now, stored
+from tests.admission.stored import NODES, now, stored
 from tests.builders import deployment, job, policy, stateful_set
 from tests.workloads.samples import SAMPLES
 

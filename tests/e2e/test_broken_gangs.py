@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.builders import deployment, job, leaves, policy, stateful_set
+from tests.builders import job, leaves, policy, stateful_set
 from tests.harness import hurried, wait_for
 from tests.harness.gangs import (
     await_event,
@@ -88,7 +88,7 @@ def test_regroup_moves_a_gang_off_a_dead_node(stage, workload, is_evicted):
 def test_a_gang_that_is_regrouped_whole_keeps_its_new_room_from_a_rival(stage):
     cluster = stage.cluster
     stage.add_nodes(leaves({"a": 2, "b": 3}))
-    train = stage.create(deployment("regrouped", 2))
+    train = stage.create(stateful_set("regrouped", 2))
     before = await_running(cluster, train)
 
     with cluster.kubelet.paused():  # so that its pods are slow to end

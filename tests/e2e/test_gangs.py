@@ -3,7 +3,7 @@
 import subprocess
 
 from tests import builders
-from tests.builders import LAYER_2, job, leaves, policy
+from tests.builders import LAYER_2, job, leaves, policy, priority_class
 from tests.harness import wait_for
 from tests.harness.closeranks import COMMAND
 from tests.harness.gangs import (
@@ -17,11 +17,6 @@ from tests.harness.gangs import (
     note,
     pods_of,
 )
-
-
-def priority_class(name, value, **fields):
-    head = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
-    return {**head, "metadata": {"name": name}, "value": value, **fields}
 
 
 def test_each_pod_is_released_with_a_required_domain_and_a_preferred_host(

@@ -5,12 +5,14 @@ import pytest
 from tests.builders import deployment, job, leaves, pod, stateful_set
 from tests.harness import hurried, wait_for
 from tests.harness.gangs import (
+    NO_RETRY,
     STRICT,
     await_event,
     await_replaced,
     await_running,
     domains,
     events,
+    has_not_failed,
     is_gated,
     is_live,
     note,
@@ -18,8 +20,6 @@ from tests.harness.gangs import (
     uids,
 )
 from tests.workloads.samples import grouped_pod
-
-NO_RETRY = {"backoffLimit": 0}
 
 
 @pytest.fixture
@@ -33,11 +33,6 @@ def released(cluster, namespace, serve):
         return stored, pods_of(cluster, stored)
 
     return release
-
-
-def has_not_failed(cluster, workload):
-    status = cluster.get(workload)["status"]
-    return not status.get("failed") and not status.get("uncountedTerminatedPods", {}).get("failed")
 
 
 def test_a_job_whose_host_is_taken_goes_elsewhere_whole(cluster, released):

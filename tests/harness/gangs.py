@@ -8,6 +8,7 @@ from tests.harness.client import Client, Object
 from tests.harness.waiting import wait_for
 
 GATE = {"name": "closeranks.dev/gang"}
+NO_RETRY = {"backoffLimit": 0}
 STRICT = {"level": "layer-3"}  # without a level, a Deployment's pods are independent
 
 
@@ -60,6 +61,11 @@ def note(cluster: Client, workload: Object, key: str) -> str | None:
     """One of our annotations, as it is stored now."""
     notes: dict[str, str] = cluster.get(workload)["metadata"].get("annotations", {})
     return notes.get(f"closeranks.dev/{key}")
+
+
+def has_not_failed(cluster: Client, workload: Object) -> bool:
+    status = cluster.get(workload)["status"]
+    return not status.get("failed") and not status.get("uncountedTerminatedPods", {}).get("failed")
 
 
 def await_running(cluster: Client, workload: Object, pods: int | None = None) -> list[Object]:
