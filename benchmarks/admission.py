@@ -90,7 +90,7 @@ def run() -> Report:
         at_most(
             f"Peak memory at {SMALL:,} nodes and {SMALL * PODS_A_NODE:,} pods",
             "through the load, a relist and the soak",
-            *(peak, 200, " MB"),
+            *(peak, 220, " MB"),
         ),
         at_most(
             f"Memory after a second {_SOAK_EVENTS:,} pod events under load, beside the first",

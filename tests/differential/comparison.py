@@ -115,9 +115,10 @@ class _Comparison:
 
     def _note_runs(self, ours: State) -> None:
         for workload in ours.workloads.values():
-            if not any(pod.host for pod in ours.pods_of(workload)):
+            bound = sum(bool(pod.host) for pod in ours.pods_of(workload))
+            if not bound:
                 self._have_run.discard(workload.name)
-            elif ours.is_whole(workload):
+            elif bound >= workload.pods:
                 self._have_run.add(workload.name)
 
     def _outcome(self, workload: Workload, stock: State, ours: State) -> str | None:

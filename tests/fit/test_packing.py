@@ -13,7 +13,9 @@ from tests.capacity.fleets import busy, domains, fleet_of, gang, identity, membe
 from tests.capacity.twin import Twin, path
 from webhook.fit.packing import pack, shares
 from webhook.fit.request import PodSet
+from webhook.fit.search import find
 from webhook.fit.snapshot import Snapshot
+from webhook.workloads.selectors import Requirement
 from webhook.workloads.shape import shape_of
 
 SEEDS = range(20)
@@ -169,3 +171,17 @@ def test_a_partition_that_half_fits_a_leaf_leaves_that_room_to_the_next():
 def test_packing_takes_nothing_from_the_fleet():
     fleet = fleet_of(leaves({"a": 2}))
     assert hosts_in(fleet, "a", gang(2)) == hosts_in(fleet, "a", gang(2)) == ["a-00", "a-01"]
+
+
+def test_pods_that_are_tied_to_a_node_get_it_before_those_that_could_go_anywhere():
+    def on(*hosts):
+        terms = ((Requirement("kubernetes.io/hostname", "In", hosts),),)
+        return shape()._replace(choices=(terms,))
+
+    fleet = fleet_of(leaves({"a": 4}))
+    anywhere = on("a-00", "a-01", "a-02", "a-03")
+    request = gang(PodSet(on("a-00"), 1), PodSet(on("a-02"), 1), PodSet(anywhere, 2))
+
+    hosts = pack(Snapshot(fleet), request, find(Snapshot(fleet), gang(4)))
+
+    assert hosts == ["a-00", "a-02", "a-01", "a-03"]

@@ -8,7 +8,7 @@ import numpy as np
 from webhook.capacity.arrays import Counts
 from webhook.capacity.layout import Domain
 from webhook.capacity.room import whole_pods
-from webhook.fit.request import Group, TopologyRequest, merged
+from webhook.fit.request import Group, PodSet, TopologyRequest, merged
 from webhook.fit.snapshot import Snapshot
 from webhook.workloads.shape import NO_LIMIT, PodShape
 
@@ -88,7 +88,7 @@ class _Sketch:
         before = dict(self._free), self._limited
         taken: dict[PodShape, Iterator[int]] = {}
         start, stop = home.start - self._domain.start, home.stop - self._domain.start
-        for shape, pods in merged(group):
+        for shape, pods in self._most_confined_first(merged(group), slice(start, stop)):
             counts = self._counts(shape)
             if counts[start:stop].sum() < pods:
                 self._free, self._limited = before
@@ -100,6 +100,15 @@ class _Sketch:
         if self._request.spread_level:
             self._spread[self._spread_value(home)] += 1
         return [next(taken[shape]) for shape, pods in group for _ in range(pods)]
+
+    def _most_confined_first(self, pod_sets: list[PodSet], nodes: slice) -> list[PodSet]:
+        """Or a pod that could go anywhere takes the one node that has another's volume."""
+
+        def freedom(pod_set: PodSet) -> tuple[int, int]:
+            shape = pod_set.shape
+            return -shape.accelerators, np.count_nonzero(self._limits[shape][nodes])
+
+        return sorted(pod_sets, key=freedom) if len(pod_sets) > 1 else pod_sets
 
     def _fill(self, domain: Domain, counts: Counts, pods: int) -> Iterator[int]:
         """Positions in path order, so that consecutive ranks are neighbours."""

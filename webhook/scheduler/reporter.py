@@ -137,9 +137,10 @@ class Reporter:
         )
         domains = {gang.cache.fleet.label(host, state.topology_key) for host in hosts}
         start = self._starts.by_gang.get(key) if key in self._gangs.queue.gangs else None
+        is_unknown = start == math.inf and diagnosis.phase is not Phase.STUCK
         status = Status(
             phase=diagnosis.phase,
-            message=diagnosis.message + (_NO_ESTIMATE if start == math.inf else ""),
+            message=diagnosis.message + (_NO_ESTIMATE if is_unknown else ""),
             domain=(domains.pop() or "") if len(domains) == 1 else "",
             topology_key=state.topology_key,
             position=self._position(key),

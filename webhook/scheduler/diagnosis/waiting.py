@@ -1,12 +1,14 @@
 """Why pods are at the gate."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+
+import numpy as np
 
 from webhook.fit.diagnosis import described, shortfall
 from webhook.fit.search import common_domain, find
 from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.scheduler.actions.regroup import has_lost_a_pod
-from webhook.scheduler.cache.pods import State
+from webhook.scheduler.cache.pods import GangKey, State
 from webhook.scheduler.deadlines import STUCK_SECONDS
 from webhook.scheduler.diagnosis.model import Diagnosis, about_regrouping, stuck, waits
 from webhook.scheduler.gang import GangInfo, hosts_of, in_rank_order
@@ -39,7 +41,7 @@ def why_it_waits(gangs: Gangs, gang: GangInfo, now: float) -> Diagnosis | None:
     if gang.state.preempting:
         where = _kept_domain(gangs, gang) or "its room"
         return waits(f"The gang waits for preempted pods to leave {where}, which is kept for it.")
-    causes = [_shortfall(placement, snapshot), *_kept_room(gangs, gang), *_in_the_way(gang)]
+    causes = [_shortfall(placement, snapshot), *_kept_room(gangs, placement), *_in_the_way(gang)]
     why = "; ".join(causes)
     if gang.placed:
         return _not_joined(gang, placement, why, now)
@@ -81,13 +83,22 @@ def _kept_domain(gangs: Gangs, gang: GangInfo) -> str | None:
     return None
 
 
-def _kept_room(gangs: Gangs, gang: GangInfo) -> list[str]:
+def _kept_room(gangs: Gangs, placement: Placement) -> list[str]:
+    gang, ledger = placement.gang, gangs.ledger
     if domain := _kept_domain(gangs, gang):
         return [f"{domain} is kept for it as it drains"]
-    if gangs.queue.ahead_of(gang):
+
+    def is_of_use(reason: Reason, holders: Iterable[GangKey]) -> bool:
+        slots = ledger.usage(reason, holders).slots
+        if placement.bounds:
+            slots = np.intersect1d(slots, placement.bounds[-1].slots)
+        return bool(ledger.fleet.ceiling(placement.request.pod_sets[0].shape).could[slots].any())
+
+    if is_of_use(Reason.QUEUED, gangs.queue.ahead_of(gang)):
         return ["some room is kept for a gang that is ahead of it"]
-    others = gangs.ledger.holders(Reason.REPLACEMENT) - {gang.key, *gang.revisions}
-    return ["some room is kept for pods that other gangs lack"] if others else []
+    others = ledger.holders(Reason.REPLACEMENT) - {gang.key, *gang.revisions}
+    is_kept = is_of_use(Reason.REPLACEMENT, others)
+    return ["some room is kept for pods that other gangs lack"] if is_kept else []
 
 
 def _in_the_way(gang: GangInfo) -> Iterator[str]:
