@@ -97,7 +97,7 @@ class Figures(NamedTuple):
     weighted: float  # the mean wait of all jobs, by GPUs
     longest: float
     cpu: float
-    waited: int  # jobs that didn't start at once
+    waited: int  # gangs that didn't start at once
     estimates: list[tuple[float, float]]  # the expected and the real wait, of those that had one
 
 
@@ -122,7 +122,7 @@ def measure(case: Case) -> Figures:
         raise RuntimeError(f"{case}: {len(jobs) - len(runs)} jobs never ran")
     if case.method != "anywhere" and (spread := _spread(runs, hosts)):
         raise RuntimeError(f"{case}: {spread} gangs that one leaf could hold ran in several")
-    everyone, waited = waits("", runs), [run for run in runs if run.wait > 0]
+    everyone, waited = waits("", runs), [run for run in runs if run.is_gang and run.wait > 0]
     return Figures(
         waits("", [run for run in runs if run.is_gang]).mean_seconds,
         everyone.weighted_seconds,
@@ -178,7 +178,7 @@ def _waits(results: Results, trace: str, methods: Iterable[str], fleets: Sequenc
 
 
 def _estimates(results: Results, traces: Iterable[str]) -> Table:
-    """Each job's first `expectedStart`, beside when it started."""
+    """Each gang's first `expectedStart`, beside when it started."""
     rows = []
     for trace in traces:
         figures = results.of(trace, "queue-limits")
@@ -189,7 +189,7 @@ def _estimates(results: Results, traces: Iterable[str]) -> Table:
             late = np.mean(real > expected + 1)
             share = f"{len(pairs) / waited:.0%} of {waited:,}"
             rows.append((f"`{trace}`", share, f"{late:.0%}", *map(span, spans)))
-    header = ("Trace", "Waiting jobs that had one", "Started later", "Median wait")
+    header = ("Trace", "Waiting gangs that had one", "Started later", "Median wait")
     return Table((*header, "Median error", "90th percentile"), rows)
 
 

@@ -95,6 +95,14 @@ def test_a_job_that_is_preempted_starts_over(single_pods):
     assert (summary["interruptions"], round(summary["lostGpuHours"])) == (1, 32)
 
 
+def test_small_jobs_make_way_for_a_gang_at_once_and_come_back():
+    rows = [*((f"low-{n}", 0, 7200, 8) for n in range(4)), ("high", 3600, 100, 16, "", 10)]
+    summary, schedule = simulate(rows, singlePods="pack")
+    assert schedule["high"][0] == pytest.approx(3600, abs=5)
+    assert sorted(round(schedule[f"low-{n}"][0], -1) for n in range(4)) == [0, 0, 3700, 3700]
+    assert summary["interruptions"] == 2
+
+
 @pytest.mark.parametrize(
     ("single_pods", "factor"),
     [("ignore", 0), ("pack", 2), ("queue", 0), ("queue", 2), ("queue", 0.5)],

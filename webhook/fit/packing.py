@@ -106,7 +106,7 @@ class _Sketch:
 
         def freedom(pod_set: PodSet) -> tuple[int, int]:
             shape = pod_set.shape
-            return -shape.accelerators, np.count_nonzero(self._limits[shape][nodes])
+            return -shape.accelerators, int(np.count_nonzero(self._limits[shape][nodes]))
 
         return sorted(pod_sets, key=freedom) if len(pod_sets) > 1 else pod_sets
 

@@ -32,7 +32,8 @@ class ActiveJob:
     name: str  # also its uid. Names sort in order of submission.
     job: Job
     admitted: Admitted
-    owner: Owner | None
+    owner: Owner | None  # None unless it is gated
+    suspended: Owner | None = None  # as the cache has it meanwhile
     pods: dict[str, Json] = field(default_factory=dict)  # by uid, in rank order
     nodes: dict[str, str] = field(default_factory=dict)  # by uid
     started_at: float = math.inf
@@ -92,15 +93,18 @@ class Cluster:
             self._stop(active)
             self._create_pods(active)
 
-    def set_suspended(self, name: str, suspended: bool) -> None:
-        active = self.active.get(name)
-        if active is None or active.owner is None or active.owner.requeued == suspended:
-            return
-        old, active.owner = active.owner, replace(active.owner, requeued=suspended)
-        self.cache.change_owner(old, active.owner)
-        if suspended:
+    def suspend(self, owner: Owner) -> None:
+        active = self.active.get(owner.reference.uid)
+        if active and not active.suspended:
+            active.suspended = replace(owner, requeued=True)
+            self.cache.change_owner(active.owner, active.suspended)
             self._stop(active)
-        else:
+
+    def resume(self, owner: Owner) -> None:
+        active = self.active.get(owner.reference.uid)
+        if active and active.suspended:
+            self.cache.change_owner(active.suspended, active.owner)
+            active.suspended = None
             self._create_pods(active)
 
     def bind_pods(self) -> None:

@@ -159,12 +159,12 @@ class _Simulation:
             case Release(pod, assignment):
                 cluster.release(pod.uid, assignment)
             case Evict(suspend=owner) if owner:
-                cluster.set_suspended(owner.reference.uid, True)
+                cluster.suspend(owner)
             case Evict(pods=pods):
                 for pod in pods:
                     cluster.evict(pod.uid)
             case Resume(owner):
-                cluster.set_suspended(owner.reference.uid, False)
+                cluster.resume(owner)
             case Fault(error=error):
                 raise error  # figures from a scheduler that has let a gang go would mislead
 
