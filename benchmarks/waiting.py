@@ -1,6 +1,5 @@
 """What a long queue costs: for one change of capacity, and for a review that has to wait for us."""
 
-import gc
 import random
 import time
 from collections.abc import Callable, Iterator
@@ -23,6 +22,7 @@ from webhook.controllers.workloads import WorkloadStore
 from webhook.scheduler.operations import Event, PutGang
 from webhook.scheduler.scheduler import RESERVE_AFTER_SECONDS, Options, Scheduler
 from webhook.scheduler.status import Gang, Spec
+from webhook.server.garbage import freeze_survivors
 from webhook.workloads.kinds.batch import COMPLETION_INDEX, JOB
 
 NODES = 5000
@@ -50,8 +50,7 @@ class _FullCluster:
         )
         for job in jobs:
             workloads.upsert(msgspec.json.encode(job))
-        gc.collect()
-        gc.freeze()  # as `serve` does once it has synced
+        freeze_survivors()  # as `serve` does once it has synced
         self.longest_seconds = 0.0  # of one piece of work, for which a review would wait
         self.events = 0
         self._now = time.time()

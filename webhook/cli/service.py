@@ -1,7 +1,6 @@
 """The parts of `serve`, wired together, from start-up to SIGTERM."""
 
 import asyncio
-import gc
 import logging
 import signal
 import time
@@ -27,6 +26,7 @@ from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.queue import QueueOrder
 from webhook.scheduler.scheduler import Options
 from webhook.server.admit import Handlers
+from webhook.server.garbage import freeze_survivors
 from webhook.server.metrics import Metrics, Status
 from webhook.server.server import Server
 from webhook.tls.serving import ServerCertificate
@@ -131,9 +131,7 @@ class Service:
         return chores
 
     def _synced(self) -> None:
-        # What has been built so far stays, and a collection that walked it would hold up reviews.
-        gc.collect()
-        gc.freeze()
+        freeze_survivors()
         log.info("synced", extra={"nodes": int(self._fleet.table.present.sum())})
 
     def _use_policies(self, policies: PolicySet) -> None:
