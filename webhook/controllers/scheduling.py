@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -46,6 +47,7 @@ class Scheduling:
         self._scheduler: Scheduler | None = None
         self._writer: Writer | None = None
         self._stopping = False
+        self._stepped_at = 0.0
 
     def waiting_since(self) -> list[float]:
         """For each gang that has a pod at the gate. Only the leader counts them."""
@@ -83,12 +85,11 @@ class Scheduling:
                 writing = tasks.create_task(writer.run(), name="writer")
                 while is_leading():
                     changed.clear()
-                    await self._step(scheduler, writer)
-                    due_in = (
-                        _IDLE_SECONDS if self._stopping else scheduler.next_step_at - time.time()
-                    )
+                    if (due_in := self._due_at(scheduler) - time.time()) <= 0:
+                        await self._step(scheduler, writer)
+                        continue
                     with suppress(TimeoutError):
-                        async with asyncio.timeout(min(max(due_in, 0), _IDLE_SECONDS)):
+                        async with asyncio.timeout(min(due_in, _IDLE_SECONDS)):
                             await changed.wait()
                 writing.cancel()
         finally:
@@ -96,15 +97,21 @@ class Scheduling:
             self._gangs.clear()
             scheduler.resign()
 
+    def _due_at(self, scheduler: Scheduler) -> float:
+        """News that releases nothing is taken in batches, which leaves a start more of the CPU."""
+        if self._stopping:
+            return math.inf
+        self._informers.check_freshness()
+        not_before = self._stepped_at + _IDLE_SECONDS if scheduler.can_wait else 0
+        return max(scheduler.next_step_at, not_before)
+
     async def _step(self, scheduler: Scheduler, writer: Writer) -> None:
         """It then rests for as long, which leaves reviews and watches half of the time."""
-        began = time.perf_counter()
-        self._informers.check_freshness()
-        if not self._stopping and time.time() >= scheduler.next_step_at:
-            for operation in scheduler.step(time.time(), time_slice):
-                self._carry_out(operation, writer)
-            for resource in scheduler.kinds_without_owner():
-                self._informers.workloads.look_again(resource)
+        began, self._stepped_at = time.perf_counter(), time.time()
+        for operation in scheduler.step(self._stepped_at, time_slice):
+            self._carry_out(operation, writer)
+        for resource in scheduler.kinds_without_owner():
+            self._informers.workloads.look_again(resource)
         await asyncio.sleep(max(time.perf_counter() - began, _SHORTEST_REST_SECONDS))
 
     def _carry_out(self, operation: Operation, writer: Writer) -> None:

@@ -76,6 +76,16 @@ class Scheduler:
         session = self._session
         return min(session.timers.next_at, self._nodes_settle_at, resume_at(session), reports_at)
 
+    @property
+    def can_wait(self) -> bool:
+        """Whether a step would release nothing: gangs are only gathering, or being bound."""
+        gangs, pods = self.gangs, self._cache.gangs
+        changed = ((gangs.infos.get(key), len(pods.get(key, ()))) for key in self._changes.gangs)
+        return not (gangs.queue.gangs or self._cycle or self._outdated) and not any(
+            count and (gang is None or count >= gang.wanted > len(gang.placed))
+            for gang, count in changed
+        )
+
     def step(self, now: float, timer: Timer = lambda: bool) -> list[Operation]:
         session = self._session
         session.now = now
