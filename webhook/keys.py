@@ -28,6 +28,7 @@ GANG_SIZE = PREFIX + "gang-size"
 TOPOLOGY_KEY = PREFIX + "topology-key"
 DOMAIN = PREFIX + "domain"
 POLICY = PREFIX + "policy"
+RUNTIME = PREFIX + "runtime"  # on a TrainJob: what its runtime says about placement
 REQUEUED = PREFIX + "requeued"  # we have suspended it, and will resume it
 
 # Written by us, on pod templates and pods.

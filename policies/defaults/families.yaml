@@ -28,7 +28,7 @@ spec:
     p6-b200: layer-4
     p6-b300: layer-4
   # Multi-node NVLink on these needs a ComputeDomain claim as well.
-  ultraServers: [p6e-gb200]
+  ultraServers: [p6e-gb200, p6e-gb300]
   withoutTopology:
     - "[cmrtixzd][0-9]"
     - "[cmrtixzd][0-9][a-z]"
@@ -39,3 +39,5 @@ spec:
     - gr6
     - "inf[12]"
     - "p[23]"
+    - p5.4xlarge
+    - trn2.3xlarge

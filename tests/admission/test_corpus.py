@@ -23,8 +23,8 @@ GANGS = {
     # 18 workers with their own term on the clique. The launcher has no GPU.
     "adt-nccl-gb200": (1, 18, {MPI_WORKER}, False),
     "aioneks-mpijob-llama-neuron": (1, 4, {MPI_WORKER}, True),
-    # 2 Neuron workers for Volcano, and a CPU head.
-    "aioneks-raycluster-trn1": (1, 2, {RAY_WORKERS}, False),
+    # 2 Neuron workers for Volcano, whose level would bind the CPU head on other nodes too.
+    "aioneks-raycluster-trn1": (1, 2, {RAY_WORKERS}, True),
     "aioneks-timeslicing": (1, 2, {POD}, True),
     # These three give Kueue a level themselves.
     "ctk-a3u-nccl-jobset": (1, 4, {JOB_0}, False),

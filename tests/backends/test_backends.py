@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.admission.site import GANG, HOSTNAME, Site, apart, edited
+from tests.admission.site import GANG, HOSTNAME, Site, apart, edited, owned
 from tests.builders import LAYER_2, LAYER_3, LAYER_4, deployment, job, leaves, policy, stateful_set
 from tests.workloads.samples import (
     SAMPLES,
@@ -121,6 +121,7 @@ def test_what_names_a_backend_that_cannot_take_it_is_left_alone_and_told_why(sen
         (job(schedulerName="volcano"), "Volcano"),
         (volcano_job(), "Volcano"),
         (edited(ray_cluster(), "metadata.labels", {"ray.io/scheduler-name": "volcano"}), "Volcano"),
+        (edited(ray_cluster(), "metadata.labels", {"volcano.sh/queue-name": "q"}), "Volcano"),
         (job(schedulerName="kai-scheduler"), "KAI"),
         (job(schedulerName="scheduler-plugins-scheduler"), "coscheduling"),
         (job(schedulerName="yunikorn"), "YuniKorn"),
@@ -334,6 +335,15 @@ class TestVolcano:
         )
         assert only_translated(outcome)
 
+    def test_needs_every_partition_unless_the_task_has_a_minimum_of_its_own(self):
+        def least(sent):
+            return site("volcano").store(sent)["spec"]["tasks"][0]["partitionPolicy"][
+                "minPartitions"
+            ]
+
+        sent = volcano_job(settings=IN_TWOS)
+        assert (least(sent), least(edited(sent, "spec.tasks.0.minAvailable", 3))) == (2, 0)
+
     def test_keeps_the_topology_that_its_own_job_states(self):
         own = {"mode": "hard", "highestTierName": "spine"}
         outcome = Site(NODES).admit(volcano_job(spec={"networkTopology": own}))
@@ -362,11 +372,33 @@ class TestKai:
         assert theirs(outcome.template) == {KAI + "skip-podgrouper": "true", "pod-group-name": name}
         levels = {"requiredTopologyLevel": LAYER_2, "preferredTopologyLevel": LAYER_3}
         spec = {"minMember": 4, "queue": "q", "topologyConstraint": {"topology": "net", **levels}}
+        spec["priorityClassName"] = "inference" if build is deployment else "train"
         assert pod_group("kai", outcome.object) == ("scheduling.run.ai/v2alpha2", spec)
 
-    @pytest.mark.parametrize("build", [pytorch_job, leader_worker_set])
-    def test_gets_partitions_as_segments_of_the_workers(self, build):
-        leader, workers = site("kai").admit(build(settings=IN_TWOS)).templates.values()
+    def test_has_the_priority_and_preemptibility_of_the_workload_in_our_pod_group(self):
+        sent = deployment(priorityClassName="protected")
+        spec = pod_group("kai", site("kai").store(sent))[1]
+        assert spec["priorityClassName"] == "protected" and "preemptibility" not in spec
+        labels = {"priorityClassName": "build", KAI + "preemptibility": "non-preemptible"}
+        spec = pod_group("kai", site("kai").store(edited(sent, "metadata.labels", labels)))[1]
+        assert (spec["priorityClassName"], spec["preemptibility"]) == ("build", "non-preemptible")
+
+    def test_needs_our_pod_group_for_a_cron_jobs_job(self):
+        stored = site("kai").store(owned(job(), "batch/v1", "CronJob"))
+        assert pod_group("kai", stored)[1]["minMember"] == 4
+        assert KAI + "batch-min-member" not in theirs(stored)
+
+    def test_is_not_left_waiting_for_jobs_that_follow_others(self):
+        sent = job_set()
+        sent["spec"]["replicatedJobs"][1]["dependsOn"] = [{"name": "driver", "status": "Complete"}]
+        assert theirs(site("kai").store(sent))[KAI + "batch-min-member"] == "1"
+
+    def test_gets_no_segments_that_would_leave_out_a_master(self):
+        outcome = site("kai").admit(pytorch_job(settings=IN_TWOS))
+        assert theirs(outcome.template) == {} and "leave out the Master" in outcome.text
+
+    def test_gets_partitions_as_segments_of_the_workers(self):
+        leader, workers = site("kai").admit(leader_worker_set(settings=IN_TWOS)).templates.values()
         segments = {KAI + "segment-size": "2", KAI + "segment-topology-required-placement": LAYER_3}
         assert (theirs(leader), theirs(workers)) == ({}, segments)
 
@@ -417,7 +449,7 @@ class TestYuniKorn:
         assert groups[-1]["minResource"] == {"nvidia.com/gpu": "8"}
         assert groups[-1]["affinity"] == outcome.template["spec"]["affinity"]
         assert groups[-1]["labels"] == {GANG: gang}
-        assert notes[YUNIKORN + "schedulingPolicyParameters"] == "gangSchedulingStyle=Hard"
+        assert YUNIKORN + "schedulingPolicyParameters" not in notes  # Hard would fail its pods
         assert schedulers(outcome) == {"yunikorn"} and picked_but_not_gated(outcome)
 
     def test_gives_placeholders_the_labels_that_terms_select_and_no_others(self):
@@ -426,6 +458,19 @@ class TestYuniKorn:
             theirs(site("yunikorn").admit(sent).template)[YUNIKORN + "task-groups"]
         )
         assert group["labels"] == {"app": "train", GANG: "job-train"}
+
+    def test_keeps_the_application_and_the_queue_that_the_workload_names(self):
+        own = {"applicationId": "mine", "queue": "root.mine"}
+        assert theirs(site("yunikorn").admit(job(labels=own)).template, "labels") == own
+
+    @pytest.mark.parametrize("kind", ["RayCluster", "RayJob", "RayService"])
+    def test_named_by_kuberays_labels_gets_task_groups_with_our_label(self, kind):
+        labels = {"ray.io/gang-scheduling-enabled": "true", YUNIKORN + "app-id": "mine"}
+        outcome = Site(NODES).admit(edited(SAMPLES[kind](), "metadata.labels", labels))
+        head, workers = json.loads(theirs(outcome.object)[YUNIKORN + "task-groups"])
+        assert (head["name"], head["labels"], workers["name"]) == ("headgroup", {}, "gpu")
+        assert workers["labels"] == {GANG: f"{kind.lower()}-train"}
+        assert picked_but_not_gated(outcome) and schedulers(outcome) == {None}
 
     def test_never_joins_two_namespaces_in_one_application(self):
         copied = site("yunikorn").admit(site("yunikorn").store(job()), namespace="other")

@@ -52,6 +52,23 @@ def train_job(name="train", pods=4, *, settings=None, spec=None):
     return _custom("trainer.kubeflow.org/v1alpha1", "TrainJob", fields, name, settings)
 
 
+def runtime(name="torch", kind="ClusterTrainingRuntime", *, job="node", mpi=False, **pod):
+    """With `mpi`, a launcher that works as one of the nodes starts once the others are ready."""
+
+    def replicated(name, **fields):
+        spec = {"containers": [{"name": "node", "image": "trainer:1"}], **pod}
+        return {"name": name, "template": {"spec": {"template": {"spec": spec}}}, **fields}
+
+    jobs, policy = [replicated(job)], {"numNodes": 1, "torch": {}}
+    if mpi:
+        jobs.append(replicated("launcher", dependsOn=[{"name": job, "status": "Ready"}]))
+        policy = {"numNodes": 1, "mpi": {"runLauncherAsNode": True}}
+    step = {"trainer.kubeflow.org/trainjob-ancestor-step": "trainer"}
+    jobs[-1]["template"]["metadata"] = {"labels": step}
+    fields = {"mlPolicy": policy, "template": {"spec": {"replicatedJobs": jobs}}}
+    return _custom("trainer.kubeflow.org/v1alpha1", kind, fields, name, None)
+
+
 def runtime_patch(**pod_spec):
     jobs = [{"name": "node", "template": {"spec": {"template": {"spec": pod_spec}}}}]
     runtime = {"template": {"spec": {"replicatedJobs": jobs}}}

@@ -37,6 +37,7 @@ _KNOWN = frozenset(
         keys.HOST,
         keys.PARTITION,
         keys.REQUEUED,
+        keys.RUNTIME,
         keys.LIMIT_SECONDS,
     )
 )

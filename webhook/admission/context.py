@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from webhook.admission.picks import RecentPicks
+from webhook.backends.kueue_queues import KueueQueues
 from webhook.capacity.fleet import Fleet
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.objects import Json
@@ -17,6 +18,10 @@ class Context:
     namespaces: Mapping[str, Json] = field(default_factory=dict)
     # Stored workloads that ask for accelerators, as JSON: by resource, then namespace and name.
     workloads: dict[str, Mapping[tuple[str, str], bytes]] = field(default_factory=dict)
+    # By namespace and name, as they are noted on a TrainJob.
+    runtimes: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    has_trainer: bool = False  # so a runtime that isn't among them is there, and can't be seen
+    kueue: KueueQueues | None = None  # None where its queues can't be seen
     kept_hosts: Callable[[], Collection[str]] = frozenset  # where room is reserved for a gang
     picks: RecentPicks | None = None  # only a server has these
     clock: Callable[[], float] = time.time

@@ -11,8 +11,10 @@ from webhook.admission.owners import checked_owner, was_placed_above
 from webhook.admission.plan.model import GangPlan
 from webhook.admission.plan.workload import plan_workload
 from webhook.admission.request import Decision, Request
+from webhook.admission.runtimes import reading_runtimes
 from webhook.admission.subject import Subject
 from webhook.admission.update.digest import still_holds
+from webhook.admission.update.new_roles import with_new_roles_placed
 from webhook.admission.update.restore import is_rolling, restored, with_fixed_fields
 from webhook.admission.update.undo import without_edits, without_stray_gates
 from webhook.admission.validate.gang import gang_findings
@@ -26,6 +28,7 @@ from webhook.workloads.workload import Workload
 _LONGEST_AUDIT_VALUE = 317  # a label key. Anything longer isn't ours.
 
 
+@reading_runtimes
 def decide(request: Request, context: Context) -> Decision:
     """The object as it should be stored, and what there is to say about it."""
     kinds = context.policies.kinds
@@ -36,10 +39,11 @@ def decide(request: Request, context: Context) -> Decision:
     if was_placed_above(workload, kinds) or (old and workload.kind is POD):
         return review(request, context)
     if old and not is_rolling(kept := restored(workload, old), old):
-        return _keep(request, context, kept, old)
+        return _keep(request, context, with_new_roles_placed(request, context, kept, old), old)
     return _decide_anew(request, context, workload, old)
 
 
+@reading_runtimes
 def review(request: Request, context: Context) -> Decision:
     """The verdict alone, on an object that is about to be stored as it is, or already has been."""
     kinds = context.policies.kinds

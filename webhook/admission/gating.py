@@ -7,6 +7,7 @@ from webhook.admission.context import Context
 from webhook.admission.findings import warning
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.request import Decision, Request
+from webhook.backends.kueue import TOPOLOGY_GATE
 from webhook.fit.gang_spec import read_gang_spec
 from webhook.workloads.draft import Draft
 from webhook.workloads.kinds.pods import POD
@@ -30,9 +31,13 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     # The API server refuses a gate on a bound pod.
     if spec is None or dig(pod, "spec", "nodeName"):
         return Decision(draft.object)
+    gates, findings = sequence(pod, *GATES), []
+    if TOPOLOGY_GATE in gates:  # its queue has come to have a Topology, and Kueue picks its node
+        draft.remove(annotation_path(keys.PLACEMENT))
+        prefer_our_affinity(draft)
+        return Decision(draft.object)
     if spec.single and spec.size:
         _label_apart(draft)
-    gates, findings = sequence(pod, *GATES), []
     if context.fresh_fleet is None or not has_leader:
         why = "The capacity index is stale" if has_leader else "No replica holds the Lease"
         message = f"{why}, so this pod is not held for its gang."

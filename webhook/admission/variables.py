@@ -3,7 +3,7 @@
 from webhook.admission.gangs import working_roles
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.summary import free_accelerators
-from webhook.topology.families import Families
+from webhook.topology.families import Families, family_of
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.objects import Json
 from webhook.workloads.workload import Workload
@@ -17,7 +17,7 @@ def workload_variable(workload: Workload, families: Families) -> Json:
         "pods": sum(role.count for role in working),
         "gangs": workload.gangs,
         "accelerators": sum(role.count * role.shape.accelerators for role in working),
-        "families": sorted({f for role in working for f in families.selected_by(role.shape)}),
+        "families": sorted({family_of(f) for r in working for f in families.selected_by(r.shape)}),
         "roles": [
             {
                 "name": role.name,

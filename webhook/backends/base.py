@@ -20,12 +20,14 @@ class Order:
     settings: GangSettings
     editor: Editor
     levels: list[str]  # the keys of the nodes' levels, from broad to narrow
-    key: str  # empty if the nodes have no topology
+    key: str  # empty if the nodes have no topology, or the backend is to be given no level
     required_key: str  # the same, broader, or empty for a mere preference
     partition_size: int = 0
     partition_key: str = ""
     min_partitions: int = 0
     namespace: str = ""
+    known_keys: frozenset[str] | None = None  # these two are the backend's
+    confines_all_roles: bool = False
     warnings: list[str] = field(default_factory=list)
 
     @property
@@ -82,24 +84,32 @@ class Backend:
     states_level: Callable[[Workload], bool] = lambda workload: False
     # Whether no pod is scheduled until all exist.
     waits_for_all: Callable[[Workload], bool] = lambda workload: False
+    # Whether the level binds a launcher or head too, and whether one role can have its own.
+    confines_all_roles: bool = False
+    takes_level_of_role: Callable[[Workload, Role], bool] = lambda workload, role: False
     # Whether the kind's operator keeps the level from a backend that has topology.
     loses_level: Callable[[Workload], bool] = lambda workload: False
     # Whether a level that no node has keeps the gang waiting, even as a preference.
     needs_known_level: bool = False
+    known_keys: frozenset[str] | None = None  # the levels that it has, if that has been seen
+    keeps_gate: bool = False  # it only grants quota, and the gate then starts the gang
     scheduler: str = ""  # its usual schedulerName
     title: str = ""  # its name in messages
-
-    def places(self, workload: Workload) -> bool:
-        """Whether it chooses this workload's domain itself."""
-        return self.has_topology and not self.loses_level(workload)
 
 
 def names_scheduler(workload: Workload, *names: str) -> bool:
     return not workload.scheduler_names.isdisjoint(names)
 
 
+def least_pods(workload: Workload, roles: list[Role]) -> int:
+    """Of these roles, those that are enough to start."""
+    size = sum(role.count for role in roles)
+    spare = sum(role.count for role in workload.roles) - (workload.minimum or 0)
+    return max(size - spare if workload.minimum else size, 1)
+
+
 def is_custom(workload: Workload) -> bool:
-    return workload.kind not in BUILT_IN
+    return all(workload.kind.resource != kind.resource for kind in BUILT_IN)
 
 
 def needs_a_name(workload: Workload) -> str | None:

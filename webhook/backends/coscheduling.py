@@ -1,6 +1,6 @@
 """The coscheduling plugin of scheduler-plugins. It has no topology, and makes no PodGroup."""
 
-from webhook.backends.base import Backend, Order, names_scheduler, needs_a_name
+from webhook.backends.base import Backend, Order, least_pods, names_scheduler, needs_a_name
 from webhook.workloads.objects import Json
 from webhook.workloads.workload import Workload
 
@@ -39,7 +39,7 @@ def _pod_group(workload: Workload) -> tuple[str, Json] | None:
     roles = [r for r in workload.roles if r.in_gang and r.labels.get(_POD_GROUP) == name]
     if not roles:
         return None
-    return "scheduling.x-k8s.io/v1alpha1", {"minMember": max(sum(r.count for r in roles), 1)}
+    return "scheduling.x-k8s.io/v1alpha1", {"minMember": least_pods(workload, roles)}
 
 
 COSCHEDULING = Backend(

@@ -1,11 +1,12 @@
 """NVIDIA's KAI scheduler."""
 
 from webhook.backends.base import Backend, Order, is_custom, names_scheduler, needs_a_name
-from webhook.workloads.kinds.batch import JOB, job_size
+from webhook.workloads.kinds.apps import DEPLOYMENT
+from webhook.workloads.kinds.batch import CRON_JOB, JOB, job_size
 from webhook.workloads.kinds.jobset import JOB_SET
 from webhook.workloads.kinds.trainer import TRAIN_JOB
-from webhook.workloads.objects import Json, labels, mapping
-from webhook.workloads.workload import Workload
+from webhook.workloads.objects import Json, Path, dig, mapping, sequence
+from webhook.workloads.workload import Role, Workload
 
 _PREFIX = "kai.scheduler/"
 _SCHEDULER = "kai-scheduler"
@@ -41,29 +42,35 @@ def _obstacle(workload: Workload) -> str | None:
 
 
 def _needs_our_group(workload: Workload) -> bool:
-    """KAI's own grouper makes no gang of a Deployment or a StatefulSet."""
-    return workload.kind.group == "apps"
+    """KAI's own grouper makes no gang of a Deployment, a StatefulSet or a CronJob's Job."""
+    owners = sequence(workload.object, "metadata", "ownerReferences")
+    return workload.kind.group == "apps" or any(dig(o, "kind") == CRON_JOB.kind for o in owners)
 
 
 def _translate(order: Order) -> None:
     workload, editor = order.workload, order.editor
     if workload.kind is not TRAIN_JOB:
         order.schedule_with(_SCHEDULER)
-    if order.settings.queue and not _queue(workload):
+    if order.settings.queue and not _label(workload, _QUEUE):
         editor.label(None, _QUEUE, order.settings.queue)
     _ask_for_topology(order)
-    if workload.kind is JOB:
+    if _needs_our_group(workload):
+        order.create_all_pods_at_once("KAI")
+        editor.annotate(order.roles[0], _PREFIX + "skip-podgrouper", "true")
+        editor.annotate(order.roles[0], _POD_GROUP, workload.gang_label)
+    elif workload.kind is JOB:
         editor.annotate(None, _MIN_MEMBER, str(order.size))
     elif workload.kind is JOB_SET:
         for role in order.roles:
             job = role.path[:-2]
             pods = job_size(mapping(workload.object, *job, "spec"))
             editor.default(None, (*job, "metadata", "annotations", _MIN_MEMBER), str(pods))
-    elif _needs_our_group(workload):
-        order.create_all_pods_at_once("KAI")
-        editor.annotate(order.roles[0], _PREFIX + "skip-podgrouper", "true")
-        editor.annotate(order.roles[0], _POD_GROUP, workload.gang_label)
-    if order.partition_size and order.kind in ("PyTorchJob", "LeaderWorkerSet"):
+    if workload.kind in (JOB_SET, TRAIN_JOB) and any(role.after for role in workload.roles):
+        # Here it counts replicated Jobs, and KAI would else wait for those that come later.
+        editor.annotate(None, _MIN_MEMBER, str(sum(not role.after for role in workload.roles)))
+    if order.kind == "PyTorchJob" and len(order.roles) > 1:
+        order.no_partitions("KAI's segments leave out the Master, and so hold other ranks")
+    elif order.partition_size and order.kind in ("PyTorchJob", "LeaderWorkerSet"):
         workers = order.roles[-1]
         editor.annotate(workers, _PREFIX + "segment-size", str(order.partition_size))
         editor.annotate(
@@ -77,22 +84,36 @@ def _translate(order: Order) -> None:
 def _ask_for_topology(order: Order) -> None:
     if not order.key:
         return
-    if order.required_key:
-        order.editor.annotate(None, _REQUIRED, order.required_key)
-    if order.required_key != order.key:
-        order.editor.annotate(None, _PREFERRED, order.key)
-    if order.settings.topology:
-        order.editor.annotate(None, _TOPOLOGY, order.settings.topology)
-    elif _TOPOLOGY not in order.workload.annotations:
+    topology = order.workload.annotations.get(_TOPOLOGY) or order.settings.topology
+    if not topology:
         order.warnings.append(
             f"KAI ignores the level until {_TOPOLOGY}, or the policy's gang.topology, names its "
             "Topology."
         )
+    notes = {
+        _REQUIRED: order.required_key,
+        _PREFERRED: order.key if order.key != order.required_key else "",
+        _TOPOLOGY: topology,
+    }
+    # On a role, a level with no Topology is an error.
+    is_for_role = topology and not order.confines_all_roles
+    holder = _holder_of_level(order.workload, order.roles[0]) if is_for_role else ()
+    for key, value in notes.items():
+        if value:
+            order.editor.default(None, (*holder, "metadata", "annotations", key), value)
 
 
-def _queue(workload: Workload) -> str | None:
-    holders = (workload.object, *(role.template for role in workload.roles))
-    return next(filter(None, (labels(holder).get(_QUEUE) for holder in holders)), None)
+def _holder_of_level(workload: Workload, role: Role) -> Path:
+    """Where KAI reads a level for this role alone. Empty if it reads none."""
+    if workload.kind.group == "ray.io":
+        return role.path
+    is_one_job = dig(workload.object, *role.path[:-3], "replicas") in (None, 1)
+    return role.path[:-2] if workload.kind is JOB_SET and is_one_job else ()
+
+
+def _label(workload: Workload, key: str) -> str | None:
+    holders = (workload.labels, *(role.labels for role in workload.roles))
+    return next(filter(None, (holder.get(key) for holder in holders)), None)
 
 
 def _pod_group(workload: Workload) -> tuple[str, Json] | None:
@@ -103,16 +124,23 @@ def _pod_group(workload: Workload) -> tuple[str, Json] | None:
     notes = workload.annotations if _TOPOLOGY in workload.annotations else {}
     spec = {
         "minMember": max(sum(role.count for role in roles), 1),
-        "queue": _queue(workload) or "default-queue",
+        "queue": _label(workload, _QUEUE) or "default-queue",
+        # As KAI's grouper would. Without a class, even a protected workload could be preempted.
+        "priorityClassName": _label(workload, "priorityClassName")
+        or roles[0].spec.get("priorityClassName")
+        or ("inference" if workload.kind is DEPLOYMENT else "train"),
+        "preemptibility": _label(workload, _PREFIX + "preemptibility"),
         # Even if empty, so that it replaces an earlier one.
         "topologyConstraint": {f: notes[key] for f, key in _CONSTRAINTS.items() if key in notes},
     }
-    return "scheduling.run.ai/v2alpha2", spec
+    return "scheduling.run.ai/v2alpha2", {k: v for k, v in spec.items() if v is not None}
 
 
 KAI = Backend(
     *("kai", True, _is_named_by, _translate, _obstacle, _pod_group, _MIN_MEMBER, _states_level),
     waits_for_all=_needs_our_group,
+    confines_all_roles=True,
+    takes_level_of_role=lambda workload, role: bool(_holder_of_level(workload, role)),
     needs_known_level=True,
     scheduler=_SCHEDULER,
     title="KAI",

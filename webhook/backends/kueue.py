@@ -1,4 +1,6 @@
-"""Kueue, with its topology-aware scheduling."""
+"""Kueue: with its topology-aware scheduling, or for quota alone."""
+
+from dataclasses import replace
 
 from webhook.backends.base import Backend, Order, is_custom
 from webhook.workloads.kinds.apps import DEPLOYMENT
@@ -7,6 +9,7 @@ from webhook.workloads.workload import Workload
 
 _PREFIX = "kueue.x-k8s.io/"
 _QUEUE = _PREFIX + "queue-name"
+TOPOLOGY_GATE = {"name": _PREFIX + "topology"}  # on the pods that Kueue places
 _TOPOLOGIES = [
     f"{_PREFIX}podset-{how}-topology" for how in ("required", "preferred", "unconstrained")
 ]
@@ -18,6 +21,10 @@ def _states_level(workload: Workload) -> bool:
 
 def _is_named_by(workload: Workload) -> bool:
     return _QUEUE in workload.labels or _states_level(workload)
+
+
+def queue_of(workload: Workload, by_policy: str | None) -> str:
+    return str(workload.labels.get(_QUEUE) or by_policy or "default")
 
 
 def _obstacle(workload: Workload) -> str | None:
@@ -40,24 +47,37 @@ def _translate(order: Order) -> None:
         # Without these, Kueue admits each Pod on its own.
         order.editor.label(None, _PREFIX + "pod-group-name", order.workload.gang_label)
         order.editor.annotate(None, _PREFIX + "pod-group-total-count", str(order.size))
-    if not order.key:
+    if not order.key or not (key := _nearest_level(order, order.key)):
         return
     # Kueue takes one level. Its preference widens by itself, which is the nearest to widenTo.
     strength = "required" if order.required_key == order.key else "preferred"
     for role in order.roles:
-        order.editor.annotate(role, f"{_PREFIX}podset-{strength}-topology", order.key)
-    order.warnings.append(
-        f"Kueue places this gang, and will hold it unless its flavor's Topology has {order.key}."
-    )
+        order.editor.annotate(role, f"{_PREFIX}podset-{strength}-topology", key)
+    if order.known_keys is None:
+        order.warnings.append(
+            f"Kueue's queues can't be seen, so this one is assumed to have a Topology with {key}. "
+            "Kueue will hold the gang if it hasn't."
+        )
     if order.required_key and strength == "preferred":
         order.warnings.append("Kueue has no widenTo, so it may widen to any level.")
     if len(order.roles) > 1:
         _group_roles(order)
-    elif order.partition_size:
+    elif order.partition_size and (inner := _nearest_level(order, order.partition_key)):
         role = order.roles[0]
-        order.editor.annotate(role, _PREFIX + "podset-slice-required-topology", order.partition_key)
+        order.editor.annotate(role, _PREFIX + "podset-slice-required-topology", inner)
         order.editor.annotate(role, _PREFIX + "podset-slice-size", str(order.partition_size))
         order.ask_for_all_partitions("Kueue has no minimum of slices")
+
+
+def _nearest_level(order: Order, key: str) -> str:
+    """Kueue never admits a workload that names a level that its Topology lacks."""
+    if order.known_keys is None or key in order.known_keys:
+        return key
+    above = order.levels[: order.levels.index(key)] if key in order.levels else order.levels
+    nearest = next((each for each in reversed(above) if each in order.known_keys), "")
+    outcome = f"{nearest} is used" if nearest else "Kueue is given no level"
+    order.warnings.append(f"Its queue's Topology has no {key}, so {outcome}.")
+    return nearest
 
 
 def _enqueue(order: Order) -> None:
@@ -91,4 +111,11 @@ KUEUE = Backend(
     states_level=_states_level,
     needs_known_level=True,
     title="Kueue",
+)
+KUEUE_FOR_QUOTA = replace(
+    KUEUE,
+    has_topology=False,
+    keeps_gate=True,
+    # Whatever is in its queue already, the gate can start.
+    obstacle=lambda workload: None if _is_named_by(workload) else _obstacle(workload),
 )

@@ -4,19 +4,22 @@ from webhook import keys
 from webhook.backends.base import Backend, Order, names_scheduler
 from webhook.workloads.kinds.volcano import VOLCANO_JOB
 from webhook.workloads.objects import Json, dig
-from webhook.workloads.workload import Workload
+from webhook.workloads.workload import Role, Workload
 
 _MIN_MEMBER = "scheduling.volcano.sh/group-min-member"
 _GROUP_NAME = "scheduling.k8s.io/group-name"
 _MODE = "volcano.sh/network-topology-mode"
+_RAY_QUEUE = "volcano.sh/queue-name"
 _TIER = "volcano.sh/network-topology-highest-tier"
 
 
 def _is_named_by(workload: Workload) -> bool:
     if workload.kind is VOLCANO_JOB:
         return dig(workload.object, "spec", "schedulerName") in (None, "volcano")
-    on_ray = workload.labels.get("ray.io/scheduler-name") == "volcano"
-    return on_ray or _MODE in workload.labels or names_scheduler(workload, "volcano")
+    own = workload.labels
+    on_ray = workload.kind.group == "ray.io" and _RAY_QUEUE in own
+    on_ray = on_ray or own.get("ray.io/scheduler-name") == "volcano"
+    return on_ray or _MODE in own or names_scheduler(workload, "volcano")
 
 
 def _states_level(workload: Workload) -> bool:
@@ -74,12 +77,8 @@ def _translate_volcano_job(order: Order, topology: Json) -> bool:
         if role.count % order.partition_size:
             order.no_partitions(f"Volcano counts by task, and they don't divide {role.name!r}")
             continue
-        policy = {
-            "totalPartitions": role.count // order.partition_size,
-            "partitionSize": order.partition_size,
-            "minPartitions": 0,
-            "networkTopology": _topology(order, order.partition_key, hard=bool(order.required_key)),
-        }
+        inner = _topology(order, order.partition_key, hard=bool(order.required_key))
+        policy = _partition_policy(order, role, order.partition_size, inner)
         if order.min_partitions and len(order.roles) == 1:
             policy["minPartitions"] = order.min_partitions
             least = order.min_partitions * order.partition_size
@@ -93,8 +92,30 @@ def _translate_volcano_job(order: Order, topology: Json) -> bool:
         order.editor.default(None, (*role.path[:-1], "partitionPolicy"), policy)
     if not order.key:
         return False
-    order.editor.set(None, ("spec", "networkTopology"), topology)
+    if order.confines_all_roles:
+        order.editor.set(None, ("spec", "networkTopology"), topology)
+    else:
+        [role] = order.roles
+        policy = _partition_policy(order, role, role.count, topology)
+        order.editor.set(None, (*role.path[:-1], "partitionPolicy"), policy)
     return True
+
+
+def _partition_policy(order: Order, role: Role, size: int, topology: Json) -> Json:
+    # Some versions take 0 to need no pod at all, and none allows another number beside a minimum.
+    least = dig(order.workload.object, *role.path[:-1], "minAvailable")
+    return {
+        "totalPartitions": role.count // size,
+        "partitionSize": size,
+        "minPartitions": role.count // size if least in (None, role.count) else 0,
+        "networkTopology": topology,
+    }
+
+
+def _takes_level_of_role(workload: Workload, role: Role) -> bool:
+    """As one partition that holds the whole task."""
+    has_own = dig(workload.object, *role.path[:-1], "partitionPolicy")
+    return workload.kind is VOLCANO_JOB and not has_own
 
 
 def _translate_ray(order: Order, topology: Json) -> bool:
@@ -103,7 +124,7 @@ def _translate_ray(order: Order, topology: Json) -> bool:
     if not _is_named_by(order.workload):
         order.warnings.append("It starts as a gang only if KubeRay has --batch-scheduler=volcano.")
     if order.settings.queue:
-        order.editor.label(None, "volcano.sh/queue-name", order.settings.queue)
+        order.editor.label(None, _RAY_QUEUE, order.settings.queue)
     if not order.key:
         return False
     order.editor.label(None, _MODE, topology["mode"])
@@ -147,6 +168,8 @@ VOLCANO = Backend(
     size_annotation=_MIN_MEMBER,
     states_level=_states_level,
     waits_for_all=lambda workload: workload.kind.group in ("batch", "apps"),
+    confines_all_roles=True,
+    takes_level_of_role=_takes_level_of_role,
     loses_level=_loses_level,
     scheduler="volcano",
     title="Volcano",

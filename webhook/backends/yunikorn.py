@@ -12,16 +12,29 @@ from webhook.workloads.resources import POD_SLOTS
 from webhook.workloads.workload import Role, Workload, label_value
 
 _PREFIX = "yunikorn.apache.org/"
-_GROUPS = _PREFIX + "task-groups"
+_GROUPS, _APP, _QUEUE = (_PREFIX + name for name in ("task-groups", "app-id", "queue"))
+# The labels that YuniKorn also reads for each, but only after its own.
+_OLDER = {_APP: ("applicationId", "spark-app-selector"), _QUEUE: ("queue",)}
+_RAY_GROUPS = {"head": "headgroup", "submitter": "submittergroup"}
 
 
 def _is_named_by(workload: Workload) -> bool:
-    return names_scheduler(workload, "yunikorn")
+    return names_scheduler(workload, "yunikorn") or _is_kuberays(workload)
+
+
+def _is_kuberays(workload: Workload) -> bool:
+    """Whether KubeRay hands it to YuniKorn, which it does by these labels."""
+    return workload.kind.group == "ray.io" and not workload.labels.keys().isdisjoint((_APP, _QUEUE))
 
 
 def _obstacle(workload: Workload) -> str | None:
-    if any(_GROUPS in role.annotations for role in workload.roles):
+    if (
+        any(_GROUPS in role.annotations for role in workload.roles)
+        or _GROUPS in workload.annotations
+    ):
         return "its own task groups would put the placeholders elsewhere than the pods"
+    if _is_kuberays(workload):
+        return None
     if workload.kind.kind in ("LeaderWorkerSet", "TrainJob", "RayService"):
         return f"one application id can't be tied to each gang of a {workload.kind.kind}"
     return needs_a_name(workload)
@@ -30,34 +43,45 @@ def _obstacle(workload: Workload) -> str | None:
 def _translate(order: Order) -> None:
     """Runs after our affinity is in the templates, since the placeholders must repeat it."""
     editor = order.editor
-    order.schedule_with("yunikorn")
     order.no_partitions("only the closeranks gate can pin each of them")
-    groups = [_task_group(order, role) for role in order.roles if role.count]
+    if _is_kuberays(order.workload):
+        _replace_kuberays_groups(order)
+        return
+    order.schedule_with("yunikorn")
+    groups = [_task_group(order, role, _name(role)) for role in order.roles if role.count]
     # Application ids are the same for all namespaces.
     app_id = label_value(f"{order.namespace}.{order.workload.gang_label}")
     for role in order.roles:
-        editor.label(role, _PREFIX + "app-id", app_id)
-        if order.settings.queue:
-            editor.label(role, _PREFIX + "queue", order.settings.queue)
+        for key, value in ((_APP, app_id), (_QUEUE, order.settings.queue)):
+            has_own = key in role.annotations or not role.labels.keys().isdisjoint(_OLDER[key])
+            if value and not has_own:
+                editor.label(role, key, value)
         if role.count:
             editor.annotate(role, _PREFIX + "task-group-name", _name(role))
             editor.annotate(role, _GROUPS, msgspec.json.encode(groups).decode())
-            # The default style gives up the gang after a timeout.
-            editor.annotate(
-                role, _PREFIX + "schedulingPolicyParameters", "gangSchedulingStyle=Hard"
-            )
+
+
+def _replace_kuberays_groups(order: Order) -> None:
+    """Its own repeat our affinity without our label, so their placeholders would match nothing."""
+    if "ray.io/gang-scheduling-enabled" in order.workload.labels:
+        groups = [
+            _task_group(order, role, _RAY_GROUPS.get(role.name) or role.name.partition("/")[2])
+            for role in order.workload.roles
+            if role.count
+        ]
+        order.editor.annotate(None, _GROUPS, msgspec.json.encode(groups).decode())
 
 
 def _name(role: Role) -> str:
     return re.sub("[^a-z0-9]+", "-", role.name.lower()).strip("-")
 
 
-def _task_group(order: Order, role: Role) -> Json:
+def _task_group(order: Order, role: Role, name: str) -> Json:
     template = order.editor.draft.get(role.path)
     spec = mapping(template, "spec")
     copied = ("nodeSelector", "tolerations", "affinity", "topologySpreadConstraints")
     return {
-        "name": _name(role),
+        "name": name,
         "minMember": role.count,
         "minResource": {
             resource: f"{needed}m" if resource == "cpu" else str(needed)

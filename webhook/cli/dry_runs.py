@@ -9,7 +9,7 @@ import click
 
 from webhook.admission.context import Context
 from webhook.documents import source_name
-from webhook.manifests.dry_run import DryRun, namespaces_among
+from webhook.manifests.dry_run import DryRun, take_in
 from webhook.manifests.formats.text import note_line
 from webhook.manifests.inputs import Manifest, find_inputs, read_manifest
 from webhook.manifests.report import NOTHING_READ, Note, Report
@@ -85,8 +85,8 @@ def start(
         if not fleet.table.present.any():
             warn(source_name(nodes), "holds no node, so the cluster counts as scaled to zero")
     written = (document.value for manifest in manifests for document in manifest.objects)
-    namespaces = namespaces_among([*stored_namespaces, *written])
-    context = Context(policies, fleet=fleet, namespaces=namespaces)
+    context = Context(policies, fleet)
+    take_in(context, [*stored_namespaces, *written], namespace or "default")
     run = DryRun(context, namespace or "default", Report())
     for manifest in manifests:
         run.note(manifest)

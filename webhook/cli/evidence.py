@@ -7,11 +7,13 @@ from urllib.parse import quote
 
 from webhook import keys
 from webhook.admission.owners import was_placed_above
-from webhook.cluster.api import Api, ApiError
+from webhook.backends.choice import named_backend
+from webhook.cluster.api import Api, ApiError, if_installed
 from webhook.cluster.gangs import gang_name, read_gangs
-from webhook.cluster.snapshot import read_fleet, read_once
+from webhook.cluster.snapshot import read_fleet, read_integrations, read_once
 from webhook.errors import InputError
 from webhook.explain.accounts import Evidence
+from webhook.explain.backends import SOURCES, reasons
 from webhook.explain.choices import gang_spec_of
 from webhook.explain.pods import gang_label, own_pods
 from webhook.policy.policy_set import PolicySet
@@ -60,6 +62,9 @@ class _Reader:
             evidence.pods = own_pods(workload, pods)
             if gang_spec_of(workload):
                 await self._read_gangs(evidence, label)
+        if named_backend(workload):
+            await self._read_backends(evidence)
+            evidence.integrations = await read_integrations(self._api)
         with self._doing_without("the fleet's free room"):
             evidence.fleet = await read_fleet(self._api, levels=self._policies.levels)
         if evidence.gangs and not evidence.fleet:
@@ -67,7 +72,7 @@ class _Reader:
         return evidence
 
     async def _decided_at(self, workload: Workload) -> Workload:
-        """The top owner, or for a TrainJob that leaves its pods to a runtime, its JobSet."""
+        """The top owner, or for a TrainJob that was not placed itself, its JobSet."""
         kinds = self._policies.kinds
         for _ in range(_MOST_OWNERS):
             if not was_placed_above(workload, kinds):
@@ -75,7 +80,7 @@ class _Reader:
             if (owner := await self._owner(workload, kinds)) is None:
                 break
             workload = owner
-        if workload.kind is TRAIN_JOB and not workload.roles:
+        if workload.kind is TRAIN_JOB and not gang_label(workload):
             return await self._find(JOB_SET, workload.name) or workload
         return workload
 
@@ -89,13 +94,20 @@ class _Reader:
         return None
 
     async def _find(self, kind: Kind, name: str) -> Workload | None:
-        path = f"{kind.url(quote(self._namespace, safe=''))}/{quote(name, safe='')}"
-        try:
-            return kind.read(kind, await self._api.get(path))
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return None
+        for served in kind.versions:
+            path = f"{served.url(quote(self._namespace, safe=''))}/{quote(name, safe='')}"
+            with if_installed():
+                return kind.read(kind, await self._api.get(path))
+        return None
+
+    async def _read_backends(self, evidence: Evidence) -> None:
+        for source in SOURCES:
+            for version in source.versions:
+                path = f"/apis/{source.group}/{version}/{self._scope.removeprefix('/api/v1/')}"
+                with self._doing_without(f"{source.title}'s {source.plural}"), if_installed():
+                    found = await self._list(f"{path}/{source.plural}")
+                    evidence.reasons += reasons(source, found, evidence.workload, evidence.pods)
+                    break
 
     async def _read_gangs(self, evidence: Evidence, label: str) -> None:
         with self._doing_without("its Gang"):

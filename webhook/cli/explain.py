@@ -14,12 +14,13 @@ from webhook.errors import InputError
 from webhook.explain import text
 from webhook.explain.accounts import explain_manifest, explain_stored
 from webhook.explain.model import Explanation
-from webhook.manifests.dry_run import namespace_of, namespaces_among
+from webhook.manifests.dry_run import namespace_of, take_in
 from webhook.manifests.formats.text import note_line
 from webhook.manifests.inputs import Manifest
 from webhook.policy.files import suggestion
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.kinds import Kinds
+from webhook.workloads.objects import Json
 from webhook.workloads.workload import Kind
 
 _PATH = click.Path(path_type=Path)
@@ -94,14 +95,16 @@ def command(
     else:
         manifests = dry_runs.read_manifests(files, nodes, policies)
         all_read = _tell_what_was_not_read(manifests)
-        context = Context(policy_set)
+        context, stored = Context(policy_set), []
         if nodes:
             context.fleet = load_snapshot(nodes, levels=policy_set.levels)
         elif cluster or kubeconfig:
-            from webhook.cluster.snapshot import load_cluster  # a file needn't pay for the client
+            # A file needn't pay for the client.
+            from webhook.cluster.snapshot import load_cluster, read_integrations, read_once
 
             context.fleet = load_cluster(kubeconfig, levels=policy_set.levels)
-        accounts = _written(manifests, namespace or "default", context)
+            stored = read_once(kubeconfig, read_integrations)
+        accounts = _written(manifests, stored, namespace or "default", context)
     if output == "json":
         click.echo(msgspec.json.format(msgspec.json.encode({"workloads": accounts})))
     else:
@@ -118,8 +121,9 @@ def _stored(
     if not noun or name in ("", ".", "..") or "/" in name:
         raise click.UsageError("Name one workload as KIND/NAME, such as job/train. Files take -f.")
     evidence = gather(kubeconfig, _kind_called(noun, policies.kinds), name, namespace, policies)
-    namespaces = namespaces_among(filter(None, [evidence.namespace]))
-    return explain_stored(evidence, Context(policies, evidence.fleet, namespaces))
+    context = Context(policies, evidence.fleet)
+    take_in(context, [*filter(None, [evidence.namespace]), *evidence.integrations], "")
+    return explain_stored(evidence, context)
 
 
 def _kind_called(noun: str, kinds: Kinds) -> Kind:
@@ -135,9 +139,11 @@ def _kind_called(noun: str, kinds: Kinds) -> Kind:
     raise InputError(f"{noun!r} is not a kind of workload{hint}")
 
 
-def _written(manifests: list[Manifest], namespace: str, context: Context) -> list[Explanation]:
+def _written(
+    manifests: list[Manifest], stored: list[Json], namespace: str, context: Context
+) -> list[Explanation]:
     objects = [document.value for manifest in manifests for document in manifest.objects]
-    context.namespaces = namespaces_among(objects)
+    take_in(context, [*stored, *objects], namespace)
     accounts = [
         explain_manifest(workload, namespace_of(workload.object, namespace), context)
         for workload in filter(None, map(context.policies.kinds.read, objects))

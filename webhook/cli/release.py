@@ -26,7 +26,10 @@ _MOST_ROUNDS = 5
 _SETTLE_SECONDS = 4  # a review that began before the configuration went may still gate a pod
 # The others are put back in the queue by eviction, or not at all.
 _SUSPENDABLE = [
-    kind for kind in BUILT_IN if kind.read(kind, {}).suspend_path and not kind.replaces_evicted_pods
+    served
+    for kind in BUILT_IN
+    if kind.read(kind, {}).suspend_path and not kind.replaces_evicted_pods
+    for served in kind.versions
 ]
 
 

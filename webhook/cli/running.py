@@ -33,7 +33,7 @@ async def _read(api: Api, namespace: str, kinds: Kinds) -> Running:
         if error.status != 403:
             raise
         running.refused.append(Note("namespaces", None, error.message))
-    for kind in kinds.by_resource.values():
+    for kind in (served for each in kinds.by_resource.values() for served in each.versions):
         try:
             running.workloads += await _top_level(api, kind, namespace, kinds)
         except ApiError as error:

@@ -1,8 +1,8 @@
 """Calls to the API server, as plain dicts. No model object is ever built."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Coroutine
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
@@ -248,3 +248,13 @@ def _no_answer(error: Exception, call: str, seconds: float) -> ApiError:
     if isinstance(error, TimeoutError):
         return ApiError(0, "Timeout", f"{call}: the API server said nothing for {seconds:.3g} s")
     return ApiError(0, "NetworkError", f"{call}: {str(error) or type(error).__name__}")
+
+
+@contextmanager
+def if_installed() -> Iterator[None]:
+    """Passes over a 404."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status != 404:
+            raise

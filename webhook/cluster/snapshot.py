@@ -5,12 +5,14 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import TypeVar
 
+from webhook.backends import kueue_queues
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import PodObserver, add_object
 from webhook.cluster.api import Api, ApiError, connect
 from webhook.errors import InputError
 from webhook.topology.levels import Levels
-from webhook.workloads.objects import name_of
+from webhook.workloads.kinds import trainer_runtime
+from webhook.workloads.objects import Json, name_of
 
 T = TypeVar("T")
 
@@ -50,3 +52,24 @@ async def read_fleet(api: Api, *, levels: Levels, on_pod: PodObserver | None = N
             except ValueError as error:
                 raise InputError(f"{kind} {name_of(item)!r}: {error}") from None
     return fleet
+
+
+async def read_integrations(api: Api) -> list[Json]:
+    """Kueue's queues and Trainer's runtimes, of each operator whose kinds may all be listed."""
+    kueue = [plural for plural, _ in kueue_queues.READERS.values()]
+    trainer = [f"{trainer_runtime.GROUP}/{trainer_runtime.VERSION}"]
+    found: list[Json] = []
+    for api_versions, plurals in (
+        ([f"{kueue_queues.GROUP}/{version}" for version in kueue_queues.VERSIONS], kueue),
+        (trainer, trainer_runtime.PLURALS.values()),
+    ):
+        for api_version in api_versions:
+            try:
+                found += [
+                    o for each in plurals async for o in api.items(f"/apis/{api_version}/{each}")
+                ]
+                break
+            except ApiError as error:
+                if error.status not in (403, 404):
+                    raise
+    return found

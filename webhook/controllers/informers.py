@@ -9,8 +9,8 @@ from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.index import NodeStore, PodStore
-from webhook.controllers.pod_groups import PodGroup
-from webhook.controllers.workloads import Known, Workloads, WorkloadStore
+from webhook.controllers.integrations import Integrations
+from webhook.controllers.workloads import Known, OnChange, Workloads, WorkloadStore
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
@@ -27,7 +27,7 @@ class Informers:
         api: Api,
         context: Context,
         cache: Cache,
-        on_pod_group: Callable[[PodGroup | None, PodGroup | None], None] = lambda old, new: None,
+        on_workload: OnChange = lambda old, new: None,
         gangs: Reflector | None = None,
     ) -> None:
         self.changed = asyncio.Event()
@@ -37,7 +37,8 @@ class Informers:
         self.workloads = Workloads(api, context, self._workload_changed)
         self._context = context
         self.cache = cache
-        self._on_pod_group = on_pod_group
+        self._on_workload = on_workload
+        self._integrations = Integrations(api, context)
         self._fleet = cache.fleet
         self._fleet.stale = True
         self._namespaces: dict[str, Object] = {}
@@ -63,6 +64,8 @@ class Informers:
         lacking += [r for r in self._optional if not (r.synced or r.error)]
         if lacking:
             return f"waiting for the first list of {lacking[0].path.rpartition('/')[2]}"
+        if not self._integrations.tried:
+            return "waiting for the first list of Kueue's queues and Trainer's runtimes"
         return None if self.workloads.tried else "waiting for the first list of workloads"
 
     def hurry(self) -> None:
@@ -86,6 +89,7 @@ class Informers:
             for reflector in (*self._needed, *self._optional):
                 tasks.create_task(reflector.run(), name=reflector.path)
             tasks.create_task(self.workloads.run(), name="workloads")
+            tasks.create_task(self._integrations.run(), name="integrations")
             tasks.create_task(self._follow_policies(), name="policies")
             while True:
                 self.check_freshness()
@@ -162,7 +166,7 @@ class Informers:
 
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:
         self.cache.change_owner(old.owner if old else None, new.owner if new else None)
-        self._on_pod_group(old.pod_group if old else None, new.pod_group if new else None)
+        self._on_workload(old, new)
         if old and not new and self._context.picks:
             self._context.picks.forget(old.label)
         self.changed.set()

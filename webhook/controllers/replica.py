@@ -18,6 +18,8 @@ from webhook.controllers.informers import Informers
 from webhook.controllers.pod_groups import PodGroups
 from webhook.controllers.scheduling import Scheduling
 from webhook.controllers.topology import TopologySources
+from webhook.controllers.volcano_minimums import VolcanoMinimums
+from webhook.controllers.workloads import Known
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.operations import Started
 from webhook.scheduler.scheduler import Options
@@ -56,11 +58,12 @@ class Replica:
             label_nodes=label_nodes,
         )
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
+        self._volcano_minimums = VolcanoMinimums(api, lambda: self.election.is_leader)
         self.gangs = GangObjects(fenced, lambda: self.election.is_leader)
         kept_hosts = lru_cache(maxsize=1)(lambda _second: self._kept_hosts())
         context.kept_hosts = lambda: kept_hosts(int(time.monotonic()))
         self.informers = Informers(
-            api, context, cache, self._pod_groups.change, self.gangs.reflector
+            api, context, cache, self._workload_changed, self.gangs.reflector
         )
         options = replace(options, held_keys=self.sources.held_keys)
         self.scheduling = Scheduling(
@@ -90,11 +93,18 @@ class Replica:
             self._synced = True
             on_synced()
             tasks.create_task(self.election.run(self.informers), name="election")
-            for part in (self.scheduling, self.sources, self._pod_groups, self.gangs):
+            groups = self._pod_groups, self._volcano_minimums
+            for part in (self.scheduling, self.sources, *groups, self.gangs):
                 tasks.create_task(part.run(), name=type(part).__name__)
 
     async def hand_over(self) -> None:
         await self.scheduling.hand_over()
+
+    def _workload_changed(self, old: Known | None, new: Known | None) -> None:
+        self._pod_groups.change(old.pod_group if old else None, new.pod_group if new else None)
+        self._volcano_minimums.change(
+            *(each.volcano_minimum if each else None for each in (old, new))
+        )
 
     def _kept_hosts(self) -> set[str]:
         """From the Gang objects, since only the leader has the ledger."""

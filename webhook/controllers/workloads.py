@@ -1,6 +1,7 @@
 """Follows the workloads that admission has made gangs of, of every kind that policy knows."""
 
 import asyncio
+from collections import ChainMap
 from collections.abc import Callable, Container, Iterator
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.pod_groups import PodGroup, pod_group_for
 from webhook.controllers.pod_owners import PodOwnerStore
+from webhook.controllers.volcano_minimums import Minimum, minimum_for
 from webhook.fit.gang_spec import GangSpec
 from webhook.scheduler.cache.owners import Owner, read_owner
 from webhook.workloads.kinds import Kinds
@@ -26,6 +28,7 @@ class Known(NamedTuple):
     label: tuple[str, str]  # its namespace and gang label
     owner: Owner | None  # if its pods are gated
     pod_group: PodGroup | None
+    volcano_minimum: Minimum | None
 
 
 OnChange = Callable[[Known | None, Known | None], None]
@@ -60,7 +63,10 @@ class WorkloadStore(DictStore[Known]):
         self._on_workload = on_change
         self._stored: dict[Key, _Stored] = {}
         self._pod_owners = PodOwnerStore(kind)
-        context.workloads[kind.resource] = self._pod_owners.objects
+
+    @property
+    def pod_owners(self) -> dict[Key, bytes]:
+        return self._pod_owners.objects
 
     def begin_list(self) -> None:
         super().begin_list()
@@ -105,7 +111,7 @@ class WorkloadStore(DictStore[Known]):
         if owner and owner.wanted:  # one that is idle is read again when it wakes
             self._stored[key] = _Stored(_encode(obj), inputs, spec)
         label = owner.label if owner else workload.gang_label
-        return Known((key[0], label), owner, pod_group_for(workload))
+        return Known((key[0], label), owner, pod_group_for(workload), minimum_for(workload))
 
     def _changed(self, key: Key, old: Known | None, new: Known | None) -> None:
         if new is None:
@@ -118,7 +124,6 @@ def gang_kinds(kinds: Kinds) -> list[Kind]:
 
 
 class _Watch(NamedTuple):
-    kind: Kind
     store: WorkloadStore
     reflector: Reflector
     task: asyncio.Task[None]
@@ -131,7 +136,7 @@ class Workloads:
         self._api = api
         self._context = context
         self._on_change = on_change
-        self._watches: dict[str, _Watch] = {}
+        self._watches: dict[Kind, _Watch] = {}
 
     @property
     def reflectors(self) -> list[Reflector]:
@@ -148,9 +153,9 @@ class Workloads:
 
     def look_again(self, resource: str) -> None:
         """Its CRD may have been installed since the last look."""
-        watch = self._watches.get(resource)
-        if watch and not watch.reflector.error:
-            watch.reflector.nudge()
+        for kind, watch in self._watches.items():
+            if kind.resource == resource and not watch.reflector.error:
+                watch.reflector.nudge()
 
     async def run(self) -> None:
         followed = None
@@ -158,22 +163,24 @@ class Workloads:
             while True:
                 if followed is not (kinds := self._context.policies.kinds):
                     followed = kinds
-                    self._follow({kind.resource: kind for kind in gang_kinds(kinds)})
+                    self._follow([served for kind in gang_kinds(kinds) for served in kind.versions])
                 await asyncio.sleep(1)
         finally:
             for watch in self._watches.values():
                 watch.task.cancel()
 
-    def _follow(self, kinds: dict[str, Kind]) -> None:
-        for resource, watch in list(self._watches.items()):
-            if kinds.get(resource) != watch.kind:
-                self._watches.pop(resource).task.cancel()
-                del self._context.workloads[resource]
-                for known in watch.store.objects.values():
-                    self._on_change(known, None)
-        for resource in kinds.keys() - self._watches.keys():
-            kind = kinds[resource]
-            store = WorkloadStore(kind, self._context, self._on_change)
-            reflector = Reflector(self._api, kind.url(), store, optional=True)
-            task = asyncio.create_task(reflector.run(), name=resource)
-            self._watches[resource] = _Watch(kind, store, reflector, task)
+    def _follow(self, kinds: list[Kind]) -> None:
+        for kind in [kind for kind in self._watches if kind not in kinds]:
+            watch = self._watches.pop(kind)
+            watch.task.cancel()
+            for known in watch.store.objects.values():
+                self._on_change(known, None)
+        owners: dict[str, list[dict[Key, bytes]]] = {}
+        for kind in kinds:
+            if kind not in self._watches:
+                store = WorkloadStore(kind, self._context, self._on_change)
+                reflector = Reflector(self._api, kind.url(), store, optional=True)
+                task = asyncio.create_task(reflector.run(), name=kind.resource)
+                self._watches[kind] = _Watch(store, reflector, task)
+            owners.setdefault(kind.resource, []).append(self._watches[kind].store.pod_owners)
+        self._context.workloads = {name: ChainMap(*each) for name, each in owners.items()}

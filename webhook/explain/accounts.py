@@ -11,6 +11,7 @@ from webhook.admission.owners import was_placed_above
 from webhook.admission.plan.model import Colocation
 from webhook.admission.plan.workload import plan_workload
 from webhook.admission.request import Request
+from webhook.admission.runtimes import with_runtime
 from webhook.admission.subject import Subject
 from webhook.admission.update.undo import without_edits
 from webhook.backends.choice import named_backend
@@ -41,6 +42,8 @@ class Evidence:
     fleet: Fleet | None = None  # for this account alone, which takes the workload's pods out of it
     neighbours: list[Json] = field(default_factory=list)  # its namespace's pods, failing the fleet
     gangs: dict[str, Gang] | None = None  # with its label, by name; None if they can't be read
+    integrations: list[Json] = field(default_factory=list)  # Kueue's queues, and runtimes
+    reasons: list[str] = field(default_factory=list)  # its backend's, for a wait
     notes: list[str] = field(default_factory=list)
 
 
@@ -49,7 +52,8 @@ def explain_manifest(workload: Workload, namespace: str, context: Context) -> Ex
     kind, request = workload.kind, Request(as_received(workload.object, namespace), namespace)
     decision = decide(request, context)
     findings = list(allowing_placeholders(decision.findings, workload.object))
-    subject = Subject(request, context, without_edits(kind.read(kind, request.object)))
+    written = without_edits(kind.read(kind, with_runtime(request, context)))
+    subject = Subject(request, context, written)
     placed = kind.read(kind, decision.object)
     account = Explanation(kind.kind, namespace, workload.name, "admitted")
     if any(found.severity is Severity.ERROR for found in findings):
@@ -76,7 +80,7 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
     account.events, account.notes = _events(evidence.events), list(evidence.notes)
     if keys.GANG_SIZE not in placed.annotations:
         account.why = _why_left_alone(subject, decide(subject.request, context).findings)
-        account.why = account.why or _why_unseen(subject, evidence)
+        account.why = [*(account.why or _why_unseen(subject, evidence)), *evidence.reasons]
         return account
     policy = placed.annotations.get(keys.POLICY)
     has_policy = subject.policy is not None and subject.policy.name == policy
@@ -97,6 +101,8 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
     account.state, why = state_of_workload(placed, evidence.pods, gangs.values())
     account.condition, cause = condition_of(placed)
     account.why = cause if account.condition else why
+    if evidence.reasons and account.state not in ("placed", "finished"):
+        account.why = evidence.reasons if not evidence.pods else [*account.why, *evidence.reasons]
     if evidence.gangs is not None and any(map(_awaits_its_gang, account.gangs)):
         account.notes.append(
             "It has no Gang yet. If none comes in seconds, closeranks has no leader."

@@ -1,12 +1,14 @@
 """Admission's own decision, on objects that come from files or are already stored."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
 from webhook.admission.request import Request
+from webhook.admission.runtimes import runtimes_among
 from webhook.admission.validate.fleet import check_fleet
+from webhook.backends.kueue_queues import KueueQueues
 from webhook.documents import Document
 from webhook.manifests.defaults import as_received, as_written
 from webhook.manifests.inputs import Manifest
@@ -26,6 +28,13 @@ def namespaces_among(objects: Iterable[Json]) -> dict[str, Json]:
             }
             found[name] = obj | {"metadata": obj["metadata"] | {"labels": labels}}
     return found
+
+
+def take_in(context: Context, objects: Sequence[Json], namespace: str) -> None:
+    """Those of the objects that a decision reads: Namespaces, runtimes and Kueue's queues."""
+    context.namespaces = namespaces_among(objects)
+    context.runtimes = runtimes_among(objects, namespace)
+    context.kueue = KueueQueues.among(objects, namespace)
 
 
 def namespace_of(obj: Json, default: str) -> str:

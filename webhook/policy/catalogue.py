@@ -123,6 +123,11 @@ _RULES = (
         "See the table of kinds and backends in docs/kinds.md.",
     ),
     Rule(
+        "assumed",
+        "The decision rests on an object of the cluster that was not given.",
+        "Put that object among the files, or use `explain --cluster`.",
+    ),
+    Rule(
         "not-rolled",
         "A change of settings has no effect on the pod template that is stored.",
         "Roll the workload out again, or create it anew.",

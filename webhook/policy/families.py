@@ -15,7 +15,7 @@ class FamiliesSpec(Model):
     ultra_servers: tuple[str, ...] = ()
     """Families whose multi-node NVLink needs a ComputeDomain."""
     without_topology: tuple[str, ...] = ()
-    """Families, or patterns for them, whose nodes never get network labels."""
+    """Families, patterns for them, or instance types, whose nodes never get network labels."""
 
 
 class InstanceFamilies(Resource):

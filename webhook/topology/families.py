@@ -23,6 +23,11 @@ class Families:
     without_topology: tuple[str, ...] = ()  # patterns
     ultra_servers: frozenset[str] = frozenset()
 
+    def entry_for(self, instance_type: str) -> str:
+        """Its family, unless it is a size that the table excepts from that."""
+        size = instance_type.removeprefix("ml.")
+        return size if size in self.without_topology else family_of(instance_type)
+
     def lacks_topology(self, family: str) -> bool:
         return family not in self.levels and any(
             fnmatchcase(family, pattern) for pattern in self.without_topology
@@ -42,13 +47,17 @@ class Families:
                 limits.append(frozenset().union(*named))
         return _intersection(limits)
 
+    @property
+    def _known(self) -> set[str]:
+        return {*self.levels, *(size for size in self.without_topology if "." in size)}
+
     def _named(self, selector: Selector) -> frozenset[str]:
         limits = []
         for key, operator, values in selector:
-            families = frozenset(map(family_of, values)) if operator == "In" else frozenset()
+            families = frozenset(map(self.entry_for, values) if operator == "In" else ())
             if key in INSTANCE_TYPE_KEYS or key in FAMILY_KEYS:
                 limits.append(frozenset(family for family in families if "$" not in family))
-            elif all("." in value for value in values) and families <= self.levels.keys():
+            elif all("." in value for value in values) and families <= self._known:
                 limits.append(families)  # a team's own label, whose values are instance types
         return _intersection(limits)
 

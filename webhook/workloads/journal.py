@@ -20,6 +20,7 @@ from webhook.workloads.workload import Role
 ANNOTATION: Path = ("metadata", "annotations", keys.INJECTED)
 _LONGEST_PATH = 16
 _MOST_EDITS = 512
+_HOLDING_LISTS = (("spec", "affinity"), ("spec", "tolerations"))
 
 
 class Edit(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -123,7 +124,7 @@ class Editor:
         return bool(self._edits)
 
     def set(self, role: Role | None, path: Path, value: Any) -> None:
-        scope = self._scope(role)
+        scope = self._scope(role, path)
         if (was := self.draft.put(scope + path, value)) != value:
             self._record(scope, Edit("set", value, path, was))
 
@@ -133,7 +134,7 @@ class Editor:
 
     def default(self, role: Role | None, path: Path, value: Any) -> None:
         """Sets a field unless the user has."""
-        if self.draft.get(self._scope(role) + path) is None:
+        if self.draft.get(self._scope(role, path) + path) is None:
             self.set(role, path, value)
 
     def label(self, role: Role | None, key: str, value: str) -> None:
@@ -143,12 +144,12 @@ class Editor:
         self.default(role, ("metadata", "annotations", key), value)
 
     def add(self, role: Role | None, path: Path, value: Json) -> None:
-        scope = self._scope(role)
+        scope = self._scope(role, path)
         if _append(self.draft, scope + path, value):
             self._record(scope, Edit("add", value, path))
 
     def require(self, role: Role, requirement: Requirement) -> None:
-        scope = self._scope(role)
+        scope = self._scope(role, NODE_TERMS)
         expression = requirement.expression()
         terms = sequence(self.draft.get(scope + NODE_TERMS))
         written = [
@@ -168,8 +169,17 @@ class Editor:
     def _record(self, scope: Path, edit: Edit) -> None:
         self._edits.setdefault(scope, []).append(edit)
 
-    def _scope(self, role: Role | None) -> Path:
-        return make_room(self.draft, role) if role else ()
+    def _scope(self, role: Role | None, path: Path) -> Path:
+        """Where the template is, ready for an edit at `path`."""
+        if role is None:
+            return ()
+        scope, field = make_room(self.draft, role), path[:2]
+        # A patch's lists replace those that it patches, so it has to repeat them.
+        inherited = role.scaffold and field in _HOLDING_LISTS and dig(role.spec, *field[1:])
+        if inherited and self.draft.get(scope + field) is None:
+            self.draft.put(scope + field, inherited)
+            self._record(scope, Edit("set", inherited, field))
+        return scope
 
 
 def make_room(draft: Draft, role: Role) -> Path:
@@ -181,8 +191,8 @@ def make_room(draft: Draft, role: Role) -> Path:
 
 def clear_room(draft: Draft, role: Role) -> None:
     """Removes what `make_room` created, if it is empty again."""
-    if role.scaffold is not None and draft.get(entry := _entry(role)) == role.scaffold:
-        draft.remove(entry)
+    if role.scaffold is not None:
+        _withdraw(draft, _entry(role)[:-1], role.scaffold)
 
 
 def _entry(role: Role) -> Path:

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from webhook import keys
@@ -36,9 +36,10 @@ class Role:
     first_index: int = 0
     left: int | None = None  # pods still to run, where the workload's status tells
     over: frozenset[int] = frozenset()  # indexes below `count` that will never run again
-    scaffold: Json | None = None  # the list entry to create where `path` doesn't exist yet
+    # Where `template` only patches the real one: the list entry to create if `path` is missing.
+    scaffold: Json | None = None
     unreadable: bool = field(init=False, default=False)  # a quantity is a `${VAR}`, or wrong
-    spec: Json = field(init=False)
+    spec: Json = field(init=False)  # this and what follows are of the real template
     labels: Json = field(init=False)
     annotations: Json = field(init=False)
     terms: PodTerms = field(init=False)
@@ -93,6 +94,7 @@ class Kind:
     scales: bool = False  # its replicas are expected to change, also from 0 or 1
     endless: bool = False  # it runs until it is deleted
     replaces_evicted_pods: bool = False  # and counts no failure for them
+    other_versions: tuple[str, ...] = ()  # that another operator serves in place of `version`
     prefix: str = ""  # of the gang label, where the kind's name would be ambiguous
     name_labels: tuple[str, ...] = ()  # pod labels that hold the workload's name
     role_labels: tuple[str, ...] = ()  # other labels that its controller gives to pods
@@ -105,6 +107,11 @@ class Kind:
     @property
     def instance_labels(self) -> list[str]:
         return [label for label in (self.run_label, self.revision_label) if label]
+
+    @property
+    def versions(self) -> list["Kind"]:
+        """Itself, and the same kind at each other version."""
+        return [self, *(replace(self, version=version) for version in self.other_versions)]
 
     def url(self, namespace: str | None = None) -> str:
         root = f"/apis/{self.group}/{self.version}" if self.group else f"/api/{self.version}"
@@ -147,9 +154,8 @@ class Workload:
         kind, name = self.kind, mapping(self.object, "metadata").get("name")
         role.given_labels = dict.fromkeys((*kind.instance_labels, *kind.role_labels))
         role.given_labels |= dict.fromkeys(kind.name_labels, name)
-        limit = min(
-            role.shape.per_node, most_per_node(role.template, role.terms, role.is_selected_by)
-        )
+        pod = {"spec": role.spec}
+        limit = min(role.shape.per_node, most_per_node(pod, role.terms, role.is_selected_by))
         role.shape = role.shape._replace(per_node=limit)
 
     @property

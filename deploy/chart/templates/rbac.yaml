@@ -60,6 +60,18 @@ rules:
   - apiGroups: [scheduling.x-k8s.io, scheduling.run.ai]
     resources: [podgroups]
     verbs: [get, list, watch, create, patch]
+  # Volcano's own, whose minimum must follow a workload's size.
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [podgroups]
+    verbs: [list, watch, patch]
+  # Whether Kueue can place a queue's gangs, or only grants their quota.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [localqueues, clusterqueues, resourceflavors, topologies]
+    verbs: [list, watch]
+  # A TrainJob's pods are described by its runtime.
+  - apiGroups: [trainer.kubeflow.org]
+    resources: [clustertrainingruntimes, trainingruntimes]
+    verbs: [list, watch]
   {{- if .Values.labelNodes }}
   - apiGroups: [""]
     resources: [nodes]

@@ -8,7 +8,7 @@ from webhook.admission.mutate.colocation import add_affinity, correct_key
 from webhook.admission.mutate.regroup import allow_evictions
 from webhook.admission.plan.model import GangPlan
 from webhook.admission.subject import Subject
-from webhook.backends.base import Order
+from webhook.backends.base import Backend, Order
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.journal import Editor
 from webhook.workloads.objects import annotation_path, annotations
@@ -24,7 +24,7 @@ def add_gang(subject: Subject, gang: GangPlan, editor: Editor) -> list[Finding]:
     if gang.has_affinity:
         add_affinity(subject, gang, editor)
     if gang.backend:
-        order = _order(subject, gang, editor)
+        order = _order(subject, gang, gang.backend, editor)
         gang.backend.translate(order)
         findings = [warning("backend", message, remedy="") for message in order.warnings]
     if spec := gang.spec:
@@ -44,7 +44,7 @@ def add_gang(subject: Subject, gang: GangPlan, editor: Editor) -> list[Finding]:
     return findings
 
 
-def _order(subject: Subject, gang: GangPlan, editor: Editor) -> Order:
+def _order(subject: Subject, gang: GangPlan, backend: Backend, editor: Editor) -> Order:
     asked, colocation = subject.annotations, gang.colocation
     partition_key = colocation.key_of(asked.partition_level or BOTTOM)
     return Order(
@@ -53,10 +53,12 @@ def _order(subject: Subject, gang: GangPlan, editor: Editor) -> Order:
         gang.policy.spec.gang,
         editor,
         levels=[level.key for level in colocation.levels if not level.on_request],
-        key=colocation.key,
+        key=colocation.key if backend.has_topology else "",
         required_key=colocation.required_key,
         partition_size=asked.partition_size if partition_key else 0,
         partition_key=partition_key,
         min_partitions=asked.min_partitions,
         namespace=subject.namespace,
+        known_keys=backend.known_keys,
+        confines_all_roles=backend.confines_all_roles,
     )

@@ -36,14 +36,14 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
     weakness = clash or resolved.weakness
     is_fixed = own is not None and own.required
     # What fits now is the business of a backend that picks the domain.
-    placing = backend if backend and backend.places(subject.workload) else None
+    placing = backend if backend and backend.has_topology else None
     doubt = resolved.weakness.reason if resolved.weakness and resolved.is_guess else ""
     if placing and placing.needs_known_level and weakness and doubt and not is_fixed:
         message = f"{placing.title} is given no level: {doubt}."
         found = warning("weakened-affinity", message, remedy=weakness.remedy)
         return Colocation(corrected=corrected, findings=(found,))
 
-    independent = resolver.spec.independent and backend is None
+    independent = resolver.spec.independent and (backend is None or backend.keeps_gate)
     is_stale = fleet is not None and fleet.stale
     is_counted = not (clash or uncounted or is_stale)
     findings = list(_level_findings(resolver, resolved, key, clash))

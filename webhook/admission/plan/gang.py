@@ -55,13 +55,14 @@ def plan_gang(
         findings.append(warning("unchecked-pin", f"The domain is only preferred: {why}.", (), ""))
         pin = "preferred"
     required, preferred = _node_affinity(subject, colocation, domain, pin)
-    is_gated = colocation.can_be_gated and not backend and policy.spec.gang.backend != "none"
+    wants_gate = backend.keeps_gate if backend else policy.spec.gang.backend != "none"
+    is_gated = colocation.can_be_gated and wants_gate
     return colocation, GangPlan(
         policy,
         roles,
         backend,
         colocation,
-        has_affinity=bool(colocation.key) and not (backend and backend.places(workload)),
+        has_affinity=bool(colocation.key) and not (backend and backend.has_topology),
         domain=domain,
         required_nodes=required,
         preferred_nodes=preferred,

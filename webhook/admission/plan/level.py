@@ -99,7 +99,7 @@ class LevelResolver:
         table, asked = self.subject.policies.families, self.spec.level
         each = [table.selected_by(role.shape) for role in self.roles]
         pools = pools_for(fleet, self.request(BOTTOM, BOTTOM))[1] if fleet else []
-        families = set[str]().union(*each) or {family_of(pool.instance_type) for pool in pools}
+        families = set[str]().union(*each) or {table.entry_for(p.instance_type) for p in pools}
         by_network = asked == BOTTOM or not self.subject.policies.levels.is_site(asked)
         if by_network and families and all(map(table.lacks_topology, families)):
             return ResolvedLevel(families=tuple(sorted(families)))

@@ -5,9 +5,11 @@ import hashlib
 import msgspec
 
 from webhook import keys
+from webhook.admission.plan.backend import kueue_for
 from webhook.admission.subject import Subject
 from webhook.admission.update.undo import journals
 from webhook.backends.choice import exclusive_placement
+from webhook.backends.kueue import KUEUE
 from webhook.workloads.draft import Draft
 from webhook.workloads.workload import Role, Workload
 
@@ -23,8 +25,17 @@ def digest(subject: Subject) -> str:
         (workload.gangs, workload.work_queue, exclusive_placement(workload)),
         backend and (backend.name, backend.states_level(workload)),
         [_traits(role) for role in workload.roles],
+        *_kueue_traits(subject),
     )
     return hashlib.blake2b(msgspec.json.encode(inputs), digest_size=6).hexdigest()
+
+
+def _kueue_traits(subject: Subject) -> tuple[object, ...]:
+    is_asked_for = subject.policy and subject.policy.spec.gang.backend == KUEUE.name
+    if subject.context.kueue is None or not (is_asked_for or subject.named_backend is KUEUE):
+        return ()
+    kueue = kueue_for(subject, subject.gang)
+    return kueue.keeps_gate, sorted(kueue.known_keys or ())
 
 
 def _traits(role: Role) -> tuple[object, ...]:

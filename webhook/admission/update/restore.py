@@ -26,9 +26,10 @@ def is_rolling(workload: Workload, old: Workload) -> bool:
         return False
     if workload.kind is CRON_JOB:
         return True
+    # A role that is added at the end replaces no pod.
+    templates = [role.template for role in workload.roles[: len(old.roles)]]
     return workload.kind.template == "rolled" and (
-        bool(changed_settings(workload, old))
-        or [role.template for role in workload.roles] != [role.template for role in old.roles]
+        bool(changed_settings(workload, old)) or templates != [role.template for role in old.roles]
     )
 
 
@@ -55,7 +56,7 @@ def restored(workload: Workload, old: Workload) -> Workload:
             draft.put(annotation_path(key), old.annotations[key])
     if draft.object is not workload.object:
         workload = workload.kind.read(workload.kind, draft.object)
-    return _resized(workload)
+    return resized(workload)
 
 
 def with_fixed_fields(obj: Json, incoming: Json, old: Workload) -> Json:
@@ -79,7 +80,7 @@ def _restore_template(draft: Draft, role: Role, before: Role, journal: Journal) 
     journal.apply(draft, scope)
 
 
-def _resized(workload: Workload) -> Workload:
+def resized(workload: Workload) -> Workload:
     """The size is in no template, so following a change of replicas rolls nothing."""
     was = workload.annotations.get(keys.GANG_SIZE)
     size = str(sum(role.count for role in workload.roles if role.in_gang))

@@ -32,10 +32,10 @@ def gang_findings(subject: Subject, plan: Plan) -> Iterator[Finding]:
     if gang is None:
         return
     colocation = gang.colocation
-    if gang.backend:
-        yield from _backend_limits(subject, gang, gang.backend)
-    elif gang.spec:
+    if gang.spec:
         yield from _gate_limits(subject, gang, gang.spec)
+    elif gang.backend and not gang.backend.keeps_gate:
+        yield from _backend_limits(subject, gang, gang.backend)
     elif subject.context.fleet:
         yield from ignored(settings, "the gang is not gated", *_OF_A_GANG[1:])
     if level := subject.annotations.level:
@@ -125,5 +125,5 @@ def _summary(subject: Subject, gang: GangPlan) -> str:
     if domain := gang.domain.value if gang.domain else subject.annotations.pin:
         text += f", in {domain}"
     if gang.backend:
-        text += f", through {gang.backend.title}"
+        text += f", {'after' if gang.backend.keeps_gate else 'through'} {gang.backend.title}"
     return f"{text} (policy {gang.policy.name})."

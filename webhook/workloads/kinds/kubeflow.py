@@ -27,6 +27,7 @@ def _read(kind: Kind, obj: Json, field: str) -> Workload:
         if status := mapping(obj, "status", "replicaStatuses", role.name):
             role.left = max(role.count - count_of(status.get("succeeded"), 0), 0)
     minimum = dig(obj, "spec", "runPolicy", "schedulingPolicy", "minAvailable")
+    minimum = minimum or dig(obj, "spec", "elasticPolicy", "minReplicas")
     has_ended = bool(dig(obj, "status", "completionTime")) or has_condition(obj, *_ENDINGS)
     return Workload(
         kind,
@@ -54,16 +55,17 @@ def _mpi_job(kind: Kind, obj: Json) -> Workload:
     return workload
 
 
-def _kind(version: str, kind: str, read: Callable[[Kind, Json], Workload]) -> Kind:
+def _kind(kind: str, read: Callable[[Kind, Json], Workload], version: str, *others: str) -> Kind:
     return Kind(
         *("kubeflow.org", version, kind, f"{kind.lower()}s", read),
         run_label=_LABEL + "job-name",
         name_labels=(_LABEL + "job-name",),
         role_labels=(_LABEL + "replica-type", _LABEL + "job-role", _LABEL + "operator-name"),
+        other_versions=others,
         makes=("Pod", "Job"),
     )
 
 
-PYTORCH_JOB = _kind("v1", "PyTorchJob", _pytorch_job)
-MPI_JOB = _kind("v2beta1", "MPIJob", _mpi_job)
+PYTORCH_JOB = _kind("PyTorchJob", _pytorch_job, "v1")
+MPI_JOB = _kind("MPIJob", _mpi_job, "v2beta1", "v1")  # mpi-operator's, and Training Operator's
 KINDS = (PYTORCH_JOB, MPI_JOB)
