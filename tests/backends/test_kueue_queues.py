@@ -86,6 +86,15 @@ def test_a_pod_that_kueue_places_after_all_is_not_held_or_tied():
     ]
 
 
+def test_a_pod_that_kueue_has_yet_to_admit_stays_ours_when_the_webhook_is_called_again():
+    built = site({"plain": 64})
+    template = built.store(kueue.queued(deployment()))["spec"]["template"]
+    gates = [{"name": f"kueue.x-k8s.io/{name}"} for name in ("admission", "topology")]
+    first = gate(Request(edited(template, "spec.schedulingGates", gates), "team"), built.context)
+    assert first.object["spec"]["schedulingGates"] == [*gates, {"name": "closeranks.dev/gang"}]
+    assert gate(Request(first.object, "team"), built.context).object == first.object
+
+
 def test_the_label_that_kueue_adds_for_a_default_queue_brings_a_new_decision():
     built = site({"whole": 64}, queue="default")
     first = built.admit(job())

@@ -14,6 +14,7 @@ from tests.harness.gangs import (
     hosts,
     is_gated,
     is_live,
+    ours,
     uids,
 )
 from tests.harness.lws_webhook import lws_webhook
@@ -170,19 +171,6 @@ def settle(operators, workload, *, gated=0, running=0, helpers=0):
 
     pods = wait_for(settled, f"{gated} gated, {running} running and {helpers} CPU-only pods")
     return list(filter(has_gpus, pods)), [each for each in pods if not has_gpus(each)]
-
-
-def ours(value, path=()):
-    """All that admission could have written: our keys, affinities and gates."""
-    if isinstance(value, list):
-        value = dict(enumerate(value))
-    found = {}
-    for key, inner in value.items() if isinstance(value, dict) else ():
-        if str(key).startswith("closeranks.dev/") or key in ("affinity", "schedulingGates"):
-            found[*path, key] = inner
-        elif key != "managedFields":
-            found |= ours(inner, (*path, key))
-    return found
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -63,6 +63,19 @@ def note(cluster: Client, workload: Object, key: str) -> str | None:
     return notes.get(f"closeranks.dev/{key}")
 
 
+def ours(value: object, path: tuple[object, ...] = ()) -> dict[tuple[object, ...], object]:
+    """All that admission could have written: our keys, affinities and gates."""
+    if isinstance(value, list):
+        value = dict(enumerate(value))
+    found = {}
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        if str(key).startswith("closeranks.dev/") or key in ("affinity", "schedulingGates"):
+            found[*path, key] = inner
+        elif key != "managedFields":
+            found |= ours(inner, (*path, key))
+    return found
+
+
 def has_not_failed(cluster: Client, workload: Object) -> bool:
     status = cluster.get(workload)["status"]
     return not status.get("failed") and not status.get("uncountedTerminatedPods", {}).get("failed")

@@ -7,7 +7,7 @@ from webhook.admission.context import Context
 from webhook.admission.findings import warning
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.request import Decision, Request
-from webhook.backends.kueue import TOPOLOGY_GATE
+from webhook.backends.kueue import is_placed_by_kueue
 from webhook.fit.gang_spec import read_gang_spec
 from webhook.workloads.draft import Draft
 from webhook.workloads.kinds.pods import POD
@@ -32,7 +32,7 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     if spec is None or dig(pod, "spec", "nodeName"):
         return Decision(draft.object)
     gates, findings = sequence(pod, *GATES), []
-    if TOPOLOGY_GATE in gates:  # its queue has come to have a Topology, and Kueue picks its node
+    if is_placed_by_kueue(pod) and GATE not in gates:  # its queue has come to have a Topology
         draft.remove(annotation_path(keys.PLACEMENT))
         prefer_our_affinity(draft)
         return Decision(draft.object)

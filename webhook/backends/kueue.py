@@ -5,11 +5,11 @@ from dataclasses import replace
 from webhook.backends.base import Backend, Order, is_custom
 from webhook.workloads.kinds.apps import DEPLOYMENT
 from webhook.workloads.kinds.pods import POD
+from webhook.workloads.objects import Json, dig, sequence
 from webhook.workloads.workload import Workload
 
 _PREFIX = "kueue.x-k8s.io/"
 _QUEUE = _PREFIX + "queue-name"
-TOPOLOGY_GATE = {"name": _PREFIX + "topology"}  # on the pods that Kueue places
 _TOPOLOGIES = [
     f"{_PREFIX}podset-{how}-topology" for how in ("required", "preferred", "unconstrained")
 ]
@@ -21,6 +21,12 @@ def _states_level(workload: Workload) -> bool:
 
 def _is_named_by(workload: Workload) -> bool:
     return _QUEUE in workload.labels or _states_level(workload)
+
+
+def is_placed_by_kueue(pod: Json) -> bool:
+    """A pod that has yet to be admitted has both gates, whatever its queue."""
+    gates = {dig(gate, "name") for gate in sequence(pod, "spec", "schedulingGates")}
+    return _PREFIX + "topology" in gates and _PREFIX + "admission" not in gates
 
 
 def queue_of(workload: Workload, by_policy: str | None) -> str:

@@ -28,6 +28,7 @@ from webhook.workloads.objects import Json, dig, labels
 from webhook.workloads.workload import Workload
 
 _EVENTS_SHOWN = 5
+_GATED = "SchedulingGated"
 _REASONS_TO_STAY_OUT = ("left-alone", "no-topology", "backend")
 
 
@@ -187,7 +188,8 @@ def _events(events: list[Json]) -> list[Event]:
             event.get("message", ""),
         )
         for event in events
-        if _is_ours(event) or event.get("type") == "Warning"
+        # Kubeflow's operators report each pod at our gate as an error.
+        if _is_ours(event) or (event.get("type") == "Warning" and event.get("reason") != _GATED)
     ]
     return sorted(found, key=lambda event: event.time)[-_EVENTS_SHOWN:]
 

@@ -48,9 +48,15 @@ def shortfall(snapshot: Snapshot, request: TopologyRequest, within: Domain | Non
     subject = (
         "it" if within else "the largest" if isinstance(snapshot, IdleSnapshot) else "the best"
     )
-    if best.pool.instance_type and could.max() == 1 and pods == request.pods:
-        needs = f"needs {pods} x {best.pool.instance_type}{where}"
-        has = f"has {room(best, short)}{'' if isinstance(snapshot, IdleSnapshot) else ' free'}"
+    nodes = _nodes_with_room(snapshot, request, best)
+    if (
+        best.pool.instance_type
+        and nodes is not None
+        and (pods == request.pods or nodes < request.pods)
+    ):
+        needs = f"needs {request.pods} x {best.pool.instance_type}{where}"
+        has = f"has {nodes}{'' if isinstance(snapshot, IdleSnapshot) else ' free'}"
+        lacking = lacking or [0] * (nodes < request.pods)
     else:
         needs = f"needs room for {counted(request.pods, 'pod')}{where}"
         if pods == request.pods:
@@ -67,6 +73,16 @@ def shortfall(snapshot: Snapshot, request: TopologyRequest, within: Domain | Non
     if not isinstance(snapshot, IdleSnapshot):
         clauses += _out_of_service(fleet, best.slots[could > 0])
     return "; ".join(clauses)
+
+
+def _nodes_with_room(snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> int | None:
+    """None unless each pod takes a node, as do a master and workers that differ only in passing."""
+    shapes, slots = [pod_set.shape for pod_set in request.pod_sets], domain.slots
+    if any(snapshot.fleet.room(shape).could[slots].max() != 1 for shape in shapes):
+        return None
+    if len({shape.accelerators for shape in shapes}) > 1:
+        return None
+    return int(np.any([snapshot.by_node(shape, slots) for shape in shapes], axis=0).sum())
 
 
 def _roomiest(snapshot: Snapshot, request: TopologyRequest, pool: Pool, depth: int) -> Domain:

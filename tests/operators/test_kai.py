@@ -1,0 +1,66 @@
+"""The real KAI scheduler, with its pod grouper and its binder."""
+
+import pytest
+
+from tests.builders import job
+from tests.harness import wait_for
+from tests.harness.kueue import LEVELS
+from tests.operators.life import OPERATORS, real_cluster
+from tests.operators.workloads import KINDS, TOLERANT, scheduled_by
+from tests.workloads.samples import cron_job, runtime
+
+TOPOLOGY = {
+    "apiVersion": "kai.scheduler/v1alpha1",
+    "kind": "Topology",
+    "metadata": {"name": "network"},
+    "spec": {"levels": [{"nodeLabel": key} for key in LEVELS]},
+}
+
+
+@pytest.fixture(scope="module")
+def site():
+    with real_cluster(OPERATORS | {"kai": ()}, topology="network") as running:
+        running[0].create(TOPOLOGY)
+        yield running
+
+
+def named(workload):
+    return scheduled_by(workload, "kai-scheduler")
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_life_of(life, kind):
+    workload = named(KINDS[kind]())
+    if kind == "TrainJob":
+        life.create(runtime("own", "TrainingRuntime", schedulerName="kai-scheduler"))
+        workload["spec"]["runtimeRef"] = {"name": "own", "kind": "TrainingRuntime"}
+    life.waits_and_starts(workload, "KAI says")
+    life.stays_as_it_is()
+    life.heals_before_a_rival(named(job("rival", 4, **TOLERANT)))
+    life.is_suspended_and_resumed()
+    life.scales()
+
+
+def test_a_job_set_starts_though_its_gang_follows_another_job(life):
+    workload = named(KINDS["JobSet"]())
+    workload["spec"]["replicatedJobs"][1]["dependsOn"] = [{"name": "driver", "status": "Complete"}]
+    life.submit(workload)
+    running = {"fieldSelector": "status.phase=Running"}
+    driver = wait_for(lambda: life.cluster.list("Pod", life.namespace, **running), "the first Job")
+    life.cluster.kubelet.finish(driver)
+    life.await_whole()
+
+
+def test_a_cron_jobs_job_is_a_gang(life):
+    life.submit(named(cron_job(**TOLERANT)))
+    life.kubectl("create", "job", "today", "--from=cronjob/train")
+    life.await_whole()
+    [group] = life.cluster.list("podgroups.scheduling.run.ai", life.namespace)
+    assert group["spec"]["minMember"] == 4
+
+
+def test_our_pod_group_has_the_deployments_priority(life):
+    life.submit(named(KINDS["Deployment"](priorityClassName="build")))
+    life.await_whole()
+    [group] = life.cluster.list("podgroups.scheduling.run.ai", life.namespace)
+    assert group["spec"]["priorityClassName"] == "build"
