@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.admission.site import GANG, HOSTNAME, Site, apart, edited, owned
+from tests.admission.site import GANG, Site, edited, owned
 from tests.builders import LAYER_2, LAYER_3, LAYER_4, deployment, job, leaves, policy, stateful_set
 from tests.workloads.samples import (
     SAMPLES,
@@ -35,7 +35,7 @@ REFUSED = {
     "volcano": {"Pod", "JobSet", "LeaderWorkerSet", "TrainJob"},
     "kai": {"Pod", "TrainJob"},
     "coscheduling": {"Pod", "LeaderWorkerSet", "TrainJob", "RayService"},
-    "yunikorn": {"LeaderWorkerSet", "TrainJob", "RayService"},
+    "yunikorn": {"TrainJob"},
 }
 
 
@@ -66,11 +66,10 @@ def only_translated(outcome):
     return not any(affinities) and outcome.gang_spec is None and outcome.note("domain") is None
 
 
-def picked_but_not_gated(outcome):
-    return (outcome.required, outcome.soft_pins, outcome.gang_spec) == (
-        [LAYER_3],
-        [{LAYER_3: "a"}],
-        None,
+def picked_and_gated(outcome):
+    found = outcome.required, outcome.soft_pins, outcome.gang_spec["key"]
+    return (
+        found == ([LAYER_3], [{LAYER_3: "a"}], LAYER_3) and "independent" not in outcome.gang_spec
     )
 
 
@@ -105,7 +104,7 @@ def test_a_combination_that_cannot_work_warns_and_uses_the_gate(backend, kind):
             ),
             "a PodGroup of its own",
         ),
-        (job("run-", schedulerName="yunikorn"), "generateName"),
+        (job("run-", schedulerName="scheduler-plugins-scheduler"), "generateName"),
     ],
 )
 def test_what_names_a_backend_that_cannot_take_it_is_left_alone_and_told_why(sent, why):
@@ -190,12 +189,17 @@ class TestASchedulerThatWaitsForEveryPod:
         ("volcano", job(settings=IN_TWOS)),
         ("volcano", ray_cluster(settings=IN_TWOS)),
         ("kai", job(settings=IN_TWOS)),
-        ("coscheduling", job(settings=IN_TWOS)),
-        ("yunikorn", job(settings=IN_TWOS)),
     ],
 )
 def test_partitions_that_a_backend_cannot_keep_are_reported(backend, sent):
     assert "The partitions are not kept" in site(backend).admit(sent).text
+
+
+@pytest.mark.parametrize("backend", ["coscheduling", "yunikorn"])
+def test_the_gate_keeps_the_partitions_of_a_backend_with_no_topology_and_releases_all(backend):
+    outcome = site(backend).admit(job(settings=IN_TWOS | {"min-partitions": 1}))
+    assert outcome.gang_spec["partitionSize"] == 2 and "minPartitions" not in outcome.gang_spec
+    assert outcome.warned == ["ignored-setting"]
 
 
 @pytest.mark.parametrize("backend", ["kueue", "kai"])
@@ -313,7 +317,7 @@ class TestVolcano:
     def test_gets_no_level_from_kubeflow_so_we_pick_the_domain(self, build):
         outcome = site("volcano").admit(build())
         assert outcome.object["spec"]["runPolicy"] == {"schedulingPolicy": {"queue": "q"}}
-        assert schedulers(outcome) == {"volcano"} and picked_but_not_gated(outcome)
+        assert schedulers(outcome) == {"volcano"} and picked_and_gated(outcome)
 
     def test_gets_fields_on_its_own_job(self):
         sent = volcano_job(
@@ -413,9 +417,7 @@ class TestCoscheduling:
     def test_gets_a_label_for_our_pod_group_and_we_pick_the_domain(self, kind):
         outcome = site("coscheduling").admit(SAMPLES[kind]())
         assert theirs(outcome.template, "labels") == {self.LABEL: f"{kind.lower()}-train"}
-        assert schedulers(outcome) == {"scheduler-plugins-scheduler"} and picked_but_not_gated(
-            outcome
-        )
+        assert schedulers(outcome) == {"scheduler-plugins-scheduler"} and picked_and_gated(outcome)
         wanted = ("scheduling.x-k8s.io/v1alpha1", {"minMember": 4})
         assert pod_group("coscheduling", outcome.object) == wanted
 
@@ -426,51 +428,35 @@ class TestCoscheduling:
     def test_keeps_a_pod_group_of_the_users(self):
         outcome = Site(NODES).admit(job(labels={self.LABEL: "mine"}))
         assert theirs(outcome.template, "labels") == {self.LABEL: "mine"}
-        assert picked_but_not_gated(outcome) and pod_group("coscheduling", outcome.object) is None
+        assert picked_and_gated(outcome) and pod_group("coscheduling", outcome.object) is None
 
     def test_is_not_left_waiting_for_pods_that_come_in_stages(self):
         stages = [replicated_job("a", 2), replicated_job("b", 2)]
         in_order = {"startupPolicy": {"startupPolicyOrder": "InOrder"}}
         outcome = site("coscheduling").admit(job_set(spec=in_order | {"replicatedJobs": stages}))
         assert "created in stages" in outcome.text and outcome.gang_spec
-        assert picked_but_not_gated(site("coscheduling").admit(job_set(spec=in_order)))
+        assert picked_and_gated(site("coscheduling").admit(job_set(spec=in_order)))
 
 
 class TestYuniKorn:
     @pytest.mark.parametrize("kind", kinds_of("yunikorn"))
-    def test_gets_task_groups_that_repeat_our_affinity(self, kind):
+    def test_gets_an_application_and_a_queue_and_no_placeholders(self, kind):
         outcome = site("yunikorn").admit(SAMPLES[kind]())
-        notes, gang = theirs(outcome.template), f"{kind.lower()}-train"
-        named = {YUNIKORN + "app-id": f"team.{gang}", YUNIKORN + "queue": "q"}
-        assert theirs(outcome.template, "labels") == named
-        groups = json.loads(notes[YUNIKORN + "task-groups"])
-        assert sum(group["minMember"] for group in groups) == 4
-        assert groups[-1]["name"] == notes[YUNIKORN + "task-group-name"]
-        assert groups[-1]["minResource"] == {"nvidia.com/gpu": "8"}
-        assert groups[-1]["affinity"] == outcome.template["spec"]["affinity"]
-        assert groups[-1]["labels"] == {GANG: gang}
-        assert YUNIKORN + "schedulingPolicyParameters" not in notes  # Hard would fail its pods
-        assert schedulers(outcome) == {"yunikorn"} and picked_but_not_gated(outcome)
-
-    def test_gives_placeholders_the_labels_that_terms_select_and_no_others(self):
-        sent = job(labels={"app": "train", "service": "web"}, affinity=apart(HOSTNAME))
-        (group,) = json.loads(
-            theirs(site("yunikorn").admit(sent).template)[YUNIKORN + "task-groups"]
-        )
-        assert group["labels"] == {"app": "train", GANG: "job-train"}
+        application = f"team.{outcome.template['metadata']['labels'][GANG]}"
+        named = {YUNIKORN + "app-id": application, YUNIKORN + "queue": "q"}
+        assert (theirs(outcome.template, "labels"), theirs(outcome.template)) == (named, {})
+        assert schedulers(outcome) == {"yunikorn"} and picked_and_gated(outcome)
 
     def test_keeps_the_application_and_the_queue_that_the_workload_names(self):
         own = {"applicationId": "mine", "queue": "root.mine"}
         assert theirs(site("yunikorn").admit(job(labels=own)).template, "labels") == own
 
     @pytest.mark.parametrize("kind", ["RayCluster", "RayJob", "RayService"])
-    def test_named_by_kuberays_labels_gets_task_groups_with_our_label(self, kind):
+    def test_named_by_kuberays_labels_gets_no_placeholders_either(self, kind):
         labels = {"ray.io/gang-scheduling-enabled": "true", YUNIKORN + "app-id": "mine"}
         outcome = Site(NODES).admit(edited(SAMPLES[kind](), "metadata.labels", labels))
-        head, workers = json.loads(theirs(outcome.object)[YUNIKORN + "task-groups"])
-        assert (head["name"], head["labels"], workers["name"]) == ("headgroup", {}, "gpu")
-        assert workers["labels"] == {GANG: f"{kind.lower()}-train"}
-        assert picked_but_not_gated(outcome) and schedulers(outcome) == {None}
+        assert theirs(outcome.object) == {YUNIKORN + "task-groups": "[]"}
+        assert picked_and_gated(outcome) and schedulers(outcome) == {None}
 
     def test_never_joins_two_namespaces_in_one_application(self):
         copied = site("yunikorn").admit(site("yunikorn").store(job()), namespace="other")

@@ -36,7 +36,7 @@ def level(outcome):
 def test_for_quota_alone_every_kind_gets_the_gate_and_no_warning(kind):
     outcome = site({"plain": 64}).admit(kueue.queued(SAMPLES[kind]()))
     assert (level(outcome), outcome.gang_spec["key"], outcome.warned) == (None, LAYER_3, [])
-    assert "after Kueue" in outcome.text
+    assert "through Kueue" in outcome.text
 
 
 @pytest.mark.parametrize(

@@ -51,7 +51,7 @@ def test_one_that_reads_only_pods_takes_any_kind(sent, backend, scheduler, label
     outcome = admit(backend, sent)
     assert pod_template(outcome)["spec"]["schedulerName"] == scheduler
     assert label in pod_template(outcome)["metadata"]["labels"]
-    assert outcome.note("domain") == "a" and not is_gated(outcome)
+    assert outcome.note("domain") == "a" and is_gated(outcome)
 
 
 def test_kueue_gets_a_custom_kind_that_names_a_queue():

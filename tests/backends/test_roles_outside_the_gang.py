@@ -24,17 +24,6 @@ def with_launcher():
     return built
 
 
-def test_a_volcano_jobs_workers_get_the_level_as_one_partition():
-    spec = admit("volcano", with_launcher()).object["spec"]
-    assert "networkTopology" not in spec and "partitionPolicy" not in spec["tasks"][0]
-    assert spec["tasks"][1]["partitionPolicy"] == {
-        "totalPartitions": 1,
-        "partitionSize": 4,
-        "minPartitions": 1,
-        "networkTopology": {"mode": "hard", "highestTierAllowed": 1},
-    }
-
-
 def test_a_launcher_that_can_share_the_gangs_nodes_shares_its_level():
     assert "networkTopology" in admit("volcano", with_launcher(), leaves({"a": 4})).object["spec"]
 
@@ -48,9 +37,12 @@ def test_kai_gets_the_level_on_a_ray_worker_group_or_a_replicated_job():
         assert KAI_LEVEL.keys().isdisjoint(outcome.object["metadata"]["annotations"])
 
 
-@pytest.mark.parametrize(("backend", "sent"), [("kai", mpi_job()), ("volcano", ray_cluster())])
-def test_where_no_role_can_have_a_level_of_its_own_the_backend_gets_none(backend, sent):
+@pytest.mark.parametrize(
+    ("backend", "sent"),
+    [("kai", mpi_job()), ("volcano", ray_cluster()), ("volcano", with_launcher())],
+)
+def test_where_no_role_can_have_a_level_of_its_own_the_gate_picks_the_domain(backend, sent):
     outcome = admit(backend, sent)
-    assert "topology-required" not in str(outcome.object["metadata"])
-    assert "network-topology" not in str(outcome.object["metadata"])
-    assert outcome.required == [LAYER_3] and "where it may have no node" in outcome.text
+    for key in ("topology-required", "network-topology", "networkTopology"):
+        assert key not in str(outcome.object)
+    assert outcome.gang_spec["key"] == LAYER_3 and "where it may have no node" in outcome.text

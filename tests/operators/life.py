@@ -20,6 +20,7 @@ from webhook.workloads.kinds import Kinds
 OPERATORS = dict.fromkeys(
     ("jobset", "lws", "trainer", "training-operator", "mpi-operator", "kuberay"), ()
 )
+NO_LEAF = "needs 4 x p5.48xlarge in one layer-3 domain"
 TAINT = {"key": GPU, "effect": "NoSchedule"}
 NODES = [
     *leaves({"a": 3, "b": 4, "c": 1}, taints=[TAINT]),
@@ -70,13 +71,11 @@ class Life(Stage):
         return self.cluster.create(obj, self.namespaces[-1])
 
     def pods(self, namespace=None):
-        """The live ones that have GPUs. YuniKorn's placeholders don't count."""
+        """The live ones that have GPUs."""
         return [
             each
             for each in self.cluster.list("Pod", namespace or self.namespace)
-            if is_live(each)
-            and GPU in each["spec"]["containers"][0]["resources"].get("limits", {})
-            and "yunikorn.apache.org/placeholder" not in each["metadata"].get("annotations", {})
+            if is_live(each) and GPU in each["spec"]["containers"][0]["resources"].get("limits", {})
         ]
 
     def running(self, namespace=None):

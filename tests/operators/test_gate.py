@@ -6,11 +6,10 @@ from tests.builders import INSTANCE_TYPE, LAYER_4, leaves
 from tests.harness import wait_for
 from tests.harness.gangs import await_event, create_all, events, is_gated, uids
 from tests.harness.projects import documents
-from tests.operators.life import OPERATORS, real_cluster
+from tests.operators.life import NO_LEAF, OPERATORS, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, pytorch_job, train_job
 from tests.workloads.samples import runtime, runtime_patch
 
-NO_LEAF = "needs 4 x p5.48xlarge in one layer-3 domain"
 SHIPPED_RUNTIMES = (
     *(f"{name}-distributed" for name in ("torch", "deepspeed", "mlx", "jax", "xgboost")),
     "torch-distributed-with-cache",

@@ -5,7 +5,7 @@ import pytest
 from tests.builders import job
 from tests.harness import wait_for
 from tests.harness.kueue import LEVELS
-from tests.operators.life import OPERATORS, real_cluster
+from tests.operators.life import NO_LEAF, OPERATORS, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, scheduled_by
 from tests.workloads.samples import cron_job, runtime
 
@@ -34,7 +34,7 @@ def test_the_life_of(life, kind):
     if kind == "TrainJob":
         life.create(runtime("own", "TrainingRuntime", schedulerName="kai-scheduler"))
         workload["spec"]["runtimeRef"] = {"name": "own", "kind": "TrainingRuntime"}
-    life.waits_and_starts(workload, "KAI says")
+    life.waits_and_starts(workload, NO_LEAF if kind == "MPIJob" else "KAI says")
     life.stays_as_it_is()
     life.heals_before_a_rival(named(job("rival", 4, **TOLERANT)))
     life.is_suspended_and_resumed()

@@ -5,11 +5,10 @@ import pytest
 from tests.builders import LAYER_2, LAYER_3, job, pod
 from tests.harness import kueue, wait_for
 from tests.harness.gangs import await_gated, create_all, domains, is_gated, uids
-from tests.operators.life import OPERATORS, real_cluster
+from tests.operators.life import NO_LEAF, OPERATORS, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, train_job
 from tests.workloads.samples import grouped_pod, runtime
 
-NO_LEAF = "needs 4 x p5.48xlarge in one layer-3 domain"
 PODS_READY = "[waitForPodsReady, {timeout: 25s, requeuingStrategy: {backoffBaseSeconds: 1}}]"
 SETUP = [
     kueue.topology("whole"),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.operators.life import real_cluster
+from tests.operators.life import NO_LEAF, real_cluster
 from tests.operators.workloads import mpi_job_v1, scheduled_by
 
 
@@ -14,7 +14,7 @@ def site():
 
 @pytest.mark.parametrize("scheduler", ["default-scheduler", "scheduler-plugins-scheduler"])
 def test_the_life_of(life, scheduler):
-    life.waits_and_starts(scheduled_by(mpi_job_v1(), scheduler), "Waiting")
+    life.waits_and_starts(scheduled_by(mpi_job_v1(), scheduler), NO_LEAF)
     life.stays_as_it_is()
     life.heals_before_a_rival()
     life.is_suspended_and_resumed()

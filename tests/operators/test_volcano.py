@@ -1,6 +1,7 @@
 """The real Volcano, with its network-topology-aware plugin."""
 
 import subprocess
+from functools import partial
 
 import pytest
 import yaml
@@ -9,7 +10,7 @@ from tests.builders import job
 from tests.harness import wait_for
 from tests.harness.closeranks import COMMAND
 from tests.harness.gangs import create_all, domains
-from tests.operators.life import real_cluster
+from tests.operators.life import NO_LEAF, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, scheduled_by, volcano_job
 
 PROJECTS = {
@@ -18,6 +19,7 @@ PROJECTS = {
     "mpi-operator": ["--gang-scheduling=volcano"],
     "kuberay": ["--batch-scheduler=volcano"],
 }
+OWN = {"Volcano Job": volcano_job, "Volcano Job, CPU launcher": partial(volcano_job, launcher=True)}
 RIVAL = scheduled_by(job("rival", 4, **TOLERANT), "volcano")
 
 
@@ -34,7 +36,7 @@ def site():
 
 
 def named(kind):
-    workload = volcano_job() if kind == "Volcano Job" else KINDS[kind]()
+    workload = (KINDS | OWN)[kind]()
     if kind.startswith("Ray"):
         workload["metadata"]["labels"] = {"volcano.sh/queue-name": "default"}
         return workload
@@ -43,10 +45,13 @@ def named(kind):
 
 @pytest.mark.parametrize(
     "kind",
-    ["Volcano Job", *(k for k in KINDS if k not in ("JobSet", "LeaderWorkerSet", "TrainJob"))],
+    [*OWN, *(k for k in KINDS if k not in ("JobSet", "LeaderWorkerSet", "TrainJob"))],
 )
 def test_the_life_of(life, kind):
-    life.waits_and_starts(named(kind), "Volcano says")
+    is_gated = kind in ("PyTorchJob", "MPIJob", "Volcano Job, CPU launcher") or kind.startswith(
+        "Ray"
+    )
+    life.waits_and_starts(named(kind), NO_LEAF if is_gated else "Volcano says")
     life.stays_as_it_is()
     life.heals_before_a_rival(RIVAL)
     life.is_suspended_and_resumed()
@@ -55,7 +60,6 @@ def test_the_life_of(life, kind):
 
 def test_a_job_of_one_task_has_each_partition_in_a_leaf(life):
     workload = volcano_job(pods=6, settings={"level": "layer-2", "partition-size": 3})
-    del workload["spec"]["tasks"][1]
     life.submit(workload)
     wait_for(lambda: len(life.running()) == 6, "it to start")
     pods = life.running()

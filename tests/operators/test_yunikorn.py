@@ -3,10 +3,10 @@
 import pytest
 
 from tests.builders import job
-from tests.operators.life import real_cluster
+from tests.operators.life import NO_LEAF, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, scheduled_by
 
-PROJECTS = dict.fromkeys(("jobset", "training-operator", "mpi-operator", "yunikorn"), ()) | {
+PROJECTS = dict.fromkeys(("jobset", "lws", "training-operator", "mpi-operator", "yunikorn"), ()) | {
     "kuberay": ["--batch-scheduler=yunikorn"]
 }
 
@@ -29,9 +29,9 @@ def named(life, kind):
     return workload
 
 
-@pytest.mark.parametrize("kind", [k for k in KINDS if k not in ("LeaderWorkerSet", "TrainJob")])
+@pytest.mark.parametrize("kind", [k for k in KINDS if k != "TrainJob"])
 def test_the_life_of(life, kind):
-    life.waits_and_starts(named(life, kind), "Waiting")
+    life.waits_and_starts(named(life, kind), NO_LEAF)
     life.stays_as_it_is()
     life.heals_before_a_rival(scheduled_by(job("rival", 4, **TOLERANT), "yunikorn"))
     life.is_suspended_and_resumed()

@@ -49,10 +49,13 @@ def ray(build, **traits):
     return built
 
 
-def volcano_job(**traits):
+def volcano_job(launcher=False, **traits):
     built = samples.volcano_job(**TOLERANT, **traits)
-    launcher = {"name": "launcher", "replicas": 1, "template": samples.template(gpus=0)}
-    built["spec"]["tasks"].append(launcher)
+    if launcher:
+        cpu_only = {"name": "launcher", "replicas": 1, "template": samples.template(gpus=0)}
+        built["spec"]["tasks"].append(cpu_only)
+    for task in built["spec"]["tasks"]:  # Volcano's defaults, without which it refuses a re-apply
+        task |= {"minAvailable": task["replicas"], "maxRetry": 3}
     return built
 
 

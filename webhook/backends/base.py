@@ -71,7 +71,9 @@ class Order:
 @dataclass(frozen=True, slots=True)
 class Backend:
     name: str
-    has_topology: bool  # if so we only translate, and add no affinity or domain
+    # If so we only translate. Or else the gate picks the domain: left to podAffinity, a batch
+    # scheduler takes the first pod's at every try, even one that is too small.
+    has_topology: bool
     is_named_by: Callable[[Workload], bool]
     translate: Callable[[Order], None]
     # Why it can't make this workload a gang, or None if it can.
@@ -92,7 +94,6 @@ class Backend:
     # Whether a level that no node has keeps the gang waiting, even as a preference.
     needs_known_level: bool = False
     known_keys: frozenset[str] | None = None  # the levels that it has, if that has been seen
-    keeps_gate: bool = False  # it only grants quota, and the gate then starts the gang
     scheduler: str = ""  # its usual schedulerName
     title: str = ""  # its name in messages
 

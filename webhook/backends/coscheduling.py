@@ -25,7 +25,6 @@ def _obstacle(workload: Workload) -> str | None:
 
 
 def _translate(order: Order) -> None:
-    order.no_partitions("only the closeranks gate can pin each of them")
     if _has_group(order.workload):
         return
     order.schedule_with(_SCHEDULER)

@@ -121,7 +121,6 @@ KUEUE = Backend(
 KUEUE_FOR_QUOTA = replace(
     KUEUE,
     has_topology=False,
-    keeps_gate=True,
     # Whatever is in its queue already, the gate can start.
     obstacle=lambda workload: None if _is_named_by(workload) else _obstacle(workload),
 )

@@ -77,8 +77,7 @@ def _translate_volcano_job(order: Order, topology: Json) -> bool:
         if role.count % order.partition_size:
             order.no_partitions(f"Volcano counts by task, and they don't divide {role.name!r}")
             continue
-        inner = _topology(order, order.partition_key, hard=bool(order.required_key))
-        policy = _partition_policy(order, role, order.partition_size, inner)
+        policy = _partition_policy(order, role)
         if order.min_partitions and len(order.roles) == 1:
             policy["minPartitions"] = order.min_partitions
             least = order.min_partitions * order.partition_size
@@ -92,36 +91,26 @@ def _translate_volcano_job(order: Order, topology: Json) -> bool:
         order.editor.default(None, (*role.path[:-1], "partitionPolicy"), policy)
     if not order.key:
         return False
-    if order.confines_all_roles:
-        order.editor.set(None, ("spec", "networkTopology"), topology)
-    else:
-        [role] = order.roles
-        policy = _partition_policy(order, role, role.count, topology)
-        order.editor.set(None, (*role.path[:-1], "partitionPolicy"), policy)
+    order.editor.set(None, ("spec", "networkTopology"), topology)
     return True
 
 
-def _partition_policy(order: Order, role: Role, size: int, topology: Json) -> Json:
+def _partition_policy(order: Order, role: Role) -> Json:
     # Some versions take 0 to need no pod at all, and none allows another number beside a minimum.
     least = dig(order.workload.object, *role.path[:-1], "minAvailable")
+    total = role.count // order.partition_size
     return {
-        "totalPartitions": role.count // size,
-        "partitionSize": size,
-        "minPartitions": role.count // size if least in (None, role.count) else 0,
-        "networkTopology": topology,
+        "totalPartitions": total,
+        "partitionSize": order.partition_size,
+        "minPartitions": total if least in (None, role.count) else 0,
+        "networkTopology": _topology(order, order.partition_key, hard=bool(order.required_key)),
     }
-
-
-def _takes_level_of_role(workload: Workload, role: Role) -> bool:
-    """As one partition that holds the whole task."""
-    has_own = dig(workload.object, *role.path[:-1], "partitionPolicy")
-    return workload.kind is VOLCANO_JOB and not has_own
 
 
 def _translate_ray(order: Order, topology: Json) -> bool:
     """KubeRay makes the PodGroup, from labels on the object."""
     order.no_partitions("KubeRay passes none to Volcano")
-    if not _is_named_by(order.workload):
+    if order.key and not _is_named_by(order.workload):
         order.warnings.append("It starts as a gang only if KubeRay has --batch-scheduler=volcano.")
     if order.settings.queue:
         order.editor.label(None, _RAY_QUEUE, order.settings.queue)
@@ -141,10 +130,6 @@ def _translate_pods(order: Order, topology: Json) -> bool:
         if order.settings.queue:
             queue = ("spec", "runPolicy", "schedulingPolicy", "queue")
             order.editor.default(None, queue, order.settings.queue)
-        order.warnings.append(
-            f"It starts as a gang only if the {order.kind} operator is set to use Volcano. That "
-            "passes on no level, so podAffinity keeps it together."
-        )
         return False
     role = order.roles[0]
     order.create_all_pods_at_once("Volcano")
@@ -169,7 +154,6 @@ VOLCANO = Backend(
     states_level=_states_level,
     waits_for_all=lambda workload: workload.kind.group in ("batch", "apps"),
     confines_all_roles=True,
-    takes_level_of_role=_takes_level_of_role,
     loses_level=_loses_level,
     scheduler="volcano",
     title="Volcano",

@@ -46,7 +46,7 @@ def add_gang(subject: Subject, gang: GangPlan, editor: Editor) -> list[Finding]:
 
 def _order(subject: Subject, gang: GangPlan, backend: Backend, editor: Editor) -> Order:
     asked, colocation = subject.annotations, gang.colocation
-    partition_key = colocation.key_of(asked.partition_level or BOTTOM)
+    partition_key = colocation.key_of(asked.partition_level or BOTTOM) * backend.has_topology
     return Order(
         subject.workload,
         gang.roles,

@@ -69,7 +69,7 @@ def _able_to_place(
         return replace(backend, confines_all_roles=False)
     message = (
         f"{backend.title} would keep {outsider.name!r} in the gang's domain too, where it may have "
-        "no node, so podAffinity keeps the gang together instead."
+        "no node, so the closeranks gate picks the domain."
     )
     notes.append(warning("backend", message, remedy=""))
     return replace(backend, has_topology=False)

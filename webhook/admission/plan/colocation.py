@@ -43,7 +43,7 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
         found = warning("weakened-affinity", message, remedy=weakness.remedy)
         return Colocation(corrected=corrected, findings=(found,))
 
-    independent = resolver.spec.independent and (backend is None or backend.keeps_gate)
+    independent = resolver.spec.independent and not placing
     is_stale = fleet is not None and fleet.stale
     is_counted = not (clash or uncounted or is_stale)
     findings = list(_level_findings(resolver, resolved, key, clash))

@@ -55,14 +55,14 @@ def plan_gang(
         findings.append(warning("unchecked-pin", f"The domain is only preferred: {why}.", (), ""))
         pin = "preferred"
     required, preferred = _node_affinity(subject, colocation, domain, pin)
-    wants_gate = backend.keeps_gate if backend else policy.spec.gang.backend != "none"
-    is_gated = colocation.can_be_gated and wants_gate
+    is_delegated = backend is not None and backend.has_topology
+    is_gated = colocation.can_be_gated and not is_delegated and policy.spec.gang.backend != "none"
     return colocation, GangPlan(
         policy,
         roles,
         backend,
         colocation,
-        has_affinity=bool(colocation.key) and not (backend and backend.has_topology),
+        has_affinity=bool(colocation.key) and not is_delegated,
         domain=domain,
         required_nodes=required,
         preferred_nodes=preferred,

@@ -3,6 +3,7 @@
 from webhook.admission.gangs import own_network_term, strictest
 from webhook.admission.subject import Subject
 from webhook.admission.time_limit import time_limit
+from webhook.backends.choice import BACKENDS
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.policy.placement import PlacementPolicy
 from webhook.topology.levels import BOTTOM, Levels
@@ -34,6 +35,9 @@ def requested_spec(
     elif colocate.widen_to and subject.policies.levels.may_contain(colocate.widen_to, level):
         widen_to = colocate.widen_to
     partition_level = (annotations.partition_level or BOTTOM) if annotations.partition_size else ""
+    # Its PodGroup makes a batch scheduler wait for all the pods, whatever the gate would release.
+    backend = subject.named_backend or BACKENDS.get(policy.spec.gang.backend)
+    may_start_in_part = not (backend and backend.scheduler)
     return GangSpec(
         kind=kind.resource,
         role=roles[0].name,
@@ -45,11 +49,11 @@ def requested_spec(
         regroup=policy.spec.gang.on_failure == "regroup",
         partition_size=annotations.partition_size,
         partition_level=partition_level,
-        min_partitions=annotations.min_partitions,
+        min_partitions=annotations.min_partitions * may_start_in_part,
         spread_level=annotations.spread_level
         or ((partition_level or level) if annotations.serving else ""),
         size=roles[0].count if kind is POD else 0,
-        independent=own is None and _is_independent(subject, policy),
+        independent=own is None and may_start_in_part and _is_independent(subject, policy),
         spare_nodes=domain.spare_nodes,
         time_limit=time_limit(subject.workload, roles, policy),
         min_runtime=policy.spec.gang.min_runtime,

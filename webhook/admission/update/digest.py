@@ -35,7 +35,7 @@ def _kueue_traits(subject: Subject) -> tuple[object, ...]:
     if subject.context.kueue is None or not (is_asked_for or subject.named_backend is KUEUE):
         return ()
     kueue = kueue_for(subject, subject.gang)
-    return kueue.keeps_gate, sorted(kueue.known_keys or ())
+    return kueue.has_topology, sorted(kueue.known_keys or ())
 
 
 def _traits(role: Role) -> tuple[object, ...]:

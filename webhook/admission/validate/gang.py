@@ -34,7 +34,7 @@ def gang_findings(subject: Subject, plan: Plan) -> Iterator[Finding]:
     colocation = gang.colocation
     if gang.spec:
         yield from _gate_limits(subject, gang, gang.spec)
-    elif gang.backend and not gang.backend.keeps_gate:
+    elif gang.backend and gang.backend.has_topology:
         yield from _backend_limits(subject, gang, gang.backend)
     elif subject.context.fleet:
         yield from ignored(settings, "the gang is not gated", *_OF_A_GANG[1:])
@@ -86,6 +86,9 @@ def _gate_limits(subject: Subject, gang: GangPlan, spec: GangSpec) -> Iterator[F
     regroups = gang.policy.spec.gang.on_failure == "regroup"
     if regroups and (reason := why_no_evictions(subject.workload, gang.roles)):
         yield _not_regrouped(reason)
+    if gang.backend and subject.annotations.min_partitions and not spec.min_partitions:
+        reason = f"{gang.backend.title} schedules it"
+        yield from ignored(subject.annotations.settings, reason, keys.MIN_PARTITIONS)
     if spec.spread_level and spec.partition_level:
         levels, name = gang.colocation.levels, subject.policies.levels.name
         depth = depth_of(spec.spread_level, levels)
@@ -125,5 +128,5 @@ def _summary(subject: Subject, gang: GangPlan) -> str:
     if domain := gang.domain.value if gang.domain else subject.annotations.pin:
         text += f", in {domain}"
     if gang.backend:
-        text += f", {'after' if gang.backend.keeps_gate else 'through'} {gang.backend.title}"
+        text += f", through {gang.backend.title}"
     return f"{text} (policy {gang.policy.name})."
