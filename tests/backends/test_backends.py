@@ -395,7 +395,9 @@ class TestKai:
     def test_is_not_left_waiting_for_jobs_that_follow_others(self):
         sent = job_set()
         sent["spec"]["replicatedJobs"][1]["dependsOn"] = [{"name": "driver", "status": "Complete"}]
-        assert theirs(site("kai").store(sent))[KAI + "batch-min-member"] == "1"
+        outcome = site("kai").admit(sent)
+        assert "some depend on others" in outcome.text
+        assert outcome.gang_spec and schedulers(outcome) == {None}
 
     def test_gets_no_segments_that_would_leave_out_a_master(self):
         outcome = site("kai").admit(pytorch_job(settings=IN_TWOS))

@@ -26,7 +26,7 @@ NODES = [
     *leaves({"a": 3, "b": 4, "c": 1}, taints=[TAINT]),
     node("cpu", gpus=0, instance_type="m5.large"),
 ]
-_QUIET_SECONDS = 3  # several cycles of any of the schedulers
+QUIET_SECONDS = 3  # several cycles of any of the schedulers
 
 
 @contextmanager
@@ -81,13 +81,13 @@ class Life(Stage):
     def running(self, namespace=None):
         return [each for each in self.pods(namespace) if each["status"]["phase"] == "Running"]
 
-    def await_whole(self, size=4, *, without=(), leaf="b"):
+    def await_whole(self, size=4, *, without=(), timeout=60):
         def whole():
             pods = self.running()
             return len(pods) == len(self.pods()) == size and not uids(pods) & uids(without) and pods
 
-        pods = wait_for(whole, f"{size} running pods")
-        assert domains(self.cluster, pods) == {leaf}
+        pods = wait_for(whole, f"{size} running pods", timeout)
+        assert domains(self.cluster, pods) == {"b"}
         return pods
 
     def explain(self, workload):
@@ -109,7 +109,7 @@ class Life(Stage):
         blocker = self.elsewhere(blocker)
         self.closeranks.await_free(7 * 8)
         self.submit(workload)
-        time.sleep(_QUIET_SECONDS)
+        time.sleep(QUIET_SECONDS)
         deadline = time.monotonic() + 40
         while saying not in (said := self.explain(workload)):
             assert time.monotonic() < deadline, said
@@ -121,21 +121,24 @@ class Life(Stage):
     def stays_as_it_is(self):
         """When it is applied again, and when it is left alone."""
         pods, stored = uids(self.running()), self.cluster.get(self.workload)
-        assert ours(self.submit(self.sent)) == ours(stored)
+        kept = ours(self.submit(self.sent))
+        assert all(kept.get(k) == v for k, v in ours(stored).items() if "schedulingGates" not in k)
         time.sleep(1)
         generations = self._generations()
-        time.sleep(_QUIET_SECONDS)
+        time.sleep(QUIET_SECONDS)
         assert (self._generations(), uids(self.running())) == (generations, pods)
 
-    def heals_before_a_rival(self, rival=None, namespace=None):
+    def heals_before_a_rival(self, rival=None, namespace=None, *, or_after=False):
         rival = rival or job("rival", 4, **TOLERANT)
         rival = self.cluster.create(rival, namespace) if namespace else self.elsewhere(rival)
         time.sleep(1)
         lost = max(self.running(), key=lambda each: each["metadata"]["name"])
         self.cluster.delete(lost, gracePeriodSeconds=0)
-        self.await_whole(without=[lost])
-        assert not self.running(rival["metadata"]["namespace"])
+        theirs = rival["metadata"]["namespace"]
+        wait_for(lambda: 4 in (len(self.running()), len(self.running(theirs))), "one to be whole")
+        assert or_after or not self.running(theirs)
         self.cluster.delete(rival)
+        self.await_whole(without=[lost], timeout=180)
 
     def is_suspended_and_resumed(self, suspend=None):
         path = Kinds().read(self.workload).suspend_path

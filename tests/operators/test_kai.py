@@ -1,11 +1,13 @@
 """The real KAI scheduler, with its pod grouper and its binder."""
 
+import time
+
 import pytest
 
 from tests.builders import job
 from tests.harness import wait_for
 from tests.harness.kueue import LEVELS
-from tests.operators.life import NO_LEAF, OPERATORS, real_cluster
+from tests.operators.life import NO_LEAF, OPERATORS, QUIET_SECONDS, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, scheduled_by
 from tests.workloads.samples import cron_job, runtime
 
@@ -34,21 +36,23 @@ def test_the_life_of(life, kind):
     if kind == "TrainJob":
         life.create(runtime("own", "TrainingRuntime", schedulerName="kai-scheduler"))
         workload["spec"]["runtimeRef"] = {"name": "own", "kind": "TrainingRuntime"}
-    life.waits_and_starts(workload, NO_LEAF if kind == "MPIJob" else "KAI says")
+    life.waits_and_starts(workload, NO_LEAF if kind == "MPIJob" else "kai-scheduler, which says")
     life.stays_as_it_is()
-    life.heals_before_a_rival(named(job("rival", 4, **TOLERANT)))
+    # A Job takes ten seconds to replace a pod, and KAI meanwhile moves the others out of the way.
+    is_slow = kind in ("Job", "JobSet", "TrainJob")
+    life.heals_before_a_rival(named(job("rival", 4, **TOLERANT)), or_after=is_slow)
     life.is_suspended_and_resumed()
     life.scales()
 
 
-def test_a_job_set_starts_though_its_gang_follows_another_job(life):
+def test_a_job_set_whose_jobs_depend_on_others_is_told_that_it_will_hang(life):
     workload = named(KINDS["JobSet"]())
     workload["spec"]["replicatedJobs"][1]["dependsOn"] = [{"name": "driver", "status": "Complete"}]
-    life.submit(workload)
-    running = {"fieldSelector": "status.phase=Running"}
-    driver = wait_for(lambda: life.cluster.list("Pod", life.namespace, **running), "the first Job")
-    life.cluster.kubelet.finish(driver)
-    life.await_whole()
+    life.create(workload)
+    assert any("some depend on others" in each for each in life.cluster.warnings)
+    [driver] = wait_for(lambda: life.cluster.list("Pod", life.namespace), "its first Job's pod")
+    time.sleep(QUIET_SECONDS * 2)
+    assert "nodeName" not in life.cluster.get(driver)["spec"]
 
 
 def test_a_cron_jobs_job_is_a_gang(life):

@@ -1,11 +1,14 @@
 """The real Kueue: for quota alone, and with a Topology."""
 
+import time
+from functools import partial
+
 import pytest
 
 from tests.builders import LAYER_2, LAYER_3, job, pod
 from tests.harness import kueue, wait_for
 from tests.harness.gangs import await_gated, create_all, domains, is_gated, uids
-from tests.operators.life import NO_LEAF, OPERATORS, real_cluster
+from tests.operators.life import NO_LEAF, OPERATORS, QUIET_SECONDS, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, train_job
 from tests.workloads.samples import grouped_pod, runtime
 
@@ -57,7 +60,7 @@ def live_out(life, kind, saying):
         life.scales()
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "RayService"])
 def test_for_quota_alone_the_gate_places(life, kind):
     use(life, "quota")
     live_out(life, kind, NO_LEAF)
@@ -65,7 +68,9 @@ def test_for_quota_alone_the_gate_places(life, kind):
     life.heals_before_a_rival()
 
 
-@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "Deployment"])
+@pytest.mark.parametrize(
+    "kind", [kind for kind in KINDS if kind not in ("Deployment", "RayService")]
+)
 def test_with_a_topology_kueue_places(life, kind):
     use(life, "topology")
     live_out(life, kind, "Kueue says: couldn't assign flavors")
@@ -115,6 +120,17 @@ def test_a_train_job_may_leave_its_size_and_resources_to_its_runtime(life, clust
     life.submit(kueue.queued(train_job()) | {"spec": spec})
     life.await_whole()
     life.stays_as_it_is()
+
+
+def test_a_ray_service_that_had_to_wait_stays_suspended_without_closeranks_too(life):
+    """KubeRay leaves it to Kueue to resume the RayCluster, and Kueue resumes only the RayService."""
+    life.create(kueue.queued(KINDS["RayService"](settings={"skip": "true"})))
+    [cluster] = wait_for(lambda: life.cluster.list("RayCluster", life.namespace), "its cluster")
+    use(life, "quota")
+    workloads = partial(life.cluster.list, "workloads.kueue.x-k8s.io", life.namespace)
+    wait_for(lambda: "admission" in workloads()[0]["status"], "its admission")
+    time.sleep(QUIET_SECONDS * 2)
+    assert life.cluster.get(cluster)["spec"]["suspend"]
 
 
 def test_a_gang_that_lacks_quota_is_told_so_in_kueues_words(life):

@@ -34,6 +34,10 @@ def _states_level(workload: Workload) -> bool:
 def _obstacle(workload: Workload) -> str | None:
     if workload.kind is TRAIN_JOB and not _is_named_by(workload):
         return "only its runtime can name a scheduler"
+    is_in_order = dig(workload.object, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder"
+    is_staged = any(role.after for role in workload.roles) and not is_in_order
+    if workload.kind in (JOB_SET, TRAIN_JOB) and is_staged:
+        return "KAI waits for all of its Jobs at once, and some depend on others"
     if any(_POD_GROUP in role.annotations for role in workload.roles):
         return "it has a PodGroup of its own, which must name the level"
     if workload.kind.kind == "Pod" or is_custom(workload):
@@ -65,9 +69,6 @@ def _translate(order: Order) -> None:
             job = role.path[:-2]
             pods = job_size(mapping(workload.object, *job, "spec"))
             editor.default(None, (*job, "metadata", "annotations", _MIN_MEMBER), str(pods))
-    if workload.kind in (JOB_SET, TRAIN_JOB) and any(role.after for role in workload.roles):
-        # Here it counts replicated Jobs, and KAI would else wait for those that come later.
-        editor.annotate(None, _MIN_MEMBER, str(sum(not role.after for role in workload.roles)))
     if order.kind == "PyTorchJob" and len(order.roles) > 1:
         order.no_partitions("KAI's segments leave out the Master, and so hold other ranks")
     elif order.partition_size and order.kind in ("PyTorchJob", "LeaderWorkerSet"):

@@ -103,7 +103,11 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
     account.condition, cause = condition_of(placed)
     account.why = cause if account.condition else why
     if evidence.reasons and account.state not in ("placed", "finished"):
-        account.why = evidence.reasons if not evidence.pods else [*account.why, *evidence.reasons]
+        waits = " ".join(wait for gang in account.gangs for wait in gang.waits)
+        new = [
+            each for each in evidence.reasons if each.partition(": ")[2].rstrip(".") not in waits
+        ]
+        account.why = [*account.why, *new] if evidence.pods else new
     if evidence.gangs is not None and any(map(_awaits_its_gang, account.gangs)):
         account.notes.append(
             "It has no Gang yet. If none comes in seconds, closeranks has no leader."

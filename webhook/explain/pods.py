@@ -156,4 +156,6 @@ def _complaint(pod: Json) -> tuple[str, str]:
         for condition in sequence(pod, "status", "conditions")
         if condition.get("type") == "PodScheduled"
     )
-    return dig(pod, "spec", "schedulerName") or "default-scheduler", next(said, "")
+    return dig(pod, "spec", "schedulerName") or "default-scheduler", " ".join(
+        next(said, "").split()
+    )
