@@ -18,6 +18,7 @@ from benchmarks.tables import Report
 TITLES = {
     "traces": "Public job traces",
     "replay": "A busy fleet",
+    "kueue": "Beside Kueue",
     "differential": "With and without closeranks",
     "single_pods": "Single pods",
     "start": "Start latency",

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import cycle
 
 from benchmarks import servers
-from benchmarks.load import CONNECTIONS, Sample, Target, send
+from benchmarks.load import CONNECTIONS, Sample, Target, megabytes, send
 from benchmarks.servers import Served
 from benchmarks.tables import Check, Report, Table, at_most, beside, duration
 from benchmarks.world import PODS_A_NODE
@@ -37,7 +37,7 @@ def _through_a_relist(served: Served, bodies: Iterator[bytes]) -> Sample:
 def _megabytes_after_churn(served: Served, bodies: Iterator[bytes]) -> float:
     served.feed.flood(_SOAK_EVENTS)
     send(served.mutate, bodies, 0, lambda: served.feed.busy)
-    return served.megabytes(peak=False)
+    return megabytes(served.replica, peak=False)
 
 
 def _row(name: str, sample: Sample) -> tuple[str, ...]:
@@ -73,7 +73,7 @@ def run() -> Report:
         relist = _through_a_relist(small, bodies)
         before, after = (_megabytes_after_churn(small, bodies) for _ in range(2))
         stale_answers = small.stale_answers()
-        peak, large_peak = small.megabytes(peak=True), large.megabytes(peak=True)
+        peak, large_peak = (megabytes(each.replica, peak=True) for each in (small, large))
     ours, theirs, tenfold, *_ = samples.values()
     samples[f"closeranks, {SMALL:,} nodes, during a relist"] = relist
     p99 = ours.percentile(99)

@@ -55,6 +55,12 @@ class Sample:
         return float(np.percentile(self.latencies, rank))
 
 
+def megabytes(process: Process, *, peak: bool) -> float:
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    [kibibytes] = re.findall(rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+) kB", status)
+    return int(kibibytes) * 1024 / 1e6
+
+
 def cpu_seconds(process: Process) -> float:
     """Of all its threads, from Linux's clock for a process: `clock_getcpuclockid`."""
     return time.clock_gettime(~process.pid << 3 | 2)

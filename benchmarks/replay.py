@@ -3,7 +3,6 @@
 import random
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
@@ -11,10 +10,10 @@ from typing import Any, NamedTuple
 
 from benchmarks import chart
 from benchmarks.bindings import Bindings
+from benchmarks.sides import Side, Starter, stock, with_closeranks
 from benchmarks.tables import Check, Report, Table, at_least, duration
 from tests import builders
 from tests.harness import ControlPlane, Object
-from tests.harness.closeranks import Closeranks
 from tests.harness.gangs import create_all
 
 SEED = 1
@@ -76,8 +75,8 @@ class Outcome:
         return idle / (idle + sum(job.pods * job.gpus * job.seconds for job in jobs))
 
     @property
-    def median_wait(self) -> float:
-        return median((life.whole_at or 0) - life.job.arrives_at for life in self.finished)
+    def waits(self) -> list[float]:
+        return [(life.whole_at or 0) - life.job.arrives_at for life in self.finished]
 
 
 def fleet() -> list[Object]:
@@ -112,9 +111,9 @@ def _manifest(job: Job, method: str, namespace: str) -> Object:
     return builders.job(job.name, job.pods, namespace=namespace, **pod)
 
 
-def _play(cluster: ControlPlane, method: str, leaf_of: dict[str, str]) -> Outcome:
+def _play(cluster: ControlPlane, side: Side, method: str, leaf_of: dict[str, str]) -> Outcome:
     """Until every Job has finished, or nothing runs and nothing more gets bound."""
-    namespace = cluster.create_namespace()
+    namespace = side.namespace()
     lives = [Life(job) for job in jobs(SEED)]
     to_come, unfinished = list(lives), list(lives)
     calls: list[Future[Any]] = []
@@ -122,7 +121,7 @@ def _play(cluster: ControlPlane, method: str, leaf_of: dict[str, str]) -> Outcom
         start, busy_at = time.monotonic(), 0.0
         while unfinished and (now := time.monotonic() - start) < busy_at + _DEADLOCK_SECONDS:
             if to_come and now >= to_come[0].job.arrives_at:
-                manifest = _manifest(to_come.pop(0).job, method, namespace)
+                manifest = side.adapt(_manifest(to_come.pop(0).job, method, namespace))
                 calls.append(pool.submit(cluster.create, manifest))
             for life in list(unfinished):
                 bound = bindings.of(life.job.name)
@@ -139,14 +138,14 @@ def _play(cluster: ControlPlane, method: str, leaf_of: dict[str, str]) -> Outcom
     return Outcome(lives)
 
 
-def replay(method: str) -> Outcome:
+def replay(method: str, starter: Starter) -> Outcome:
     with ControlPlane() as cluster:
         nodes = [node["metadata"] for node in create_all(cluster, fleet())]
         leaf_of = {node["name"]: node["labels"][builders.LAYER_3] for node in nodes}
         # A Job runs from when its last pod is bound, so no pod need be told that it is Running.
         cluster.kubelet.pause()
-        with Closeranks(cluster) if method == OURS else nullcontext():
-            return _play(cluster, method, leaf_of)
+        with starter(cluster) as side:
+            return _play(cluster, side, method, leaf_of)
 
 
 def _panel(method: str, outcome: Outcome) -> chart.Panel:
@@ -168,7 +167,8 @@ def _panel(method: str, outcome: Outcome) -> chart.Panel:
 
 
 def run() -> Report:
-    outcomes = {method: replay(method) for method in (NONE, PREFERRED, REQUIRED, OURS)}
+    outcomes = {method: replay(method, stock) for method in (NONE, PREFERRED, REQUIRED)}
+    outcomes[OURS] = replay(OURS, with_closeranks)
     title = f"The same {JOBS} Jobs on {sum(LEAF_SIZES)} GPU nodes and the stock kube-scheduler"
     CHART.write_text(chart.draw(title, [_panel(*each) for each in outcomes.items()]))
     ours = outcomes[OURS]
@@ -190,7 +190,7 @@ def run() -> Report:
             len(outcome.stranded),
             sum(len(life.bound_at) * life.job.gpus for life in outcome.stranded),
             f"{outcome.idle_share:.1%}",
-            duration(outcome.median_wait),
+            duration(median(outcome.waits)),
             duration(outcome.last_finish),
         )
         for method, outcome in outcomes.items()

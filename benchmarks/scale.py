@@ -2,13 +2,16 @@
 
 import random
 import time
-from collections.abc import Iterator
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from datetime import datetime
+from typing import NamedTuple
 
 import msgspec
 
 from benchmarks.bindings import Bindings
+from benchmarks.load import cpu_seconds, megabytes
+from benchmarks.sides import Starter, stock, with_closeranks
 from benchmarks.tables import Report, Table, duration, number
 from benchmarks.world import World
 from tests import builders
@@ -32,35 +35,41 @@ def _seconds_to_ready(closeranks: Closeranks, launched_at: float) -> float:
     return datetime.fromisoformat(synced["time"]).timestamp() - launched_at
 
 
-def _burst(*, gated: bool) -> tuple[str, ...]:
+class Burst(NamedTuple):
+    ready_seconds: float | None  # of closeranks, from its start
+    seconds: float  # until all are bound
+    pods: int
+    in_one_leaf: int
+    cpu_seconds: float  # of the side's process, meanwhile
+    peak_megabytes: float
+
+
+def burst(starter: Starter, fleet: Iterable[Json]) -> Burst:
     choose = random.Random(0)
     sizes = {f"job-{n}": choose.randint(2, 16) for n in range(JOBS)}
-    with ControlPlane() as cluster:
-        nodes = (node["metadata"] for node in create_all(cluster, _nodes()))
+    with ControlPlane() as cluster, ExitStack() as stack:
+        nodes = (node["metadata"] for node in create_all(cluster, fleet))
         leaf_of = {n["name"]: n["labels"].get(LAYER_4) or n["labels"][LAYER_3] for n in nodes}
         cluster.kubelet.pause()  # real kubelets don't share the control plane's cores
-        namespace = cluster.create_namespace()
-        traits: Json = {"namespace": namespace, "tolerations": [{"operator": "Exists"}]}
         launched_at = time.time()
-        with (
-            Closeranks(cluster) if gated else nullcontext() as closeranks,
-            Bindings(cluster, namespace) as bindings,
-        ):
-            ready = duration(_seconds_to_ready(closeranks, launched_at)) if closeranks else ""
-            began = time.monotonic()
-            create_all(cluster, (builders.job(*each, **traits) for each in sizes.items()))
-            seconds = (
-                max(bindings.await_whole(*each, timeout=300) for each in sizes.items()) - began
-            )
-            leaves = [{leaf_of[p["spec"]["nodeName"]] for _, p in bindings.of(j)} for j in sizes]
-    return (
-        "With closeranks" if gated else "Without",
-        ready,
-        duration(seconds),
-        number(JOBS / seconds),
-        number(sum(sizes.values()) / seconds),
-        str(sum(len(each) == 1 for each in leaves)),
-    )
+        side = stack.enter_context(starter(cluster))
+        ready = _seconds_to_ready(side.closeranks, launched_at) if side.closeranks else None
+        traits: Json = {"namespace": side.namespace(), "tolerations": [{"operator": "Exists"}]}
+        bindings = stack.enter_context(Bindings(cluster, traits["namespace"]))
+        process = side.process
+        began, cpu = time.monotonic(), cpu_seconds(process) if process else 0
+        create_all(cluster, (side.adapt(builders.job(*each, **traits)) for each in sizes.items()))
+        ended = max(bindings.await_whole(*each, timeout=300) for each in sizes.items())
+        leaves = [{leaf_of[p["spec"]["nodeName"]] for _, p in bindings.of(j)} for j in sizes]
+        used = (cpu_seconds(process) - cpu, megabytes(process, peak=True)) if process else (0, 0)
+    together = sum(len(each) == 1 for each in leaves)
+    return Burst(ready, ended - began, sum(sizes.values()), together, *used)
+
+
+def _row(title: str, outcome: Burst) -> tuple[object, ...]:
+    ready, seconds = outcome.ready_seconds, outcome.seconds
+    rates = number(JOBS / seconds), number(outcome.pods / seconds)
+    return title, duration(ready) if ready else "", duration(seconds), *rates, outcome.in_one_leaf
 
 
 def run() -> Report:
@@ -72,4 +81,6 @@ def run() -> Report:
         "Pods a second",
         "In one leaf",
     )
-    return Report(details=[Table(header, [_burst(gated=True), _burst(gated=False)])])
+    sides: dict[str, Starter] = {"With closeranks": with_closeranks, "Without": stock}
+    rows = [_row(title, burst(starter, _nodes())) for title, starter in sides.items()]
+    return Report(details=[Table(header, rows)])

@@ -57,11 +57,6 @@ class Served:
         """So far. They pick no domain, and so cost less."""
         return self.replica.output.count('"findings":"not-counted')
 
-    def megabytes(self, *, peak: bool) -> float:
-        status = Path(f"/proc/{self.replica.pid}/status").read_text()
-        [kibibytes] = re.findall(rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+) kB", status)
-        return int(kibibytes) * 1024 / 1e6
-
 
 @contextmanager
 def _folder_with_certificate() -> Iterator[Path]:

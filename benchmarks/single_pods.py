@@ -2,20 +2,21 @@
 
 from collections import Counter
 from collections.abc import Callable
-from contextlib import nullcontext
+from functools import partial
 from typing import NamedTuple
 
 from benchmarks.bindings import Bindings
+from benchmarks.sides import Side, Starter, stock, with_closeranks
 from benchmarks.tables import Report, Table, at_most
 from tests import builders
 from tests.builders import GPU, LAYER_3, Json
 from tests.harness import ControlPlane, wait_for
-from tests.harness.closeranks import Closeranks
 from tests.harness.gangs import create_all
 
 JOBS = 60
 SMALL_FLEET = (15, 17, 9, 2, 1, 1, 1, 1, 11, 1, 8)  # the nodes in each leaf, as in the demo
 LARGE_FLEET = (*SMALL_FLEET * 8, 16, 16, 16, 16)
+TWO_REPLICAS = partial(with_closeranks, replicas=2)
 # An eighth of a node. kube-scheduler spreads pods by their CPU and memory, and not by their GPUs.
 _RESOURCES = {"limits": {GPU: "1"}, "requests": {"cpu": "24", "memory": "250Gi"}}
 
@@ -64,10 +65,10 @@ ARRIVALS: dict[str, Arrival] = {
 }
 
 
-def _damage(cluster: ControlPlane, nodes: list[Json], arrival: Arrival) -> Damage:
-    namespace, names = cluster.create_namespace(), [f"job-{n}" for n in range(JOBS)]
+def _damage(cluster: ControlPlane, side: Side, nodes: list[Json], arrival: Arrival) -> Damage:
+    namespace, names = side.namespace(), [f"job-{n}" for n in range(JOBS)]
     with Bindings(cluster, namespace) as bindings:
-        arrival(cluster, bindings, [_job(name, namespace) for name in names])
+        arrival(cluster, bindings, [side.adapt(_job(name, namespace)) for name in names])
         for name in names:
             bindings.await_whole(name, 1, timeout=120)
         broken = {bindings.of(name)[0].pod["spec"]["nodeName"] for name in names}
@@ -76,15 +77,15 @@ def _damage(cluster: ControlPlane, nodes: list[Json], arrival: Arrival) -> Damag
     return Damage(len(broken), max(by_leaf.values(), default=0))
 
 
-def _each_arrival(cluster: ControlPlane, nodes: list[Json], *, packed: bool) -> list[Damage]:
+def each_arrival(cluster: ControlPlane, nodes: list[Json], starter: Starter) -> list[Damage]:
     results = []
-    with Closeranks(cluster, replicas=2) if packed else nullcontext() as closeranks:
+    with starter(cluster) as side:
         for arrival in ARRIVALS.values():
             with cluster.undoing():
                 cluster.kubelet.pause()  # real kubelets don't share the control plane's cores
-                if closeranks:
-                    closeranks.await_free(8 * len(nodes))
-                results.append(_damage(cluster, nodes, arrival))
+                if side.closeranks:
+                    side.closeranks.await_free(8 * len(nodes))
+                results.append(_damage(cluster, side, nodes, arrival))
     return results
 
 
@@ -94,8 +95,8 @@ def run() -> Report:
         nodes = _nodes(fleet)
         with ControlPlane() as cluster:
             create_all(cluster, nodes)
-            for packed in (False, True):
-                rows[len(nodes), packed] = _each_arrival(cluster, nodes, packed=packed)
+            rows[len(nodes), False] = each_arrival(cluster, nodes, stock)
+            rows[len(nodes), True] = each_arrival(cluster, nodes, TWO_REPLICAS)
     size = sum(SMALL_FLEET)
     checks = [
         at_most(

@@ -26,6 +26,7 @@ NODES = [
     *leaves({"a": 3, "b": 4, "c": 1}, taints=[TAINT]),
     node("cpu", gpus=0, instance_type="m5.large"),
 ]
+NODES[-1]["status"]["allocatable"]["ephemeral-storage"] = "1Ti"  # for an MPIJob v1's launcher
 QUIET_SECONDS = 3  # several cycles of any of the schedulers
 
 
@@ -50,6 +51,7 @@ def one_life(cluster, closeranks, running):
         yield life
     finally:
         print(cluster.kubectl("get", "pods,gangs,events", "-n", life.namespace, "-owide").stdout)
+        print(life.workload and cluster.get(life.workload).get("status"))
         for project in running.values():
             for process in project.processes:
                 lines = [each for each in process.output.splitlines() if life.namespace in each]
@@ -64,7 +66,7 @@ class Life(Stage):
 
     def __init__(self, *fields):
         super().__init__(*fields)
-        self.namespaces = [self.namespace]
+        self.namespaces, self.workload = [self.namespace], None
 
     def elsewhere(self, obj):
         self.namespaces.append(self.cluster.create_namespace())

@@ -38,11 +38,11 @@ def test_the_life_of(life, kind):
         workload["spec"]["runtimeRef"] = {"name": "own", "kind": "TrainingRuntime"}
     life.waits_and_starts(workload, NO_LEAF if kind == "MPIJob" else "kai-scheduler, which says")
     life.stays_as_it_is()
+    life.is_suspended_and_resumed()
+    life.scales()
     # A Job takes ten seconds to replace a pod, and KAI meanwhile moves the others out of the way.
     is_slow = kind in ("Job", "JobSet", "TrainJob")
     life.heals_before_a_rival(named(job("rival", 4, **TOLERANT)), or_after=is_slow)
-    life.is_suspended_and_resumed()
-    life.scales()
 
 
 def test_a_job_set_whose_jobs_depend_on_others_is_told_that_it_will_hang(life):

@@ -123,7 +123,7 @@ def test_a_train_job_may_leave_its_size_and_resources_to_its_runtime(life, clust
 
 
 def test_a_ray_service_that_had_to_wait_stays_suspended_without_closeranks_too(life):
-    """KubeRay leaves it to Kueue to resume the RayCluster, and Kueue resumes only the RayService."""
+    """KubeRay leaves the RayCluster for Kueue to resume, and Kueue resumes only the RayService."""
     life.create(kueue.queued(KINDS["RayService"](settings={"skip": "true"})))
     [cluster] = wait_for(lambda: life.cluster.list("RayCluster", life.namespace), "its cluster")
     use(life, "quota")

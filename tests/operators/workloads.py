@@ -25,7 +25,10 @@ def pytorch_job(**traits):
 
 
 def mpi_job_v1(**traits):
-    return samples.mpi_job(**TOLERANT, **traits) | {"apiVersion": "kubeflow.org/v1"}
+    built = samples.mpi_job(**TOLERANT, **traits) | {"apiVersion": "kubeflow.org/v1"}
+    # Or a worker that is scaled away, and so killed, fails the job.
+    built["spec"]["mpiReplicaSpecs"]["Worker"]["restartPolicy"] = "ExitCode"
+    return built
 
 
 def train_job(runtime="torch-distributed", **traits):

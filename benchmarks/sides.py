@@ -1,0 +1,59 @@
+"""Who places the pods in a benchmark: kube-scheduler alone, closeranks, or the real Kueue."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+
+from tests.builders import LAYER_3, Json
+from tests.harness import ControlPlane, kueue, wait_for
+from tests.harness.client import refusal
+from tests.harness.closeranks import Closeranks
+from tests.harness.gangs import accelerators
+from tests.harness.launching import launched
+from tests.harness.processes import Process
+
+
+@dataclass(frozen=True)
+class Side:
+    namespace: Callable[[], str]  # makes one in which it is in force
+    adapt: Callable[[Json], Json] = lambda job: job  # as its users would write a Job
+    process: Process | None = None
+    closeranks: Closeranks | None = None
+
+
+Starter = Callable[[ControlPlane], AbstractContextManager[Side]]
+
+
+@contextmanager
+def stock(cluster: ControlPlane) -> Iterator[Side]:
+    yield Side(cluster.create_namespace)
+
+
+@contextmanager
+def with_closeranks(cluster: ControlPlane, replicas: int = 1) -> Iterator[Side]:
+    with Closeranks(cluster, replicas=replicas) as closeranks:
+        yield Side(cluster.create_namespace, process=closeranks.leader(), closeranks=closeranks)
+
+
+@contextmanager
+def with_kueue(cluster: ControlPlane) -> Iterator[Side]:
+    """As shipped, with one queue that has all of the fleet's GPUs and its Topology."""
+
+    def namespace() -> str:
+        queue = cluster.create(kueue.local_queue("all"), name := cluster.create_namespace())
+        wait_for(lambda: "'Ready'" in str(cluster.get(queue).get("status")), "an active queue")
+        return name
+
+    def adapt(job: Json) -> Json:
+        if job["spec"]["parallelism"] > 1:
+            notes = {"kueue.x-k8s.io/podset-required-topology": LAYER_3}
+            job["spec"]["template"].setdefault("metadata", {})["annotations"] = notes
+        return kueue.queued(job)
+
+    gpus = accelerators(cluster.list("Node"))
+    flavor = kueue.flavor("all", "all")
+    with launched(cluster, {"kueue": ()}) as projects:
+        for each in (kueue.topology("all"), flavor, kueue.cluster_queue("all", {"all": gpus})):
+            wait_for(lambda each=each: not refusal(cluster, each), "Kueue's webhooks")  # type: ignore[misc]
+            cluster.create(each)
+        yield Side(namespace, adapt, projects["kueue"].processes[0])
