@@ -13,7 +13,6 @@ KAI = {"apiVersion": "scheduling.run.ai/v2alpha2", "kind": "PodGroup"}
 COSCHEDULED = {"schedulerName": "scheduler-plugins-scheduler"}
 CUSTOM = ["JobSet", "PyTorchJob", "MPIJob", "RayCluster", "RayJob"]
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 @pytest.fixture(scope="module")
@@ -135,12 +134,13 @@ def test_a_pod_group_of_someone_elses_is_reported_and_left_until_it_goes(stage):
         ("yunikorn", "yunikorn.apache.org/app-id", "{namespace}.job-train"),
     ],
 )
-def test_a_backend_with_no_topology_gets_our_domain_and_no_gate(stage, scheduler, label, value):
+def test_a_backend_with_no_topology_gets_pods_that_the_gate_has_pinned(
+    stage, scheduler, label, value
+):
     workload = stage.create(job(schedulerName=scheduler))
+    await_event(stage.cluster, workload, "Placed")
     in_b = {"matchExpressions": [{"key": LAYER_3, "operator": "In", "values": ["b"]}]}
     for pod in await_pods(stage, workload):
-        affinity = pod["spec"]["affinity"]
-        assert [term["preference"] for term in affinity["nodeAffinity"][PREFERRED]] == [in_b]
-        assert LAYER_3 in [term["topologyKey"] for term in affinity["podAffinity"][REQUIRED]]
+        assert pod["spec"]["affinity"]["nodeAffinity"][REQUIRED]["nodeSelectorTerms"] == [in_b]
         assert pod["metadata"]["labels"][label] == value.format(namespace=stage.namespace)
         assert pod["spec"]["schedulerName"] == scheduler and not is_gated(pod)

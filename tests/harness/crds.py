@@ -1,5 +1,6 @@
 """Custom resource definitions: the published one if it is at hand, or else one with no schema."""
 
+import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,20 +10,27 @@ from tests.harness.control_plane import ControlPlane
 from tests.reference import SHARED
 
 
-def install_crds(cluster: ControlPlane, kinds: Iterable[Object], *, schemas: bool = True) -> None:
+def install_crds(
+    cluster: ControlPlane,
+    kinds: Iterable[Object],
+    *,
+    schemas: bool = True,
+    scope: str = "Namespaced",
+) -> None:
     """For each of these objects' `apiVersion` and `kind`. It is quicker with no `schemas`."""
     distinct = {(each["apiVersion"], each["kind"]) for each in kinds if "." in each["apiVersion"]}
     with ThreadPoolExecutor(2) as pool:
         list(
             pool.map(
-                cluster.install_crd, (_definition(*each, schemas) for each in sorted(distinct))
+                cluster.install_crd,
+                (_definition(*each, schemas, scope) for each in sorted(distinct)),
             )
         )
 
 
-def _definition(api_version: str, kind: str, schemas: bool) -> Path | Object:
+def _definition(api_version: str, kind: str, schemas: bool, scope: str) -> Path | Object:
     group, version = api_version.split("/")
-    plural = f"{kind.lower()}s"
+    plural = re.sub("ys$", "ies", f"{kind.lower()}s")
     if schemas and (published := SHARED / "crds" / f"{group}_{plural}.yaml").exists():
         return published
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
@@ -33,7 +41,7 @@ def _definition(api_version: str, kind: str, schemas: bool) -> Path | Object:
         "metadata": {"name": f"{plural}.{group}"},
         "spec": {
             "group": group,
-            "scope": "Namespaced",
+            "scope": scope,
             "names": {"kind": kind, "plural": plural},
             "versions": [served | {"subresources": {"status": {}}}],
         },

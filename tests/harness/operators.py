@@ -185,13 +185,20 @@ def _mpi_job(owner: Object, pods: Objects) -> Iterator[Object]:
 
 
 def _train_job(owner: Object, pods: Objects) -> Iterator[Object]:
-    """Its runtime has one Job, `node`, of four pods with eight GPUs each."""
+    """Its runtime has the Job `node`, of four pods with eight GPUs each. In the runtime `mpi`, the
+    last of them is a launcher, which starts once the others are ready."""
     trainer, pod = owner["spec"].get("trainer", {}), template(restartPolicy="Never")
     if "resourcesPerNode" in trainer:
         pod["spec"]["containers"][0]["resources"] = trainer["resourcesPerNode"]
-    size = trainer.get("numNodes", 4)
-    job = {"parallelism": size, "completions": size, "completionMode": "Indexed", "template": pod}
-    body = {"spec": {"replicatedJobs": [{"name": "node", "template": {"spec": job}}]}}
+
+    def replicated(name: str, size: int, **fields: object) -> Object:
+        spec = {"parallelism": size, "completions": size, "completionMode": "Indexed"}
+        return {"name": name, "template": {"spec": spec | {"template": pod}}, **fields}
+
+    is_mpi = owner["spec"]["runtimeRef"]["name"] == "mpi"
+    launcher = replicated("launcher", 1, dependsOn=[{"name": "node", "status": "Ready"}])
+    jobs = [replicated("node", trainer.get("numNodes", 4) - is_mpi), *[launcher] * is_mpi]
+    body = {"spec": {"replicatedJobs": jobs}}
     for patch in owner["spec"].get("runtimePatches", ()):
         body = _merged(body, patch["trainingRuntimeSpec"]["template"])
     yield _child(owner, "jobset.x-k8s.io/v1alpha2", "JobSet", _name(owner), body)
