@@ -112,7 +112,7 @@ def test_regrouping_makes_evictions_free_before_any_rule_of_the_users():
 
 
 @pytest.mark.parametrize(
-    "sent", [job(restartPolicy="OnFailure"), mpi_job(), job(schedulerName="yunikorn")]
+    "sent", [job(restartPolicy="OnFailure"), mpi_job(), job(schedulerName="volcano")]
 )
 def test_what_cannot_be_regrouped_is_told(sent):
     outcome = Site(NODES, policy(gang={"onFailure": "regroup"})).admit(sent)

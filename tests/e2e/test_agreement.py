@@ -24,7 +24,7 @@ from tests.builders import (
     policy,
     stateful_set,
 )
-from tests.harness import Refused
+from tests.harness import Refused, kueue
 from tests.harness.gangs import GATE, create_all
 from tests.manifests.samples import closeranks, lint_json
 from tests.reference import reference
@@ -151,6 +151,7 @@ class Sides:
         manifests = self.folder / "manifests.yaml"
         documents = [self.cluster.get("Namespace", namespace), *named.values()]
         # One a line, so that a finding's line says whose it is.
+        documents.append(kueue.cluster_queue("other", {}))  # so that no queue is assumed
         manifests.write_text("".join(f"--- {json.dumps(each)}\n" for each in documents))
         arguments = (
             *(manifests, "-n", namespace),
@@ -159,7 +160,7 @@ class Sides:
         exit_code, report = lint_json(*arguments)
         mutated = closeranks("mutate", *arguments)
         assert (report["unreadable"], mutated.exit_code) == ([], exit_code)
-        _, *rewritten = yaml.load_all(mutated.stdout, yaml.CSafeLoader)
+        _, *rewritten, _ = yaml.load_all(mutated.stdout, yaml.CSafeLoader)
         verdicts = {}
         for line, (name, obj) in enumerate(zip(named, rewritten, strict=True), start=2):
             own = [each for each in report["findings"] if each["line"] == line]

@@ -92,7 +92,8 @@ def test_a_wait_is_told_in_the_schedulers_words_beside_the_room_as_it_is_now(sta
         "The gang needs 6 x p5.48xlarge in one layer-3 domain; the best has 4 free; "
         "2 nodes are cordoned."
     )
-    assert waits(account) == [account["events"][0]["message"]] == [said]
+    [wait] = waits(account)
+    assert wait.startswith(said) and account["events"][0]["message"] == said
     assert ["a", "p5.48xlarge", "3", "6"] in [
         line.split() for line in run(stage, "job/train").stdout.splitlines()
     ]

@@ -23,9 +23,7 @@ def site():
         yield running
 
 
-@pytest.mark.parametrize(
-    "kind", [k for k in KINDS if k not in ("Job", "Deployment", "StatefulSet")]
-)
+@pytest.mark.parametrize("kind", KINDS)
 def test_the_life_of(life, kind):
     life.waits_and_starts(KINDS[kind](), NO_LEAF)
     life.stays_as_it_is()

@@ -51,9 +51,9 @@ def test_a_leader_that_ignores_the_gang_objects_is_caught(monkeypatch):
 def test_a_scheduler_that_releases_part_of_a_gang_is_caught(monkeypatch):
     release = allocate.release
 
-    def all_but_the_last(session, gang, ranks, assignment):
+    def all_but_the_last(session, gang, ranks, assignment, **options):
         fewer = assignment._replace(hosts=assignment.hosts[:-1] or assignment.hosts)
-        return release(session, gang, ranks[:-1] or ranks, fewer)
+        return release(session, gang, ranks[:-1] or ranks, fewer, **options)
 
     monkeypatch.setattr(allocate, "release", all_but_the_last)
 

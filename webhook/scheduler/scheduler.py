@@ -78,13 +78,17 @@ class Scheduler:
 
     @property
     def can_wait(self) -> bool:
-        """Whether a step would release nothing: gangs are only gathering, or being bound."""
-        gangs, pods = self.gangs, self._cache.gangs
-        changed = ((gangs.infos.get(key), len(pods.get(key, ()))) for key in self._changes.gangs)
-        return not (gangs.queue.gangs or self._cycle or self._outdated) and not any(
-            count and (gang is None or count >= gang.wanted > len(gang.placed))
-            for gang, count in changed
-        )
+        """Whether gangs are only gathering, or being bound, so that a step would change nothing."""
+        if self.gangs.queue.gangs or self._cycle or self._outdated:
+            return False
+        return all(map(self._is_under_way, self._changes.gangs))
+
+    def _is_under_way(self, key: GangKey) -> bool:
+        gang, pods = self.gangs.infos.get(key), self._cache.gangs.get(key, {})
+        if gang is None or not pods:
+            return not pods
+        has_gathered = len(pods) >= gang.wanted > len(gang.placed)
+        return not has_gathered and not all(pod.is_bound for pod in pods.values())
 
     def step(self, now: float, timer: Timer = lambda: bool) -> list[Operation]:
         session = self._session
