@@ -62,6 +62,8 @@ class Bindings:
                     self._connection, "GET", self._path, resourceVersion=version, **query
                 )
                 for line in stream:
+                    if self._stopping:  # which may have cut the line short
+                        return
                     pod = msgspec.json.decode(line)["object"]
                     metadata = pod["metadata"]
                     version = metadata["resourceVersion"]

@@ -108,7 +108,7 @@ def test_a_daemon_set_never_makes_room():
     agent = pod("agent", on="n", gpus=1)
     agent["metadata"]["ownerReferences"] = [{"kind": "DaemonSet", "controller": True}]
     fleet = fleet_of([node("n"), agent, pod("p", on="n", gpus=2)])
-    assert [fleet.pods.names[row] for row in fleet.pods.below(RESIDENT)] == ["p"]
+    assert [fleet.pod_names[fleet.pods.uids[row]] for row in fleet.pods.below(RESIDENT)] == ["p"]
 
 
 def test_a_domain_is_its_whole_path_where_ids_repeat():

@@ -17,6 +17,7 @@ class Fleet:
     def __init__(self, levels: Levels) -> None:
         self.table = NodeTable()
         self.pods = PodTable(self.table)
+        self.pod_names: dict[str, str] = {}  # by uid. Only one-off readings keep them.
         self.stale = False  # set by whoever feeds it
         self._levels = levels
         self._version = self.table.version

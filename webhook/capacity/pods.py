@@ -27,7 +27,6 @@ class PodTable:
     def __init__(self, nodes: NodeTable) -> None:
         self.rows: dict[str, int] = {}  # by uid
         self.uids: list[str] = []
-        self.names: list[str] = []
         self.slots: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
         self.priorities: Counts = np.full(_FIRST_CAPACITY, RESIDENT, np.int64)
         self.lifetimes = np.zeros(_FIRST_CAPACITY, _LIFETIME)
@@ -54,7 +53,7 @@ class PodTable:
         self.remove(uid)
         if node:
             row = self.rows[uid] = self._spare_rows.pop() if self._spare_rows else self._add_row()
-            self.uids[row], self.names[row] = uid, pod.metadata.name
+            self.uids[row] = uid
             self.slots[row] = self._nodes.take(node, traits.footprint)
             self.priorities[row] = traits.footprint.priority
             self._trait_ids[row] = self._intern(traits)
@@ -73,7 +72,7 @@ class PodTable:
         self.accelerators[traits.namespace] -= accelerators
         self.generation += bool(accelerators)
         self._release(self._trait_ids.item(row))
-        self.uids[row] = self.names[row] = ""
+        self.uids[row] = ""
         self.priorities[row], self._trait_ids[row] = RESIDENT, 0
         self._spare_rows.append(row)
 
@@ -123,7 +122,6 @@ class PodTable:
     def _add_row(self) -> int:
         row = len(self.uids)
         self.uids.append("")
-        self.names.append("")
         if row == len(self.slots):
             capacity = row + row // 4
             self.slots = grown(self.slots, capacity)

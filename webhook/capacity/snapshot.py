@@ -58,6 +58,7 @@ def add_object(fleet: Fleet, obj: Json, on_pod: PodObserver | None = None) -> No
         pod = msgspec.convert(_without_nulls(obj), PodRecord)
         pod.metadata.uid = pod.metadata.uid or f"{pod.metadata.namespace}/{pod.metadata.name}"
         fleet.pods.put(pod)
+        fleet.pod_names[pod.metadata.uid] = pod.metadata.name
         if on_pod:
             on_pod(obj)
 

@@ -1,6 +1,7 @@
 """From the bytes of nodes and pods to the capacity index and the scheduler's cache."""
 
 from collections.abc import Callable, Container, Iterator
+from itertools import compress
 
 import msgspec
 
@@ -49,18 +50,21 @@ class PodStore:
         self._cache = cache
         self._bound = cache.fleet.pods
         self._on_change = on_change
-        self._unseen: set[str] = set()
+        self._unseen: set[str] = set()  # of gangs' pods
+        self._is_unseen = bytearray()  # by row of the index: a set of uids would take megabytes
         self._bare: dict[str, bytes] = {}  # the gated Pods that are their own workloads
 
     def begin_list(self) -> None:
-        self._unseen = set(self._bound.rows)
-        self._unseen.update(self._cache.pods)  # in place, as the set is megabytes large
+        self._unseen = set(self._cache.pods)
+        self._is_unseen = bytearray([True]) * len(self._bound.uids)
 
     def upsert(self, raw: Raw) -> None:
         pod = decode_pod(raw)
         uid = pod.metadata.uid
         self._unseen.discard(uid)
         self._bound.put(pod)
+        if (row := self._bound.rows.get(uid)) is not None and row < len(self._is_unseen):
+            self._is_unseen[row] = False
         self._cache.put_claim_user(uid, pod.metadata.namespace, pod.claims if pod.node else ())
         if uid in self._cache.pods or keys.GANG in (pod.metadata.labels or ()):
             self._put_gang_pod(raw, pod)
@@ -71,9 +75,10 @@ class PodStore:
         self._on_change()
 
     def end_list(self) -> None:
+        self._unseen.update(filter(None, compress(self._bound.uids, self._is_unseen)))
         for uid in self._unseen:
             self._remove(uid)
-        self._unseen = set()
+        self._unseen, self._is_unseen = set(), bytearray()
         self._on_change()
 
     def reread(self, namespaces: Container[str]) -> Iterator[None]:

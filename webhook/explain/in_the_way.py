@@ -62,7 +62,8 @@ def _fewest(gangs: Gangs, gang: GangInfo, now: float) -> InTheWay | None:
     if placement.fits(room) or not (found := fewest_pods(placement, room)):
         return None
     assignment, rows = found
-    pods = [_described(table.names[row], table.node(row), table.traits(row)) for row in rows]
+    names = gang.cache.fleet.pod_names
+    pods = [_described(names[table.uids[row]], table.node(row), table.traits(row)) for row in rows]
     pods.sort(key=lambda pod: (pod.node, pod.namespace, pod.name))
     return InTheWay(pods, described(assignment.domain), is_complete=True)
 

@@ -5,6 +5,7 @@ changed, it goes on with a cycle, and it reports.
 """
 
 import math
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -53,7 +54,10 @@ class Scheduler:
         self._nodes_version = cache.fleet.table.version
         self._nodes_settle_at = math.inf
         self._pauses = self._current_pauses()
-        self._take_over(stored, now)
+        self._stored, self._began_at = deque(stored), now  # what the last leader left
+        self.gangs.found_running = {
+            key for key, pods in cache.gangs.items() if any(p.is_bound for p in pods.values())
+        }
 
     def resign(self) -> None:
         self._cache.changes = None
@@ -64,6 +68,7 @@ class Scheduler:
         has_news = changes.gangs or changes.workloads or changes.quotas or changes.storage
         if (
             has_news
+            or self._stored
             or self._outdated
             or self._cycle
             or self._cycle_is_due()
@@ -79,7 +84,7 @@ class Scheduler:
     @property
     def can_wait(self) -> bool:
         """Whether gangs are only gathering, or being bound, so that a step would change nothing."""
-        if self.gangs.queue.gangs or self._cycle or self._outdated:
+        if self.gangs.queue.gangs or self._cycle or self._outdated or self._stored:
             return False
         return all(map(self._is_under_way, self._changes.gangs))
 
@@ -93,6 +98,8 @@ class Scheduler:
     def step(self, now: float, timer: Timer = lambda: bool) -> list[Operation]:
         session = self._session
         session.now = now
+        if self._stored and not self._take_over(timer()):
+            return []
         self._notice_changes(now)
         if self._sync(self._changes.gangs, timer()):
             self._schedule(timer())
@@ -137,16 +144,17 @@ class Scheduler:
             state.next_eviction = now + _EVICTION_RETRY_SECONDS
             self._changes.gangs[key] = None
 
-    def _take_over(self, stored: Iterable[Gang], now: float) -> None:
-        for gang in stored:
-            state, entries = restore(gang, self._cache, now)
+    def _take_over(self, out_of_time: Callable[[], bool]) -> bool:
+        """Returns whether it has ended. Nothing is decided until all reserved room is known."""
+        while self._stored:
+            state, entries = restore(self._stored.popleft(), self._cache, self._began_at)
             if state.key not in self.gangs.states or entries:
                 self.gangs.add(state)
                 self.gangs.ledger.put(state.key, entries)
                 self._changes.gangs[state.key] = None
-        self.gangs.found_running = {
-            key for key, pods in self._cache.gangs.items() if any(p.is_bound for p in pods.values())
-        }
+            if out_of_time():
+                break
+        return not self._stored
 
     def _notice_changes(self, now: float) -> None:
         changes, gangs, table = self._changes, self.gangs, self._cache.fleet.table
