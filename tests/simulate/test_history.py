@@ -177,3 +177,8 @@ def test_a_bad_header_is_named(read, text, message):
 def test_a_limit_factor_leaves_stated_limits_alone(read):
     jobs = read(f"{CLEAN}12,1600,0,1\n13,1700,1.1,1").with_limits(2).jobs
     assert [job.limit for job in jobs] == [120, 7200, 3600, 1, 3]
+
+
+def test_a_team_is_the_same_however_its_accents_are_encoded(read):
+    jobs = read(f"{HEADER},team\n1,0,9,1,caf\u00e9\n2,0,9,1,Cafe\u0301\n").jobs
+    assert [job.team for job in jobs] == ["caf\u00e9"] * 2

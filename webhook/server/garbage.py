@@ -1,30 +1,33 @@
 """Keeps Python's garbage collector from holding up reviews.
 
 A full collection walks the whole index and queue, which takes tens of milliseconds and finds next
-to nothing. So what outlives two collections is frozen, and is looked at again only once memory has
-grown by a quarter.
+to nothing. So the oldest generation is frozen whenever it has grown large, and is looked at again
+only once memory has grown by a quarter.
 """
 
 import gc
 import sys
 
 _GROWTH = 1.25
+# Freezing sooner would keep the cycles of the reviews that happen to be under way.
+_MOST_UNFROZEN = 20_000
 
 
 def freeze_survivors() -> None:
     gc.collect()
     gc.freeze()
-    limit = _GROWTH * sys.getallocatedblocks()
+    limit, is_thawed = _GROWTH * sys.getallocatedblocks(), False
 
     def after(phase: str, info: dict[str, int]) -> None:
-        nonlocal limit
+        nonlocal limit, is_thawed
         if phase != "stop" or info["generation"] == 0:
             return
-        if info["generation"] == 2:
-            limit = _GROWTH * sys.getallocatedblocks()
-        if sys.getallocatedblocks() < limit:
-            gc.freeze()
-        else:
+        if info["generation"] == 2 and is_thawed:
+            limit, is_thawed = _GROWTH * sys.getallocatedblocks(), False
+        if sys.getallocatedblocks() >= limit:
             gc.unfreeze()
+            is_thawed = True
+        elif len(gc.get_objects(generation=2)) > _MOST_UNFROZEN:
+            gc.freeze()
 
     gc.callbacks[:] = [after]

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple, TypeVar
+from unicodedata import normalize
 
 from webhook.documents import decode_text, read_bytes, source_name
 from webhook.errors import InputError
@@ -195,7 +196,7 @@ class _JobReader:
             submitted=self._cell(row, "submission_time", cells.moment),
             seconds=self._run_time(row),
             gpus=gpus,
-            team=row.get("team", "").lower() or "default",
+            team=normalize("NFKC", row.get("team", "")).lower() or "default",
             priority=self._cell(row, "priority", self._priority) if has_priority else 0,
             limit=self._cell(row, "limit", self._limit) if has_limit else 0,
         )
