@@ -7,7 +7,7 @@ from typing import Any
 
 from benchmarks.tables import Report, Table, at_least, beside, duration
 from benchmarks.timing import seconds_of
-from webhook.policy.cel import CelError, Expression, compile_expression
+from webhook.cel import CelError, Expression, compile_expression
 
 # Only what cel-python can run too: it has no optionals and no quantities.
 TYPICAL = (

@@ -223,6 +223,10 @@ spec:
                       type: array
                       items:
                         type: string
+                    claimedAccelerators:
+                      description: What each pod asks for through resource claims.
+                      type: integer
+                      format: int64
                     until:
                       description: When the room is given up, if it is still unused.
                       type: string
@@ -287,6 +291,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csidrivers, csistoragecapacities]
+    verbs: [list, watch]
+  # The devices on each node, and who has them.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates]
     verbs: [list, watch]
   # Whether a quota lets all of a gang's pods be created.
   - apiGroups: [""]
@@ -742,6 +750,7 @@ webhooks:
       # The API server insists on a limit for an extended resource, so requests need no look.
       - name: asks-for-an-accelerator
         expression: >-
+          size(object.spec.?resourceClaims.orValue([])) > 0 ||
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
           c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'
           && name.matches(r'^(nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*)$')))

@@ -16,6 +16,8 @@ queueOrder: fair
 drainSeconds: 10
 # Write the levels from topology sources on nodes, as labels. Grants `patch` on nodes.
 labelNodes: false
+# Count devices that pods get through claims. Grants `list` and `watch` on resource.k8s.io.
+resourceClaims: true
 # Keep tenants from removing our scheduling gate or writing Gangs, with ValidatingAdmissionPolicies.
 guardGates: true
 # Install, upgrade and uninstall the Gang CRD. Turn it off if you apply `closeranks crds` yourself.

@@ -36,4 +36,4 @@ def test_neuron_chips_count_once_under_whichever_name_they_are_taken(name, count
     tenant = pod(
         "p", on="n", containers=[{"resources": {"limits": {f"aws.amazon.com/{name}": count}}}]
     )
-    assert [each.sum() for each in accelerators(fleet_of([host, tenant]).table)] == [16, left]
+    assert [each.sum() for each in accelerators(fleet_of([host, tenant]))] == [16, left]

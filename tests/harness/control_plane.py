@@ -26,7 +26,8 @@ from tests.harness.waiting import wait_for
 # No node controllers: made-up nodes must stay Ready.
 _CONTROLLERS = (
     "job,cronjob,deployment,replicaset,statefulset,garbagecollector,namespace,"
-    "resourcequota,disruption,persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection"
+    "resourcequota,disruption,persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection,"
+    "resourceclaim-controller"
 )
 # What the API server goes on writing for itself after it is ready.
 _HOUSEKEEPING = re.compile(

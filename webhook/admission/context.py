@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from webhook.admission.picks import RecentPicks
 from webhook.backends.kueue_queues import KueueQueues
+from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.objects import Json
@@ -22,6 +23,7 @@ class Context:
     runtimes: Mapping[tuple[str, str], str] = field(default_factory=dict)
     has_trainer: bool = False  # so a runtime that isn't among them is there, and can't be seen
     kueue: KueueQueues | None = None  # None where its queues can't be seen
+    given_claims: Claims | None = None  # among the inputs of a dry run
     kept_hosts: Callable[[], Collection[str]] = frozenset  # where room is reserved for a gang
     picks: RecentPicks | None = None  # only a server has these
     clock: Callable[[], float] = time.time
@@ -29,3 +31,8 @@ class Context:
     @property
     def fresh_fleet(self) -> Fleet | None:
         return None if self.fleet is None or self.fleet.stale else self.fleet
+
+    @property
+    def claims(self) -> Claims:
+        stored = self.fleet.claims if self.fleet else Claims()
+        return self.given_claims.over(stored) if self.given_claims else stored

@@ -11,7 +11,7 @@ from webhook.workloads.workload import Role, Workload
 def working_roles(workload: Workload) -> list[Role]:
     """The roles with accelerators or fabric. Where there are none, all but launchers and heads."""
     roles = workload.roles
-    equipped = [role for role in roles if role.shape.wants_network or role.claims_devices]
+    equipped = [role for role in roles if role.is_equipped]
     return equipped or [role for role in roles if not role.coordinator]
 
 
@@ -69,8 +69,8 @@ def conflict(role: Role, levels: Levels) -> str | None:
 
 def uncountable(role: Role, roles: list[Role], levels: Levels) -> str | None:
     """Why the index can't tell where the role's pods fit."""
-    if role.claims_devices:
-        return "its pods have dynamic resource claims"
+    if role.claims.uncountable:
+        return role.claims.uncountable
     if role.unreadable:
         return "a resource quantity can't be read"
     sites = FAILURE_DOMAIN_KEYS - {keys.HOSTNAME}
@@ -87,7 +87,7 @@ def uncountable(role: Role, roles: list[Role], levels: Levels) -> str | None:
 
 
 def _shows_need(role: Role, policies: PolicySet) -> bool:
-    if role.shape.wants_network or role.claims_devices:
+    if role.is_equipped:
         return True
     return (
         any(

@@ -15,7 +15,7 @@ from webhook.admission.plan.packing import Replicas, plan_packing
 from webhook.admission.plan.single import single_spec, why_not_placed, why_not_queued
 from webhook.admission.request import Decision, Request
 from webhook.admission.stored import StoredSubject, controller_of, top_owner
-from webhook.admission.subject import Subject
+from webhook.admission.subject import Subject, resolve_claims
 from webhook.admission.time_limit import stated_limit, time_limit
 from webhook.backends.choice import named_backend
 from webhook.policy.placement import PlacementPolicy
@@ -85,6 +85,7 @@ def read_single(pod: Workload, request: Request, context: Context) -> SinglePod 
 def _mutate_single(request: Request, context: Context, has_leader: bool) -> Json:
     pod = POD.read(POD, without_packing(request.object))
     role = pod.roles[0]
+    resolve_claims(pod, request.namespace, context)
     if not role.shape.accelerators or _is_a_node_agent(pod.object):
         return pod.object
     single, draft = read_single(pod, request, context), Draft(pod.object)

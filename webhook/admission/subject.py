@@ -15,11 +15,23 @@ from webhook.admission.request import Request
 from webhook.admission.variables import fleet_variable, workload_variable
 from webhook.backends.base import Backend
 from webhook.backends.choice import named_backend
-from webhook.policy.cel import CelError, Expression
+from webhook.capacity.resolving import resolve, with_devices
+from webhook.cel import CelError, Expression
 from webhook.policy.match import Match
+from webhook.workloads.claims import pod_resource_claims
 from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.objects import Json, annotations, dig, mapping
 from webhook.workloads.workload import Role, Workload
+
+
+def resolve_claims(workload: Workload, namespace: str, context: Context) -> None:
+    """Gives each role's shape the devices that its pods claim."""
+    fleet = context.fleet
+    for role in workload.roles:
+        if role.claims_devices or (fleet and fleet.devices.nodes):
+            wanted, pods = pod_resource_claims({"spec": role.spec}), max(role.count, 1)
+            role.claims = resolve(context.claims, fleet, namespace, wanted, role.shape, pods)
+            role.shape = with_devices(role.shape, role.claims)
 
 
 class Subject:
@@ -34,6 +46,7 @@ class Subject:
         self.faults: list[Finding] = []  # in the policies' own expressions
         self._variables: dict[str, Any] = {}
         self._stored: Subject | None = None
+        resolve_claims(workload, self.namespace, context)
         self.annotations = self._read_annotations()
         self.placements = [
             p for p in self.policies.placements if self.matches(p.spec.match, p.name)
@@ -59,6 +72,7 @@ class Subject:
             kind = self.workload.kind
             self._stored = copy(self)
             self._stored.workload, self._stored._variables = kind.read(kind, stored), {}
+            resolve_claims(self._stored.workload, self.namespace, self.context)
         return self._stored
 
     @property

@@ -6,28 +6,43 @@ from webhook.capacity.summary import free_accelerators
 from webhook.topology.families import Families, family_of
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.objects import Json
-from webhook.workloads.workload import Workload
+from webhook.workloads.workload import Role, Workload
 
 
 def workload_variable(workload: Workload, families: Families) -> Json:
     working = working_roles(workload)
-    return {
+    counted = {} if why_accelerators_are_unknown(workload) else {"accelerators": _total(working)}
+    return counted | {
         "kind": workload.kind.kind,
         "name": workload.name,
         "pods": sum(role.count for role in working),
         "gangs": workload.gangs,
-        "accelerators": sum(role.count * role.shape.accelerators for role in working),
         "families": sorted({family_of(f) for r in working for f in families.selected_by(r.shape)}),
         "roles": [
             {
                 "name": role.name,
                 "pods": role.count,
-                "acceleratorsPerPod": role.shape.accelerators,
                 "template": role.template,
             }
+            | (
+                {}
+                if role.claims.unknown_accelerators
+                else {"acceleratorsPerPod": role.shape.accelerators}
+            )
             for role in workload.roles
         ],
     }
+
+
+def why_accelerators_are_unknown(workload: Workload) -> str:
+    """They are then left out of `workload`, so that no rule takes them for none."""
+    return next(filter(None, (role.claims.unknown_accelerators for role in workload.roles)), "")
+
+
+def _total(roles: list[Role]) -> int:
+    return sum(
+        r.count * r.shape.accelerators + r.claims.shared_accelerators for r in roles if r.count
+    )
 
 
 def fleet_variable(fleet: Fleet | None, workload: Workload) -> Json:

@@ -9,6 +9,7 @@ Mask: TypeAlias = NDArray[np.bool_]
 Ids: TypeAlias = NDArray[np.signedinteger[Any]]
 Counts: TypeAlias = NDArray[np.signedinteger[Any]]
 Floats: TypeAlias = NDArray[np.floating[Any]]
+Bits: TypeAlias = NDArray[np.object_]  # Python's ints, with a bit for each device of a node
 
 T = TypeVar("T", bound=np.generic)
 

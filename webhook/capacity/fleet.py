@@ -2,11 +2,15 @@
 
 import numpy as np
 
+from webhook.capacity.devices.claims import Claims
+from webhook.capacity.devices.room import DeviceRoom, DeviceRooms
+from webhook.capacity.devices.table import DeviceTable
 from webhook.capacity.layout import Layout
 from webhook.capacity.pods import PodTable
 from webhook.capacity.room import Ceiling, Room, Rooms
 from webhook.capacity.table import NodeTable
 from webhook.topology.levels import BOTTOM, Levels
+from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.selectors import NODE_NAME
 from webhook.workloads.shape import PodShape
 
@@ -16,13 +20,16 @@ class Fleet:
 
     def __init__(self, levels: Levels) -> None:
         self.table = NodeTable()
-        self.pods = PodTable(self.table)
+        self.devices = DeviceTable(self.table)
+        self.claims = Claims()
+        self.pods = PodTable(self.table, self.devices)
         self.pod_names: dict[str, str] = {}  # by uid. Only one-off readings keep them.
         self.stale = False  # set by whoever feeds it
         self._levels = levels
         self._version = self.table.version
         self._layouts: dict[tuple[str, bool], Layout] = {}
-        self._rooms = Rooms(self.table)
+        self._device_rooms = DeviceRooms(self.devices)
+        self._rooms = Rooms(self.table, self._device_rooms)
 
     @property
     def levels(self) -> Levels:
@@ -48,6 +55,14 @@ class Fleet:
         self._drop_outdated()
         return self._rooms.ceiling(shape)
 
+    def device_room(self, needs: DeviceNeeds) -> DeviceRoom:
+        return self._device_rooms.of(needs)
+
+    def serve_extended_resources(self) -> None:
+        """After a change of the DeviceClasses."""
+        serving, classes = self.claims.extended_resources().items(), self.claims.classes
+        self.devices.serve({resource: classes["", name].selectors for resource, name in serving})
+
     def has_label(self, key: str, value: str | None = None) -> bool:
         column = self.table.labels.columns.get(key)
         return column is not None and (value is None or value in column.id_of)
@@ -65,4 +80,4 @@ class Fleet:
         if self._version != self.table.version:
             self._version = self.table.version
             self._layouts.clear()
-            self._rooms = Rooms(self.table)
+            self._rooms = Rooms(self.table, self._device_rooms)

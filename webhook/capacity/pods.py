@@ -10,8 +10,9 @@ from itertools import count
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts, Ids, Mask, grown
-from webhook.capacity.records import RESIDENT, Footprint, PodRecord, PodTraits
+from webhook.capacity.arrays import Bits, Counts, Ids, Mask, grown
+from webhook.capacity.devices.table import NO_HOLDING, DeviceTable
+from webhook.capacity.records import RESIDENT, Footprint, Lifetime, PodRecord, PodTraits
 from webhook.capacity.table import NodeTable
 from webhook.capacity.usage import Usage
 
@@ -24,7 +25,7 @@ _LIFETIME = np.dtype(
 
 
 class PodTable:
-    def __init__(self, nodes: NodeTable) -> None:
+    def __init__(self, nodes: NodeTable, devices: DeviceTable) -> None:
         self.rows: dict[str, int] = {}  # by uid
         self.uids: list[str] = []
         self.slots: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
@@ -34,6 +35,9 @@ class PodTable:
         self.with_anti_affinity: dict[PodTraits, int] = {}  # with the id of each
         self.accelerators: Counter[str] = Counter()  # by namespace
         self._nodes = nodes
+        self._devices = devices
+        devices.on_holding = self._holding_changed
+        self._held: Bits = np.zeros(_FIRST_CAPACITY, object)
         self._serials = count(1)
         self._spare_rows: list[int] = []
         self._trait_ids: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
@@ -43,38 +47,17 @@ class PodTable:
         self._by_namespace: dict[str, dict[PodTraits, int]] = {}
 
     def put(self, pod: PodRecord) -> None:
-        uid, node = pod.metadata.uid, pod.node
-        traits = pod.traits if node else _NO_POD
-        row = self.rows.get(uid)
-        serial = next(self._serials) if row is None else self.lifetimes.item(row)[0]
-        if row is not None and (self.node(row), self.traits(row)) == (node, traits):
-            self.lifetimes[row] = (serial, *pod.lifetime)
-            return
-        self.remove(uid)
-        if node:
-            row = self.rows[uid] = self._spare_rows.pop() if self._spare_rows else self._add_row()
-            self.uids[row] = uid
-            self.slots[row] = self._nodes.take(node, traits.footprint)
-            self.priorities[row] = traits.footprint.priority
-            self._trait_ids[row] = self._intern(traits)
-            self.lifetimes[row] = (serial, *pod.lifetime)
-            accelerators = traits.footprint.accelerators
-            self.accelerators[traits.namespace] += accelerators
-            self.generation += bool(accelerators and not traits.gang)
+        uid = pod.metadata.uid
+        if node := pod.node:
+            self._put(uid, node, pod.traits, pod.lifetime)
+        else:
+            self.remove(uid)
 
     def remove(self, uid: str) -> None:
-        row = self.rows.pop(uid, None)
-        if row is None:
-            return
-        traits = self.traits(row)
-        self._nodes.give_back(self.slots.item(row), traits.footprint)
-        accelerators = traits.footprint.accelerators
-        self.accelerators[traits.namespace] -= accelerators
-        self.generation += bool(accelerators)
-        self._release(self._trait_ids.item(row))
-        self.uids[row] = ""
-        self.priorities[row], self._trait_ids[row] = RESIDENT, 0
-        self._spare_rows.append(row)
+        if (row := self.rows.get(uid)) is not None:
+            node = self.node(row)
+            self._drop(uid, row)
+            self._devices.pod_left(node, uid)
 
     def traits(self, row: int) -> PodTraits:
         return self._traits[self._trait_ids.item(row)]
@@ -117,7 +100,44 @@ class PodTable:
         by_trait = np.zeros(len(self._traits), int)
         by_trait[distinct] = numbers
         shared = [footprints[first] for first in firsts.tolist()]
-        return Usage(shared, by_trait[trait_ids], self.slots[rows])
+        devices = self._held[rows] if self._devices.holdings else None
+        return Usage(shared, by_trait[trait_ids], self.slots[rows], devices)
+
+    def _put(self, uid: str, node: str, traits: PodTraits, lifetime: Lifetime) -> None:
+        holding, footprint = self._devices.holdings.get(uid, NO_HOLDING), traits.footprint
+        if holding.accelerators != footprint.allocated_accelerators:
+            traits = traits._replace(footprint=footprint.holding(holding.accelerators))
+        row = self.rows.get(uid)
+        serial = next(self._serials) if row is None else self.lifetimes.item(row)[0]
+        if row is None or (self.node(row), self.traits(row)) != (node, traits):
+            if row is not None:
+                self._drop(uid, row)
+            row = self.rows[uid] = self._spare_rows.pop() if self._spare_rows else self._add_row()
+            self.uids[row] = uid
+            self.slots[row] = self._nodes.take(node, traits.footprint)
+            self.priorities[row] = traits.footprint.priority
+            self._trait_ids[row] = self._intern(traits)
+            accelerators = traits.footprint.accelerators
+            self.accelerators[traits.namespace] += accelerators
+            self.generation += bool(accelerators and not traits.gang)
+        self.lifetimes[row], self._held[row] = (serial, *lifetime), holding.devices
+
+    def _drop(self, uid: str, row: int) -> None:
+        del self.rows[uid]
+        traits = self.traits(row)
+        self._nodes.give_back(self.slots.item(row), traits.footprint)
+        accelerators = traits.footprint.accelerators
+        self.accelerators[traits.namespace] -= accelerators
+        self.generation += bool(accelerators)
+        self._release(self._trait_ids.item(row))
+        self.uids[row] = ""
+        self.priorities[row], self._trait_ids[row] = RESIDENT, 0
+        self._spare_rows.append(row)
+
+    def _holding_changed(self, uid: str) -> None:
+        if (row := self.rows.get(uid)) is not None:
+            lifetime = Lifetime(*self.lifetimes.item(row)[1:])
+            self._put(uid, self.node(row), self.traits(row), lifetime)
 
     def _add_row(self) -> int:
         row = len(self.uids)
@@ -127,6 +147,7 @@ class PodTable:
             self.slots = grown(self.slots, capacity)
             self._trait_ids = grown(self._trait_ids, capacity)
             self.lifetimes = grown(self.lifetimes, capacity)
+            self._held = grown(self._held, capacity)
             self.priorities = grown(self.priorities, capacity)
             self.priorities[row:] = RESIDENT
         return row

@@ -9,6 +9,7 @@ import msgspec
 
 from webhook import keys
 from webhook.workloads.affinity import RequiredTerm, required_terms
+from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.quantity import amount
 from webhook.workloads.reference import Reference
 from webhook.workloads.resources import POD_SLOTS, host_ports, is_accelerator, pod_requests
@@ -179,10 +180,17 @@ class Footprint(NamedTuple):
     requests: tuple[tuple[str, int], ...] = ((POD_SLOTS, 1),)
     ports: tuple[str, ...] = ()
     priority: int = 0
+    devices: DeviceNeeds | None = None  # that have yet to be allocated to it
+    allocated_accelerators: int = 0
 
     @property
     def accelerators(self) -> int:
-        return sum([needed for resource, needed in self.requests if is_accelerator(resource)])
+        requested = sum([needed for resource, needed in self.requests if is_accelerator(resource)])
+        claimed = self.devices.accelerators if self.devices else self.allocated_accelerators
+        return requested + claimed
+
+    def holding(self, accelerators: int) -> "Footprint":
+        return _shared(self._replace(allocated_accelerators=accelerators))
 
 
 class PodTraits(NamedTuple):

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids, Mask
+from webhook.capacity.devices.room import DeviceRooms
 from webhook.capacity.layout import Layout, Pool
 from webhook.capacity.table import NodeTable
 from webhook.workloads.shape import PodShape
@@ -41,16 +42,23 @@ def whole_pods(
         if resource not in amounts:
             return np.zeros_like(most)
         fitting = np.minimum(fitting, amounts[resource][slots] // needed)
+    if shape.devices and shape.devices.sharers > 1:
+        return np.where(fitting >= shape.devices.sharers, fitting, 0)
     return np.maximum(fitting, 0)
 
 
 class Ceiling:
     """How many pods each node would hold, were it empty. Many shapes have the same."""
 
-    def __init__(self, table: NodeTable, selection: PodShape, by_size: bytes) -> None:
+    def __init__(
+        self, table: NodeTable, devices: DeviceRooms, selection: PodShape, by_size: bytes
+    ) -> None:
         # Cordoned and unready nodes count here, since they come back.
         by_node = np.frombuffer(by_size, np.int16).take(table.sizes.ids)
         self.could: Counts = by_node * eligible_nodes(table, selection)
+        self.devices = devices.of(selection.devices) if selection.devices else None
+        if self.devices:
+            self.could = whole_pods(selection, {}, np.minimum(self.could, self.devices.when_idle()))
         self.most_per_node = int(self.could.max())
         self._ports = selection.ports
         self._by_layout: dict[Layout, tuple[Counts, list[Pool]]] = {}
@@ -118,14 +126,16 @@ class Room:
     def _count(self, slots: Ids | slice) -> Counts:
         table = self._table
         most = self.ceiling.limits(table.usable, table.ports, slots)
+        if devices := self.ceiling.devices:
+            most = np.minimum(most, devices.fits(slots))
         return whole_pods(self.shape, table.free, most, slots)
 
 
 class Rooms:
     """The rooms of recent shapes, for one version of the table. They share what they can."""
 
-    def __init__(self, table: NodeTable) -> None:
-        ceiling = lru_cache(_MOST_ROOMS)(partial(Ceiling, table))
+    def __init__(self, table: NodeTable, devices: DeviceRooms) -> None:
+        ceiling = lru_cache(_MOST_ROOMS)(partial(Ceiling, table, devices))
         one_of_each_size = table.sizes.examples()
 
         def ceiling_of(shape: PodShape) -> Ceiling:

@@ -6,12 +6,14 @@ from pathlib import Path
 
 import msgspec
 
+from webhook.capacity.devices import claims
+from webhook.capacity.devices.slices import read_slice
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord, PodRecord
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.topology.levels import Levels
-from webhook.workloads.objects import Json, dig, name_of
+from webhook.workloads.objects import Json, api_group, dig, name_of
 
 LIMIT_BYTES = 2**31
 _KIND = re.compile("[A-Z][A-Za-z0-9]*")
@@ -48,7 +50,7 @@ def fleet_from(
 
 
 def add_object(fleet: Fleet, obj: Json, on_pod: PodObserver | None = None) -> None:
-    """Takes in a Node or a Pod, and ignores other kinds. Raises ValueError."""
+    """Takes in a Node, a Pod or an object about devices, and ignores others. Raises ValueError."""
     if dig(obj, "kind") == "Node":
         node = msgspec.convert(_without_nulls(obj), NodeRecord)
         if not node.metadata.name:
@@ -61,6 +63,21 @@ def add_object(fleet: Fleet, obj: Json, on_pod: PodObserver | None = None) -> No
         fleet.pod_names[pod.metadata.uid] = pod.metadata.name
         if on_pod:
             on_pod(obj)
+    elif api_group(obj) == claims.GROUP:
+        _add_about_devices(fleet, obj)
+
+
+def _add_about_devices(fleet: Fleet, obj: Json) -> None:
+    key = str(dig(obj, "metadata", "namespace") or "default"), name_of(obj)
+    before = fleet.claims.claims.get(key)
+    fleet.claims.add(obj, key[0])
+    if obj["kind"] == "ResourceSlice":
+        fleet.devices.known = True
+        fleet.devices.put_slice(name_of(obj), read_slice(obj))
+    elif obj["kind"] == "ResourceClaim":
+        fleet.devices.change_claim(key, before, fleet.claims.claims[key])
+    elif obj["kind"] == "DeviceClass":
+        fleet.serve_extended_resources()
 
 
 def _why_not_a_kind(kind: object) -> str | None:

@@ -7,7 +7,6 @@ import numpy as np
 from webhook.capacity.arrays import Counts
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout, Pool
-from webhook.capacity.table import NodeTable
 from webhook.workloads.resources import is_accelerator
 
 # A Neuron node offers the same chips under several names, whole and by the core.
@@ -29,8 +28,9 @@ class LevelSummary(NamedTuple):
         return 1 - self.largest / gathered if gathered else 0.0
 
 
-def accelerators(table: NodeTable) -> tuple[Counts, Counts]:
+def accelerators(fleet: Fleet) -> tuple[Counts, Counts]:
     """By slot: how many each node has, and how many of those no pod holds."""
+    table = fleet.table
     total, taken = np.zeros((2, table.capacity), np.int64)
     for resource in filter(is_accelerator, table.allocatable):
         has = table.allocatable[resource]
@@ -41,17 +41,21 @@ def accelerators(table: NodeTable) -> tuple[Counts, Counts]:
             has = np.where(chips, 0, has)
         total += has
         taken += held
+    if fleet.devices.nodes:
+        # A DeviceClass may serve the same ones as an extended resource.
+        in_slices, allocated = fleet.devices.accelerators()
+        total, taken = np.maximum(total, in_slices), np.maximum(taken, allocated)
     return total, np.maximum(total - taken, 0)
 
 
 def free_accelerators(fleet: Fleet, layout: Layout) -> Counts:
     """By cell, on nodes that are ready and not cordoned."""
-    return layout.sums(accelerators(fleet.table)[1] * fleet.table.usable)
+    return layout.sums(accelerators(fleet)[1] * fleet.table.usable)
 
 
 def by_pool(fleet: Fleet, layout: Layout) -> dict[Pool, list[LevelSummary]]:
     """Each pool's levels, from broad to narrow."""
-    size, free = (layout.sums(each * fleet.table.usable) for each in accelerators(fleet.table))
+    size, free = (layout.sums(each * fleet.table.usable) for each in accelerators(fleet))
     return {
         pool: [
             LevelSummary(int(free[cells].sum()), int(free[cells].max()), int(size[cells].max()))

@@ -10,16 +10,23 @@ Invariants:
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids, Mask, grown
 from webhook.capacity.labels import Column, LabelColumns
 from webhook.capacity.records import Footprint, NodeRecord
+from webhook.workloads.resources import Amounts
 from webhook.workloads.selectors import NODE_NAME, Taint
 
 _FIRST_CAPACITY = 64
 _LONGEST_LOG = 8192  # a reader that is further behind does better to start over
+
+
+@lru_cache(maxsize=256)
+def _shared(amounts: tuple[tuple[str, int], ...]) -> Amounts:
+    return dict(amounts)
 
 
 class NodeTable:
@@ -40,13 +47,16 @@ class NodeTable:
         self.sizes = Column(self.capacity)  # nodes with the same allocatable have the same id
         self.free: defaultdict[str, Counts] = defaultdict(self._column)
         self.ports: dict[str, Counter[int]] = {}  # sparse, since any number can be a port
+        self._own: dict[int, Amounts] = {}  # by slot: the allocatable of each node's status
+        self._served: dict[int, Amounts] = {}
         self._tenants: list[int] = []
         self._spare: list[int] = []
         self._log: list[int] = []
 
     def put(self, node: NodeRecord) -> None:
-        allocatable = node.allocatable  # first, since it can raise
+        allocatable = _shared(tuple(node.allocatable.items()))  # first, since it can raise
         slot = self._slot(node.metadata.name)
+        self._own[slot] = allocatable
         labels = {**(node.metadata.labels or {}), NODE_NAME: node.metadata.name}
         taint_id = self._taint_id(node.taints)
         relabelled = self.labels.replace(slot, labels)
@@ -64,6 +74,7 @@ class NodeTable:
             self.taint_ids[slot] = 0
             self.labels.replace(slot, {})
             self._resize(slot, {})
+            del self._own[slot]
             self._set_state(slot, ready=False, cordoned=False)
             self._retire(slot)
 
@@ -84,6 +95,21 @@ class NodeTable:
                 del self.free[resource]
                 self.allocatable.pop(resource, None)
 
+    def serve(self, slot: int, resources: dict[str, int]) -> None:
+        """Extended resources that a node has through a DeviceClass, and not in its status."""
+        before = self._served.pop(slot, {})
+        if resources:
+            self._served[slot] = resources
+        if resources != before and self.present[slot]:
+            self._resize(slot, self._own[slot])
+            self.version += 1
+
+    def touch(self, slot: int) -> None:
+        self._log.append(slot)
+        self.cursor += 1
+        if len(self._log) > _LONGEST_LOG:
+            del self._log[: _LONGEST_LOG // 2]
+
     def changed_since(self, cursor: int) -> list[int] | None:
         """The slots whose room has changed, or None if the log no longer reaches that far."""
         first = len(self._log) - (self.cursor - cursor)
@@ -100,10 +126,12 @@ class NodeTable:
             if not holders:
                 del self.ports[port]
         self._tenants[slot] += sign
-        self._touch(slot)
+        self.touch(slot)
 
     def _resize(self, slot: int, allocatable: dict[str, int]) -> bool:
         changed = False
+        if allocatable and (served := self._served.get(slot)):
+            allocatable = allocatable | {r: n for r, n in served.items() if not allocatable.get(r)}
         for resource in {*self.allocatable, *allocatable}:
             if growth := allocatable.get(resource, 0) - self.allocatable[resource].item(slot):
                 self.allocatable[resource][slot] += growth
@@ -118,13 +146,7 @@ class NodeTable:
         if (self.ready[slot], self.cordoned[slot]) != (ready, cordoned):
             self.ready[slot], self.cordoned[slot] = ready, cordoned
             self.usable[slot] = ready and not cordoned
-            self._touch(slot)
-
-    def _touch(self, slot: int) -> None:
-        self._log.append(slot)
-        self.cursor += 1
-        if len(self._log) > _LONGEST_LOG:
-            del self._log[: _LONGEST_LOG // 2]
+            self.touch(slot)
 
     def _taint_id(self, taints: frozenset[Taint]) -> int:
         if taints not in self.taint_sets and len(self.taint_sets) > self.capacity:

@@ -20,6 +20,7 @@ from webhook.capacity_report.model import (
 )
 from webhook.capacity_report.queue import queue_and_kept_room
 from webhook.scheduler import status
+from webhook.workloads.claims import serves_accelerators
 from webhook.workloads.resources import is_accelerator
 
 
@@ -34,7 +35,7 @@ def capacity_report(
     pools, plain = [], []
     for pool, summaries in by_pool(fleet, fleet.layout()).items():
         if any(node.accelerators for node in nodes[pool]):
-            pools.append(_pool(pool, nodes[pool], summaries))
+            pools.append(_pool(pool, nodes[pool], summaries, _unit(fleet, pool)))
         else:
             plain += nodes[pool]
     pools.sort(key=lambda pool: (not pool.levels, -pool.tree.totals.accelerators))
@@ -55,7 +56,7 @@ def _mark_kept(nodes: dict[str, Node], kept: list[KeptRoom]) -> None:
 
 def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:
     table = fleet.table
-    total, free = (counts.tolist() for counts in accelerators(table))
+    total, free = (counts.tolist() for counts in accelerators(fleet))
     tenants = defaultdict(list)
     for number, gang in enumerate(gangs):
         for name in gang.nodes:
@@ -75,7 +76,7 @@ def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:
     }
 
 
-def _pool(pool: layout.Pool, nodes: list[Node], summaries: list[LevelSummary]) -> Pool:
+def _pool(pool: layout.Pool, nodes: list[Node], summaries: list[LevelSummary], unit: str) -> Pool:
     tree = _tree(layout.Domain(pool, 0, 0), nodes)
     levels = []
     for depth, (level, summary) in enumerate(zip(pool.levels, summaries, strict=True), 1):
@@ -91,7 +92,7 @@ def _pool(pool: layout.Pool, nodes: list[Node], summaries: list[LevelSummary]) -
                 fragmentation=round(summary.fragmentation, 3),
             )
         )
-    return Pool(pool.instance_type, _unit(pool), levels, tree)
+    return Pool(pool.instance_type, unit, levels, tree)
 
 
 def _tree(domain: layout.Domain, nodes: list[Node]) -> Domain:
@@ -103,7 +104,9 @@ def _tree(domain: layout.Domain, nodes: list[Node]) -> Domain:
     return Domain(level, domain.value, totals_of(own), inner, [] if inner else own)
 
 
-def _unit(pool: layout.Pool) -> str:
+def _unit(fleet: Fleet, pool: layout.Pool) -> str:
     offered = (name for name, has in pool.table.allocatable.items() if has[pool.slots].any())
     are_gpus = all(name.endswith("/gpu") for name in filter(is_accelerator, offered))
+    drivers = {s.devices.driver for slot in pool.slots for s in fleet.devices.slices_at(slot)}
+    are_gpus &= all(name.startswith("gpu.") for name in filter(serves_accelerators, drivers))
     return "GPUs" if are_gpus else "accelerators"

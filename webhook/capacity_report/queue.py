@@ -66,6 +66,7 @@ def _kept_room(gang: status.Gang, layout: Layout) -> Iterator[KeptRoom]:
     by_reason: dict[status.Reason, Counter[str]] = {}
     for room in gang.status.reservations:
         each = sum(amount for name, amount in room.requests.items() if is_accelerator(name))
+        each += room.claimed_accelerators
         for host in filter(layout.locate, room.hosts):
             by_reason.setdefault(room.reason, Counter())[host] += each
     workload = gang.spec.workload

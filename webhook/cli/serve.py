@@ -116,6 +116,12 @@ def _own_namespace() -> str:
     help="Write level labels onto nodes, for topologies that come from other sources.",
 )
 @click.option(
+    "--resource-claims/--no-resource-claims",
+    default=True,
+    show_default=True,
+    help="Count the devices that pods get through dynamic resource allocation.",
+)
+@click.option(
     "--reserve-after",
     default=f"{RESERVE_AFTER_SECONDS / 60:g}m",
     show_default=True,

@@ -47,6 +47,7 @@ class Settings:
     webhook_configuration: str
     client_ca_file: Path | None
     label_nodes: bool
+    resource_claims: bool
     reserve_after: float
     queue_order: QueueOrder
     drain_seconds: float
@@ -105,6 +106,7 @@ class Service:
             self._fleet,
             namespace=settings.namespace,
             label_nodes=settings.label_nodes,
+            resource_claims=settings.resource_claims,
             options=Options(settings.reserve_after, settings.queue_order),
             on_start=self._metrics.gang_placed,
         )

@@ -50,6 +50,7 @@ _DESCRIPTIONS = {
     ),
     "status.reservations.ranks": "The ranks that the room is for.",
     "status.reservations.hosts": "The node of each of those ranks.",
+    "status.reservations.claimedAccelerators": "What each pod asks for through resource claims.",
     "status.reservations.requests": "What each pod requests. cpu is in thousandths of a core.",
     "status.reservations.ports": "The host ports that each pod needs.",
     "status.reservations.until": "When the room is given up, if it is still unused.",

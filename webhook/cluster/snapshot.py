@@ -1,11 +1,12 @@
 """One reading of a live cluster, for commands that look once and exit."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
 from webhook.backends import kueue_queues
+from webhook.capacity.devices import claims
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import PodObserver, add_object
 from webhook.cluster.api import Api, ApiError, connect
@@ -17,6 +18,12 @@ from webhook.workloads.objects import Json, name_of
 T = TypeVar("T")
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_ABOUT_DEVICES = {
+    "ResourceSlice": "resourceslices",
+    "DeviceClass": "deviceclasses",
+    "ResourceClaimTemplate": "resourceclaimtemplates",
+    "ResourceClaim": "resourceclaims",
+}
 
 
 def read_once(kubeconfig: Path | None, read: Callable[[Api], Awaitable[T]]) -> T:
@@ -51,25 +58,32 @@ async def read_fleet(api: Api, *, levels: Levels, on_pod: PodObserver | None = N
                 add_object(fleet, item | {"kind": kind}, on_pod)
             except ValueError as error:
                 raise InputError(f"{kind} {name_of(item)!r}: {error}") from None
+    if found := await _read_all(api, f"{claims.GROUP}/v1", _ABOUT_DEVICES):
+        fleet.devices.known = True
+    for obj in found:
+        add_object(fleet, obj)
     return fleet
+
+
+async def _read_all(api: Api, api_version: str, kinds: Mapping[str, str]) -> list[Json]:
+    """Nothing, unless each of these kinds, given with its plural, may be listed."""
+    try:
+        return [
+            obj | {"apiVersion": api_version, "kind": kind}
+            for kind, plural in kinds.items()
+            async for obj in api.items(f"/apis/{api_version}/{plural}")
+        ]
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return []
 
 
 async def read_integrations(api: Api) -> list[Json]:
     """Kueue's queues and Trainer's runtimes, of each operator whose kinds may all be listed."""
-    kueue = [plural for plural, _ in kueue_queues.READERS.values()]
-    trainer = [f"{trainer_runtime.GROUP}/{trainer_runtime.VERSION}"]
+    kueue = {kind: plural for kind, (plural, _) in kueue_queues.READERS.items()}
     found: list[Json] = []
-    for api_versions, plurals in (
-        ([f"{kueue_queues.GROUP}/{version}" for version in kueue_queues.VERSIONS], kueue),
-        (trainer, trainer_runtime.PLURALS.values()),
-    ):
-        for api_version in api_versions:
-            try:
-                found += [
-                    o for each in plurals async for o in api.items(f"/apis/{api_version}/{each}")
-                ]
-                break
-            except ApiError as error:
-                if error.status not in (403, 404):
-                    raise
-    return found
+    for version in kueue_queues.VERSIONS:
+        found = found or await _read_all(api, f"{kueue_queues.GROUP}/{version}", kueue)
+    trainer = f"{trainer_runtime.GROUP}/{trainer_runtime.VERSION}"
+    return found + await _read_all(api, trainer, trainer_runtime.PLURALS)

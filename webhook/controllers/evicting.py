@@ -8,6 +8,7 @@ from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import PodInfo
 from webhook.wording import counted
 from webhook.workloads.objects import Path, dig
+from webhook.workloads.reference import Reference
 from webhook.workloads.selectors import label_selector, matches
 
 
@@ -29,14 +30,14 @@ async def budget_in_the_way(api: Api, pods: Sequence[PodInfo]) -> str | None:
     return None
 
 
-async def evict(api: Api, pod: PodInfo) -> None:
+async def evict(api: Api, namespace: str, pod: Reference) -> None:
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name},
         "deleteOptions": {"preconditions": {"uid": pod.uid}},
     }
-    path = f"/api/v1/namespaces/{pod.gang.namespace}/pods/{pod.name}/eviction"
+    path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}/eviction"
     try:
         await api.create(path, eviction)
     except ApiError as error:

@@ -8,6 +8,7 @@ from webhook.admission.context import Context
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
+from webhook.controllers.devices import follow_devices
 from webhook.controllers.index import NodeStore, PodStore
 from webhook.controllers.integrations import Integrations
 from webhook.controllers.workloads import Known, OnChange, Workloads, WorkloadStore
@@ -29,6 +30,8 @@ class Informers:
         cache: Cache,
         on_workload: OnChange = lambda old, new: None,
         gangs: Reflector | None = None,
+        *,
+        resource_claims: bool = True,
     ) -> None:
         self.changed = asyncio.Event()
         self.behind = True
@@ -52,7 +55,8 @@ class Informers:
         namespaces = DictStore(_namespace, self._namespace_changed)
         self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
         self._storage = self._follow_storage(api)
-        self._optional = [*self._storage, *self._follow_limits(api), *self._gangs]
+        self._devices = follow_devices(api, cache, self.changed.set) if resource_claims else []
+        self._optional = [*self._storage, *self._devices, *self._follow_limits(api), *self._gangs]
 
     @property
     def age_seconds(self) -> float:
@@ -69,7 +73,7 @@ class Informers:
         return None if self.workloads.tried else "waiting for the first list of workloads"
 
     def hurry(self) -> None:
-        for reflector in (*self._index, *self.workloads.reflectors, *self._gangs):
+        for reflector in (*self._index, *self.workloads.reflectors, *self._devices, *self._gangs):
             reflector.hurry()
 
     def have_reached(self, moment: float) -> bool:
@@ -83,6 +87,10 @@ class Informers:
             self._fleet.stale = stale
             self.changed.set()
         self.cache.volumes.known = all(r.synced for r in self._storage)
+        known = bool(self._devices) and all(r.found and not r.refused for r in self._devices)
+        if known != self._fleet.devices.known:
+            self._fleet.devices.known = known
+            self.cache.claims_changed()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -110,7 +118,7 @@ class Informers:
 
     def _relied_on(self) -> list[Reflector]:
         """One kind's broken conversion webhook, or a missing right, must not stop all gangs."""
-        others = (*self.workloads.reflectors, *self._gangs)
+        others = (*self.workloads.reflectors, *self._devices, *self._gangs)
         return [*self._index, *(reflector for reflector in others if not reflector.refused)]
 
     def _follow_storage(self, api: Api) -> list[Reflector]:

@@ -11,7 +11,7 @@ from webhook.workloads.objects import dig
 from webhook.workloads.resources import ACCELERATOR_PATTERN
 from webhook.workloads.workload import Kind
 
-_NAMES_AN_ACCELERATOR = re.compile(ACCELERATOR_PATTERN.encode())
+_NAMES_AN_ACCELERATOR = re.compile(f"{ACCELERATOR_PATTERN}|resourceClaims".encode())
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 

@@ -37,6 +37,7 @@ class Replica:
         *,
         namespace: str,
         label_nodes: bool,
+        resource_claims: bool,
         options: Options,
         on_start: Callable[[float], None],
     ) -> None:
@@ -63,7 +64,12 @@ class Replica:
         kept_hosts = lru_cache(maxsize=1)(lambda _second: self._kept_hosts())
         context.kept_hosts = lambda: kept_hosts(int(time.monotonic()))
         self.informers = Informers(
-            api, context, cache, self._workload_changed, self.gangs.reflector
+            api,
+            context,
+            cache,
+            self._workload_changed,
+            self.gangs.reflector,
+            resource_claims=resource_claims,
         )
         options = replace(options, held_keys=self.sources.held_keys)
         self.scheduling = Scheduling(

@@ -10,7 +10,7 @@ from webhook.cluster.events import post_event
 from webhook.controllers.evicting import budget_in_the_way, evict, remove_unreachable, set_suspended
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.releasing import release_patch, ungate
-from webhook.scheduler.operations import Annotate, Event, Evict, Release, Resume
+from webhook.scheduler.operations import Annotate, Event, Evict, EvictPod, Release, Resume
 from webhook.scheduler.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
@@ -20,7 +20,7 @@ _REPORTS_AT_ONCE = 4
 _MOST_QUEUED = 10_000  # Events and annotations, while the API server takes none
 _ATTEMPTS = 6
 
-_Move = Release | Evict | Resume
+_Move = Release | Evict | EvictPod | Resume
 _Report = Annotate | Event
 
 
@@ -44,7 +44,7 @@ class Writer:
         self._reports: asyncio.Queue[tuple[_Report, int]] = asyncio.Queue()
 
     def put(self, operation: _Move | _Report, attempt: int = 1) -> None:
-        if isinstance(operation, Release | Evict | Resume):
+        if isinstance(operation, _Move):
             self._moves.put_nowait(operation)
             return
         if isinstance(operation, Event) and attempt == 1:
@@ -79,6 +79,8 @@ class Writer:
             await self._release(move)
         elif isinstance(move, Resume):
             await self._resume(move)
+        elif isinstance(move, EvictPod):
+            await self._evict_pod(move.event)
         elif error := await self._evict(move):
             self._scheduler.eviction_failed(move, error, time.time())
             self._wake()
@@ -100,6 +102,15 @@ class Writer:
         except ApiError as error:
             fields = {"namespace": resume.owner.namespace, "object": resume.owner.reference.name}
             log.warning("can't resume a workload yet", extra={**fields, "error": str(error)})
+
+    async def _evict_pod(self, event: Event) -> None:
+        """If this fails, the preemptor's pods stay unbound, and it goes back in the queue."""
+        try:
+            await evict(self._api, event.namespace, event.regarding)
+            self.put(event)
+        except ApiError as error:
+            fields = {"namespace": event.namespace, "pod": event.regarding.name}
+            log.warning("can't evict a pod", extra={**fields, "error": str(error)})
 
     async def _send_reports(self) -> None:
         while True:
@@ -155,7 +166,7 @@ class Writer:
             if eviction.suspend:
                 await set_suspended(self._api, eviction.suspend, True)
             for pod in () if eviction.suspend else reachable:
-                await evict(self._api, pod)
+                await evict(self._api, pod.gang.namespace, pod.reference)
             for pod in eviction.unreachable:
                 await remove_unreachable(self._api, pod)
         except ApiError as error:

@@ -43,12 +43,15 @@ def first_assignment(
 def tightest_node(snapshot: Snapshot, request: TopologyRequest) -> Assignment | None:
     """For one pod: the node with the least to spare, in the domain with the fewest idle nodes."""
     table, layout = snapshot.fleet.table, snapshot.fleet.layout(request.tree)
-    if not len(slots := np.flatnonzero(snapshot.by_node(request.pod_sets[0].shape))):
+    shape, scarce = request.pod_sets[0].shape, request.scarce_resource
+    if not len(slots := np.flatnonzero(fits := snapshot.by_node(shape))):
         return None
-    free = snapshot.amounts[request.scarce_resource]
+    free, size = snapshot.amounts[scarce], table.allocatable[scarce]
+    if shape.devices:
+        free, size = fits, snapshot.fleet.ceiling(shape).could
     slots = slots[free[slots] == free[slots].min()]
     if len(slots) > 1:
-        is_idle = (free > 0) & (free == table.allocatable[request.scarce_resource])
+        is_idle = (free > 0) & (free == size)
         idle = np.append(layout.sums(is_idle * snapshot.usable), 0)
         # The last key counts most, and is that of the narrowest domain.
         slots = slots[np.lexsort(idle[layout.cells_of[slots]].T)]

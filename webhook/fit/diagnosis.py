@@ -130,6 +130,8 @@ def _why_no_node(fleet: Fleet, request: TopologyRequest) -> str:
                 or table.allocatable[resource][eligible].max() < needed
             ):
                 return f"no node that {they} may run on has enough {resource}"
+        if shape.devices and not fleet.device_room(shape.devices).when_idle()[eligible].any():
+            return f"no node that {they} may run on has the devices of {their} claims"
         return f"no node that {they} may run on is large enough"
     if not pools_for(fleet, request)[1]:
         return "its roles run on nodes with different network levels"

@@ -46,6 +46,7 @@ class _Sketch:
         shapes = [pod_set.shape for pod_set in request.pod_sets]
         needed = {name for shape in shapes for name, _ in shape.requests} & snapshot.amounts.keys()
         self._free = {resource: snapshot.amounts[resource][slots] for resource in needed}
+        self._snapshot, self._devices = snapshot, snapshot.devices
         self._limits = {shape: snapshot.limits(shape, slots) for shape in shapes}
         # Pods with a limit per node count against each other's, whatever their role.
         self._limited = np.zeros(len(slots), np.int64)
@@ -85,13 +86,13 @@ class _Sketch:
 
     def place(self, group: Group, home: Domain) -> list[int] | None:
         """Takes room for the whole group in `home`, or for none of it."""
-        before = dict(self._free), self._limited
+        before = dict(self._free), self._limited, self._devices
         taken: dict[PodShape, Iterator[int]] = {}
         start, stop = home.start - self._domain.start, home.stop - self._domain.start
         for shape, pods in self._most_confined_first(merged(group), slice(start, stop)):
             counts = self._counts(shape)
             if counts[start:stop].sum() < pods:
-                self._free, self._limited = before
+                self._free, self._limited, self._devices = before
                 return None
             positions = list(self._fill(home, counts, pods))
             self._take(shape, np.bincount(positions, minlength=len(counts)))
@@ -131,6 +132,9 @@ class _Sketch:
         most = self._limits[shape].astype(np.int64)
         if shape.per_node < NO_LIMIT:
             most = np.minimum(most, shape.per_node - self._limited)
+        if shape.devices and self._devices is not self._snapshot.devices:
+            room = self._snapshot.fleet.device_room(shape.devices)
+            most = np.minimum(most, room.fits(self._domain.slots, self._devices))
         return whole_pods(shape, self._free, most)
 
     def _take(self, shape: PodShape, pods: Counts) -> None:
@@ -138,6 +142,9 @@ class _Sketch:
             self._free[resource] = self._free[resource] - pods * needed
         if shape.per_node < NO_LIMIT:
             self._limited = self._limited + pods
+        if shape.devices:
+            slots = np.repeat(self._domain.slots, pods)
+            self._devices = self._devices.with_pending(shape.devices, slots, 1)
 
     def _starts(self, depth: int, numbers: range) -> Counts:
         starts = self._domain.pool.starts[depth][numbers.start : numbers.stop + 1]

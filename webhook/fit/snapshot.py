@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids, Mask
+from webhook.capacity.devices.use import DeviceUse
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout
 from webhook.capacity.room import whole_pods
@@ -27,10 +28,14 @@ class Snapshot:
         self.amounts: Mapping[str, Counts] = fleet.table.free
         self.usable: Mask = fleet.table.usable
         self.ports: Mapping[str, Counter[int]] = fleet.table.ports
+        self.devices = DeviceUse()
         self.caps: Mapping[PodShape, Counts] = {}  # the most pods that each node may take
 
     def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
-        most = self.fleet.ceiling(shape).limits(self.usable, self.ports, slots)
+        ceiling = self.fleet.ceiling(shape)
+        most = ceiling.limits(self.usable, self.ports, slots)
+        if ceiling.devices:
+            most = np.minimum(most, ceiling.devices.fits(slots, self.devices))
         cap = self.caps.get(shape) if self.caps else None
         return most if cap is None else np.minimum(most, cap[slots])
 
@@ -43,7 +48,8 @@ class Snapshot:
     def frozen(self) -> "Snapshot":
         """A copy whose free amounts hold still as pods come and go."""
         amounts = {resource: column.copy() for resource, column in self.amounts.items()}
-        return _WhatIf(self, amounts=amounts, usable=self.usable.copy())
+        devices = self.devices.frozen(self.fleet.devices)
+        return _WhatIf(self, amounts=amounts, usable=self.usable.copy(), devices=devices)
 
     def without(self, pods: Ids) -> "Snapshot":
         """Once these rows of the index's pods have gone."""
@@ -68,7 +74,11 @@ class Snapshot:
         ports = dict(self.ports)
         if other.ports is not self.ports:
             ports |= {port: ports.get(port, held) | held for port, held in other.ports.items()}
-        return _WhatIf(self, amounts=amounts, usable=self.usable & other.usable, ports=ports)
+        usable, devices = (
+            self.usable & other.usable,
+            self.devices.within(other.devices, self.fleet.devices),
+        )
+        return _WhatIf(self, amounts=amounts, usable=usable, ports=ports, devices=devices)
 
     def _shifted(self, usage: Usage, sign: int) -> "Snapshot":
         if not len(usage.slots):
@@ -84,7 +94,8 @@ class Snapshot:
                 holders = ports.get(port, Counter())
                 change = Counter(usage.slots[usage.which == number].tolist())
                 ports[port] = holders - change if sign > 0 else holders + change
-        return _WhatIf(self, amounts=amounts, ports=ports)
+        devices = self.devices.shifted(usage, sign, self.fleet.devices)
+        return _WhatIf(self, amounts=amounts, ports=ports, devices=devices)
 
 
 class _WhatIf(Snapshot):
@@ -107,6 +118,9 @@ class IdleSnapshot(Snapshot):
     def __init__(self, fleet: Fleet) -> None:
         super().__init__(fleet)
         self.amounts, self.usable, self.ports = fleet.table.allocatable, fleet.table.present, {}
+
+    def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
+        return self.fleet.ceiling(shape).could[slots]
 
     def by_cell(self, shape: PodShape, layout: Layout) -> Counts:
         return self.fleet.ceiling(shape).over(layout)[0]

@@ -150,6 +150,8 @@ class _Search:
         is_of_use = self._gains[usage.slots] > 0
         clashes = np.array([not ports.isdisjoint(each.ports) for each in usage.footprints], bool)
         leaves: Mask = is_of_use & clashes[usage.which]
+        if self._shape.devices:
+            leaves |= is_of_use & usage.has_devices
         scarce = self._request.scarce_resource
         for resource, needed in sorted(self._shape.requests, key=lambda each: each[0] != scarce):
             short = (self._fits + self._gains) * needed - self._room.amounts[resource]
@@ -185,10 +187,10 @@ class _Search:
             found = hosts(order[:enough], {})
         if found is None:
             return None
-        leaving = self._not_reprieved(found)
+        leaving = self._not_reprieved(found, domain)
         return Vacancy(Assignment(self._request, domain, found), leaving, costs[leaving].sum())
 
-    def _not_reprieved(self, hosts: list[str]) -> list[int]:
+    def _not_reprieved(self, hosts: list[str], domain: Domain) -> list[int]:
         """With all gone from the hosts, the costliest groups are the first to be let back."""
         usage, groups, costs = self._candidates
         slots = [self._room.fleet.table.slots[host] for host in hosts]
@@ -210,10 +212,23 @@ class _Search:
             takes[group].update({(slot, r): n for r, n in footprint.requests if (slot, r) in spare})
             if any((slot, port) in ports for port in footprint.ports):
                 clashing.add(group)
-        leaving = []
-        for group in sorted(takes, key=lambda group: -costs.item(group)):
-            if group in clashing or any(spare[at] < n for at, n in takes[group].items()):
-                leaving.append(group)
-            else:
+        is_host = np.zeros(len(self._fits), bool)
+        is_host[slots] = True
+        claims = any(shape.devices for shape, _ in self._request.pod_sets)
+        holders = set(groups[pods & usage.has_devices].tolist()) if claims else set()
+
+        def has_devices_without(gone: list[int]) -> bool:
+            room = self._room.freeing(usage.among(pods & np.isin(groups, gone)))
+            return bool(pack(room.only(is_host), self._request, domain))
+
+        leaving = sorted(takes, key=lambda group: -costs.item(group))
+        for group in list(leaving):
+            others = [each for each in leaving if each != group]
+            if not (
+                group in clashing
+                or any(spare[at] < n for at, n in takes[group].items())
+                or (group in holders and not has_devices_without(others))
+            ):
+                leaving = others
                 spare.update({at: spare[at] - n for at, n in takes[group].items()})
         return leaving

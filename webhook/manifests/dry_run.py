@@ -9,6 +9,7 @@ from webhook.admission.request import Request
 from webhook.admission.runtimes import runtimes_among
 from webhook.admission.validate.fleet import check_fleet
 from webhook.backends.kueue_queues import KueueQueues
+from webhook.capacity.devices.claims import Claims
 from webhook.documents import Document
 from webhook.manifests.defaults import as_received, as_written
 from webhook.manifests.inputs import Manifest
@@ -31,9 +32,12 @@ def namespaces_among(objects: Iterable[Json]) -> dict[str, Json]:
 
 
 def take_in(context: Context, objects: Sequence[Json], namespace: str) -> None:
-    """Those of the objects that a decision reads: Namespaces, runtimes and Kueue's queues."""
+    """Those of the objects that a decision reads: Namespaces, runtimes, claims and queues."""
     context.namespaces = namespaces_among(objects)
     context.runtimes = runtimes_among(objects, namespace)
+    context.given_claims = Claims()
+    for obj in objects:
+        context.given_claims.add(obj, namespace_of(obj, namespace))
     context.kueue = KueueQueues.among(objects, namespace)
 
 

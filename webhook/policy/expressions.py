@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
-from webhook.policy.cel import CelError, Expression, compile_expression
+from webhook.cel import CelError, Expression, compile_expression
 
 VARIABLES: dict[str, tuple[str, ...] | None] = {
     "object": None,

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Protocol
 
+from webhook.cel import Expression
 from webhook.policy.base import LabelSelector, Model
-from webhook.policy.cel import Expression
 from webhook.policy.expressions import Cel
 from webhook.workloads.objects import Json, labels
 from webhook.workloads.selectors import matches

@@ -43,7 +43,7 @@ def reservations(
         if rank.number not in moved and rank.host and rank.pod:
             until = state.owed[rank.number]
             moved[rank.number] = Reservation(
-                Reason.REPLACEMENT, rank.host, rank.pod.footprint, until
+                Reason.REPLACEMENT, rank.host, gang.footprint(rank), until
             )
     state.owed = _still_owed(gang, lacking, now)
 
@@ -56,20 +56,40 @@ def reservations(
             entries[number] = each
     for rank in gang.placed:
         entries.pop(rank.number, None)
+        if (
+            awaited := _awaited_devices(gang, rank, before.get(rank.number))
+        ) and now < awaited.until:
+            entries[rank.number] = awaited
     for rank in gang.unbound:
         if rank.host and rank.pod and now < (until := released_until(gang, rank.pod)):
-            entries[rank.number] = Reservation(
-                Reason.RELEASED, rank.host, rank.pod.footprint, until
-            )
+            is_counted = rank.pod.device_claims and gang.cache.has_its_devices(rank.pod)
+            footprint = rank.pod.footprint if is_counted else gang.footprint(rank)
+            entries[rank.number] = Reservation(Reason.RELEASED, rank.host, footprint, until)
     return entries
+
+
+def _awaited_devices(gang: GangInfo, rank: Rank, before: Reservation | None) -> Reservation | None:
+    """The watch of pods may show a binding before that of claims shows the allocation."""
+    if not (before and before.reason is Reason.RELEASED and before.footprint.devices):
+        return None
+    if not (rank.pod and rank.pod.is_bound) or gang.cache.has_its_devices(rank.pod):
+        return None
+    return before._replace(
+        host=rank.host, footprint=before.footprint._replace(requests=(), ports=())
+    )
+
+
+def awaits_victims(gang: GangInfo, pod: PodInfo) -> bool:
+    return gang.state.assumed[pod.uid].evicts or bool(pod.constraints and pod.constraints.nominated)
 
 
 def released_until(gang: GangInfo, pod: PodInfo) -> float:
     assumed = gang.state.assumed[pod.uid]
     if assumed.displaced:
         return math.inf  # it holds no room that is of use, and comes first for the next
-    is_nominated = pod.constraints and pod.constraints.nominated
-    is_delayed = not assumed.landed or is_nominated or gang.cache.volumes.is_binding(pod)
+    is_delayed = (
+        not assumed.landed or awaits_victims(gang, pod) or gang.cache.volumes.is_binding(pod)
+    )
     return assumed.since + (_DELAYED_SECONDS if is_delayed else UNSCHEDULED_SECONDS)
 
 

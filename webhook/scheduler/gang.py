@@ -8,6 +8,7 @@ from itertools import chain, groupby, islice
 from typing import NamedTuple
 
 from webhook.capacity.records import Footprint
+from webhook.capacity.resolving import resolve, with_devices
 from webhook.fit.gang_spec import GangSpec
 from webhook.fit.request import PodSet, TopologyRequest
 from webhook.scheduler.cache.cache import Cache
@@ -15,6 +16,7 @@ from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import Constraints, GangKey, PodInfo, State
 from webhook.scheduler.cache.storage import Claim
 from webhook.scheduler.state import GangState
+from webhook.workloads.claims import NO_CLAIMS, PodResourceClaim, ResolvedClaims
 from webhook.workloads.reference import Reference
 from webhook.workloads.shape import PodShape
 
@@ -165,10 +167,38 @@ class GangInfo:
         pod = rank.pod
         is_gated = pod and pod.state is State.GATED
         shape = pod.constraints.shape if pod and pod.constraints and is_gated else self._like(rank)
+        shape = with_devices(shape, self.devices(rank, shape))
         if not (claims := self.claims(rank)):
             return shape
         reaches = filter(None, map(self.cache.volumes.reach, claims))
         return shape._replace(choices=(*shape.choices, *reaches))
+
+    @property
+    def has_claims(self) -> bool:
+        return any(pod.claims or pod.device_claims for pod in pods_of(self.waiting))
+
+    def devices(self, rank: Rank, shape: PodShape) -> ResolvedClaims:
+        fleet, role = self.cache.fleet, self.owner.roles.get(rank.role) if self.owner else None
+        like = rank.pod or self.examples.get(rank.role) or role
+        wanted = like.device_claims if like else ()
+        if not (wanted or fleet.devices.nodes):
+            return NO_CLAIMS
+        # Claims that were made from one template are alike, even if that has gone since.
+        key = rank.role, shape.requests, tuple(each.template or each for each in wanted)
+        if key not in self._devices:
+            pods = max(self._sharers(wanted), 1)
+            self._devices[key] = resolve(
+                fleet.claims, fleet, self.key.namespace, wanted, shape, pods
+            )
+        return self._devices[key]
+
+    def _sharers(self, wanted: Sequence[PodResourceClaim]) -> int:
+        named = {each for each in wanted if not each.template}
+        return sum(not named.isdisjoint(pod.device_claims) for pod in pods_of(self.waiting))
+
+    @cached_property
+    def _devices(self) -> dict[object, ResolvedClaims]:
+        return {}
 
     def claims(self, rank: Rank) -> list[Claim]:
         pod = rank.pod or self.examples.get(rank.role)
@@ -187,10 +217,14 @@ class GangInfo:
         return {rank.role: rank.pod for rank in ranks if rank.pod}
 
     def footprint(self, rank: Rank) -> Footprint:
+        """Of a pod that is yet to be given its room."""
         if rank.pod:
-            return rank.pod.footprint
-        shape = self._like(rank)
-        return Footprint(shape.requests, shape.ports, self.priority)
+            footprint, shape = rank.pod.footprint, PodShape(rank.pod.footprint.requests)
+        else:
+            shape = self._like(rank)
+            footprint = Footprint(shape.requests, shape.ports, self.priority)
+        needs = self.devices(rank, shape).needs
+        return footprint._replace(devices=needs) if needs else footprint
 
     @cached_property
     def _shapes(self) -> dict[str, PodShape]:

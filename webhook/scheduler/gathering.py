@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from webhook.scheduler.gang import GangInfo, Rank, in_rank_order, pods_of
+from webhook.workloads.claims import ResolvedClaims
 
 # A gang that is short of pods, and has had no new one for this long, will get no more.
 SETTLE_SECONDS = 15.0
@@ -19,7 +20,32 @@ def obstacle(gang: GangInfo) -> str | None:
     for pod, constraints in zip(pods_of(gang.waiting), gang.constraints, strict=True):
         if constraints.other_gates:
             return f"pod {pod.name} has another scheduling gate, {constraints.other_gates[0]}"
-    return gang.cache.volumes.obstacle(pods_of(gang.waiting), gang.cache.fleet.pods)
+    volumes = gang.cache.volumes.obstacle(pods_of(gang.waiting), gang.cache.fleet.pods)
+    return volumes or uncountable(gang) or _missing_device_claim(gang)
+
+
+def uncountable(gang: GangInfo) -> str | None:
+    """Why we can't tell where its pods have their devices."""
+    return next(filter(None, (each.uncountable for each in _device_claims(gang))), None)
+
+
+def _missing_device_claim(gang: GangInfo) -> str | None:
+    if missing := next(filter(None, (each.missing for each in _device_claims(gang))), None):
+        return missing
+    known = gang.cache.fleet.claims.claims
+    for pod in pods_of(gang.waiting):
+        for template, claim in pod.device_claims:
+            if (gang.key.namespace, claim) not in known:
+                return (
+                    f"pod {pod.name} has no claim yet from the template {template}, "
+                    "which a ResourceQuota may prevent"
+                )
+    return None
+
+
+def _device_claims(gang: GangInfo) -> Iterator[ResolvedClaims]:
+    for rank, constraints in zip(gang.waiting, gang.constraints, strict=True):
+        yield gang.devices(rank, constraints.shape)
 
 
 def gathered_at(gang: GangInfo) -> float:

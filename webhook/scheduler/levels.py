@@ -7,6 +7,7 @@ import msgspec
 
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Pool
+from webhook.fit.cliques import in_one_clique
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.search import find, pools_for
 from webhook.fit.snapshot import IdleSnapshot
@@ -28,9 +29,10 @@ def settled(gang: GangInfo, now: float) -> GangInfo:
         spec = _with(spec, independent=False)  # its first pod would tie the rest to a full domain
     elif spec.independent:
         spec = _with(spec, widen_to=ANYWHERE, widen_after=0)
-    spec = _no_broader(spec, required, fleet.levels)
     if not (ranks := in_rank_order(gang.placed, gang.waiting, gang.missing)):
         return gang
+    spec = in_one_clique(fleet, spec, lambda: gang.request(ranks, -math.inf))
+    spec = _no_broader(spec, required, fleet.levels)
     request = (gang if spec is gang.spec else replace(gang, spec=spec)).request(ranks, -math.inf)
     if spec.spread_level or spec.partition_level:
         spec = _with_keys(spec, fleet, pools_for(fleet, request)[1])

@@ -39,6 +39,13 @@ class Evict:
 
 
 @dataclass(frozen=True, slots=True)
+class EvictPod:
+    """The one pod that the Event is about."""
+
+    event: Event
+
+
+@dataclass(frozen=True, slots=True)
 class Resume:
     owner: Owner
 
@@ -76,5 +83,5 @@ class Fault:
 
 
 Operation: TypeAlias = (
-    Release | Evict | Resume | Annotate | Event | PutGang | DeleteGang | Started | Fault
+    Release | Evict | EvictPod | Resume | Annotate | Event | PutGang | DeleteGang | Started | Fault
 )

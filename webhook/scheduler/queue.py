@@ -171,7 +171,8 @@ class Queue:
 
 def _class_of(gang: GangInfo, request: TopologyRequest) -> EquivalenceClass:
     shape = request.pod_sets[0].shape
-    if accelerators := tuple(each for each in shape.requests if is_accelerator(each[0])):
+    if shape.accelerators:
+        accelerators = tuple(each for each in shape.requests if is_accelerator(each[0]))
         shape = shape._replace(requests=accelerators, ports=(), per_node=NO_LIMIT)
     # A gang with pods out may have spread to its limit, and over instance types.
     broadest = gang.spec.limit if gang.placed else request.broadest

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from webhook.capacity.records import Footprint
+from webhook.capacity.resolving import resolve
 from webhook.fit.search import common_domain
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.pods import GangKey
@@ -13,6 +14,7 @@ from webhook.scheduler.gathering import REPLACEMENT_SECONDS, whole
 from webhook.scheduler.ledger import Reservation, Reservations
 from webhook.scheduler.state import GangState
 from webhook.scheduler.status import Gang, Reason, ReservedRoom, timestamp
+from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.reference import Reference
 
 
@@ -38,6 +40,9 @@ def reserved_room(reserved: Reservations) -> Iterator[ReservedRoom]:
             hosts=tuple(each.host for each in entries),
             requests=dict(first.footprint.requests),
             ports=first.footprint.ports,
+            claimed_accelerators=first.footprint.devices.accelerators
+            if first.footprint.devices
+            else 0,
             until=timestamp(first.until),
         )
 
@@ -58,16 +63,27 @@ def restore(stored: Gang, cache: Cache, now: float) -> tuple[GangState, Reservat
     )
     entries = {}
     owner = cache.owners.by_uid.get(workload.uid)
+
+    def devices(rank: int) -> DeviceNeeds | None:
+        if (role := owner.role_of(rank) if owner else None) is None:
+            return None
+        fleet, pods = cache.fleet, len(role.ranks)
+        return resolve(
+            fleet.claims, fleet, stored.namespace, role.device_claims, role.shape, pods
+        ).needs
+
     for number, host in enumerate(status.hosts):
         if host and owner and (role := owner.role_of(number)):
-            footprint = Footprint(role.shape.requests, role.shape.ports, status.priority)
+            shape = role.shape
+            footprint = Footprint(shape.requests, shape.ports, status.priority, devices(number))
             until = now + REPLACEMENT_SECONDS
             entries[number] = Reservation(Reason.REPLACEMENT, host, footprint, until)
     for room in status.reservations:
         footprint = Footprint(tuple(sorted(room.requests.items())), room.ports, status.priority)
         until = room.until.timestamp() if room.until else now
         for number, host in zip(room.ranks, room.hosts, strict=False):
-            entries[number] = Reservation(room.reason, host, footprint, until)
+            own = footprint._replace(devices=devices(number))
+            entries[number] = Reservation(room.reason, host, own, until)
     if status.start_time and not (owner and owner.requeued):
         state.start_time, state.knows_losses = status.start_time.timestamp(), True
         state.owed = dict.fromkeys(status.owed, now + REPLACEMENT_SECONDS)

@@ -14,7 +14,6 @@ from webhook.scheduler.cache.cache import Cache, Changes
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.cycle import Cycle
 from webhook.scheduler.forecast import Forecast
-from webhook.scheduler.gang import pods_of
 from webhook.scheduler.gangs import Gangs
 from webhook.scheduler.operations import Evict, Operation, Release
 from webhook.scheduler.queue import QueueOrder
@@ -65,7 +64,7 @@ class Scheduler:
     @property
     def next_step_at(self) -> float:
         changes, table = self._changes, self._cache.fleet.table
-        has_news = changes.gangs or changes.workloads or changes.quotas or changes.storage
+        has_news = changes.gangs or changes.workloads or changes.quotas or changes.claims
         if (
             has_news
             or self._stored
@@ -168,10 +167,10 @@ class Scheduler:
             changes.workloads.clear()
         while changes.quotas:
             changes.gangs.update(dict.fromkeys(gangs.short.get(changes.quotas.pop(), ())))
-        if changes.storage:
-            changes.storage = False
+        if changes.claims:
+            changes.claims = False
             waiting = (gang for gang in gangs.infos.values() if gang.waiting)
-            claiming = (g.key for g in waiting if any(pod.claims for pod in pods_of(g.waiting)))
+            claiming = (gang.key for gang in waiting if gang.has_claims)
             self._outdated.update(dict.fromkeys(claiming))
         if table.version != self._nodes_version:
             self._nodes_version = table.version

@@ -21,6 +21,7 @@ class AssumedPod:
     landed: bool = False
     error: str = ""  # why the last patch failed
     retry_at: float = math.inf
+    evicts: bool = False  # we evict pods from its host, as kube-scheduler doesn't for devices
     displaced: bool = False  # its host has no room for it, and no other that it may take has
 
 

@@ -53,6 +53,7 @@ class ReservedRoom(_Record, frozen=True, kw_only=True):
     hosts: tuple[str, ...]
     requests: dict[str, int]  # of each pod; cpu is in thousandths
     ports: tuple[str, ...] = ()
+    claimed_accelerators: int = 0
     until: datetime | None = None
 
 

@@ -39,7 +39,8 @@ _BARE = {
 # The API server insists on a limit for an extended resource, so requests need no look.
 _ACCELERATED = {
     "name": "asks-for-an-accelerator",
-    "expression": "(object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,"
+    "expression": "size(object.spec.?resourceClaims.orValue([])) > 0 ||"
+    " (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,"
     " c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'"
     f" && name.matches(r'^({ACCELERATOR_PATTERN})$')))",
 }

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from webhook import keys
 from webhook.workloads.affinity import NODE_TERMS, PodTerm, PodTerms, read_pod_terms
+from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.objects import Json, dig, labels, mapping, sequence
 from webhook.workloads.resources import (
     POD_SLOTS,
@@ -32,14 +33,21 @@ class PodShape(NamedTuple):
     tolerations: tuple[Toleration, ...] = ()
     ports: tuple[str, ...] = ()
     per_node: int = NO_LIMIT
+    devices: DeviceNeeds | None = None
 
     @property
     def accelerators(self) -> int:
-        return sum(needed for resource, needed in self.requests if is_accelerator(resource))
+        requested = sum(needed for resource, needed in self.requests if is_accelerator(resource))
+        return requested + (self.devices.accelerators if self.devices else 0)
+
+    @property
+    def has_fabric(self) -> bool:
+        is_claimed = self.devices is not None and self.devices.has_fabric
+        return is_claimed or any(is_fabric(name) for name, _ in self.requests)
 
     @property
     def wants_network(self) -> bool:
-        return any(is_accelerator(name) or is_fabric(name) for name, _ in self.requests)
+        return bool(self.accelerators) or self.has_fabric
 
     def requiring(self, *requirements: Requirement) -> "PodShape":
         return self._replace(selector=self.selector + requirements)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 from webhook import keys
 from webhook.workloads.affinity import PodTerm, PodTerms, read_pod_terms
+from webhook.workloads.claims import NO_CLAIMS, ResolvedClaims
 from webhook.workloads.objects import Json, Path, annotations, dig, labels, mapping, name_of
 from webhook.workloads.resources import POD_SLOTS, is_accelerator, is_fabric
 from webhook.workloads.shape import PodShape, most_per_node, shape_of
@@ -39,6 +40,7 @@ class Role:
     # Where `template` only patches the real one: the list entry to create if `path` is missing.
     scaffold: Json | None = None
     unreadable: bool = field(init=False, default=False)  # a quantity is a `${VAR}`, or wrong
+    claims: ResolvedClaims = field(init=False, default=NO_CLAIMS)  # admission fills this in
     spec: Json = field(init=False)  # this and what follows are of the real template
     labels: Json = field(init=False)
     annotations: Json = field(init=False)
@@ -60,6 +62,14 @@ class Role:
     @property
     def claims_devices(self) -> bool:
         return bool(self.spec.get("resourceClaims"))
+
+    @property
+    def is_equipped(self) -> bool:
+        """With accelerators or fabric, or a claim that may be for either."""
+        claims = self.claims
+        return bool(
+            self.shape.wants_network or claims.shared_accelerators or claims.unknown_accelerators
+        )
 
     @property
     def in_gang(self) -> bool:

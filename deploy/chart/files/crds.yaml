@@ -185,6 +185,10 @@ spec:
                       type: array
                       items:
                         type: string
+                    claimedAccelerators:
+                      description: What each pod asks for through resource claims.
+                      type: integer
+                      format: int64
                     until:
                       description: When the room is given up, if it is still unused.
                       type: string

@@ -21,6 +21,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses, csidrivers, csistoragecapacities]
     verbs: [list, watch]
+  {{- if .Values.resourceClaims }}
+  # The devices on each node, and who has them.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
+  {{- end }}
   # Whether a quota lets all of a gang's pods be created.
   - apiGroups: [""]
     resources: [resourcequotas]

@@ -59,6 +59,9 @@ spec:
             {{- if .Values.labelNodes }}
             - --label-nodes
             {{- end }}
+            {{- if not .Values.resourceClaims }}
+            - --no-resource-claims
+            {{- end }}
             - --reserve-after={{ .Values.reserveAfter }}
             - --queue-order={{ .Values.queueOrder | default "fair" }}
             - --drain-seconds={{ .Values.drainSeconds }}

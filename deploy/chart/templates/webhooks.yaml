@@ -37,6 +37,7 @@ webhooks:
       # The API server insists on a limit for an extended resource, so requests need no look.
       - name: asks-for-an-accelerator
         expression: >-
+          size(object.spec.?resourceClaims.orValue([])) > 0 ||
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
           c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'
           && name.matches(r'^(nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*)$')))

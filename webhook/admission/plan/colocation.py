@@ -16,6 +16,7 @@ from webhook.topology.levels import BOTTOM, Level, depth_of
 from webhook.workloads.objects import dig
 
 _LOOSEN = "Make that term preferred, or remove it and let closeranks add one."
+_SUPPLY = "Create it, or for a dry run, give it among the inputs."
 _STALE = (
     "It gets no domain, as the capacity index is stale. Pods that are created before it is "
     "current again start one by one."
@@ -45,7 +46,8 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
 
     independent = resolver.spec.independent and not placing
     is_stale = fleet is not None and fleet.stale
-    is_counted = not (clash or uncounted or is_stale)
+    missing = next((role.claims.missing for role in resolver.roles if role.claims.missing), "")
+    is_counted = not (clash or uncounted or missing or is_stale)
     findings = list(_level_findings(resolver, resolved, key, clash))
     if weakness:
         findings.append(_weakened(weakness, is_fixed=is_fixed))
@@ -55,6 +57,9 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
             findings.append(warning("not-counted", message))
         elif is_stale:
             findings.append(warning("not-counted", _STALE))
+        elif missing:
+            message = f"It gets no domain yet, and its pods can't run: {missing}."
+            findings.append(warning("not-counted", message, remedy=_SUPPLY))
         elif fleet and resolved.request and resolved.domain is None:
             findings += _wait_findings(resolver, fleet, resolved.level, independent=independent)
     # Only the gate could lift a required term from independent pods.

@@ -13,9 +13,11 @@ from webhook.admission.plan.requested_spec import own_term, requested_spec
 from webhook.admission.subject import Subject
 from webhook.backends.choice import exclusive_placement
 from webhook.capacity.layout import Domain
+from webhook.fit.cliques import in_one_clique
 from webhook.fit.gang_spec import GangSpec
 from webhook.fit.search import selecting
 from webhook.policy.placement import PlacementPolicy
+from webhook.topology.levels import BOTTOM
 from webhook.workloads.kinds.pods import POD
 from webhook.workloads.objects import dig, sequence
 from webhook.workloads.selectors import Requirement
@@ -37,6 +39,9 @@ def plan_gang(
 
     own = own_term(roles, subject.policies.levels)
     requested = requested_spec(subject, policy, roles, own)
+    if (fleet := subject.context.fleet) and not (backend and backend.has_topology):
+        request = LevelResolver(subject, roles, requested, own).request
+        requested = in_one_clique(fleet, requested, lambda: request(BOTTOM, BOTTOM))
     if backend and backend.states_level(workload):
         reason = f"it already gives {backend.title} a level"
         findings += ignored(annotations.settings, reason, keys.LEVEL, keys.PARTITION_SIZE)

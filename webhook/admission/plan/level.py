@@ -166,9 +166,10 @@ class LevelResolver:
             # Its key may be about to be corrected.
             exists = Requirement(self.own.key, "Exists")
             shape = shape._replace(selector=tuple(r for r in shape.selector if r != exists))
-        if role.claims_devices and not shape.accelerators:
-            return shape._replace(per_node=1)  # the safe guess
-        return shape
+        if role.claims.uncountable:
+            shape = shape._replace(devices=None)
+            return shape if shape.accelerators else shape._replace(per_node=1)  # the safe guess
+        return shape._replace(devices=None) if role.claims.missing else shape
 
 
 def _held(request: TopologyRequest, domain: Domain | None, when_idle: Domain) -> ResolvedLevel:

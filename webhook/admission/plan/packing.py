@@ -161,7 +161,7 @@ class _Ranking:
         self._layout = layout = fleet.layout()
         self._is_sampled = is_sampled
         self._leaves, self._by_name = _places_in(layout)
-        total, self._free = accelerators(fleet.table)
+        total, self._free = accelerators(fleet)
         self._in_use = self._free < total
         idle = (total > 0) & ~self._in_use & fleet.table.usable
         # A node in no domain is of no use to a gang. The spare cell adds up to nothing.

@@ -11,7 +11,6 @@ from webhook.workloads.affinity import PodTerm
 from webhook.workloads.kinds.apps import DEPLOYMENT
 from webhook.workloads.kinds.batch import JOB
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.resources import is_fabric
 from webhook.workloads.workload import Role
 
 
@@ -68,11 +67,12 @@ def _is_independent(subject: Subject, policy: PlacementPolicy) -> bool:
     if subject.annotations.opts_in or policy.name in policies.strict_placements:
         return False
     role = workload.roles[0]
-    # A claim may be for any number of accelerators, and so may a `${VAR}`.
-    at_most_one = role.shape.accelerators <= 1 and not (role.claims_devices or role.unreadable)
+    # A claim that can't be read may be for any number of accelerators, and so may a `${VAR}`.
+    is_known = not (role.claims.unknown_accelerators or role.unreadable)
+    at_most_one = is_known and role.shape.accelerators + role.claims.shared_accelerators <= 1
     return (workload.kind is DEPLOYMENT or at_most_one) and not (
         role.spec.get("subdomain")
         or role.spec.get("hostNetwork")
-        or any(is_fabric(resource) for resource, _ in role.shape.requests)
+        or role.shape.has_fabric
         or any(each.key in policies.levels.network_keys for each in role.shape.requirements())
     )

@@ -39,8 +39,9 @@ def _kueue_traits(subject: Subject) -> tuple[object, ...]:
 
 
 def _traits(role: Role) -> tuple[object, ...]:
-    terms = role.terms.all
-    return role.count, role.shape, role.claims_devices, role.one_by_one, role.after, terms
+    # Less its devices, which follow the cluster's classes, and are read again at release.
+    terms, shape = role.terms.all, role.shape[:-1]
+    return role.count, shape, role.claims_devices, role.one_by_one, role.after, terms
 
 
 def still_holds(subject: Subject, sent: Workload) -> bool:

@@ -15,6 +15,7 @@ from webhook.fit.gang_spec import GangSpec
 from webhook.policy.catalogue import RULES
 from webhook.topology.levels import BOTTOM, depth_of
 from webhook.wording import counted
+from webhook.workloads.claims import CHANNEL_CLASS
 from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.kinds.lws import LEADER_WORKER_SET
 from webhook.workloads.kinds.trainer import TRAIN_JOB
@@ -114,7 +115,9 @@ def _missing_compute_domains(subject: Subject, gang: GangPlan) -> Iterator[Findi
     table, family = subject.policies.families, gang.colocation.family
     for role in gang.roles:
         found = table.ultra_servers & ({family} if family else table.selected_by(role.shape))
-        if found and not role.claims_devices:
+        requests = role.shape.devices.requests if role.shape.devices else ()
+        has_channel = any(each.device_class == CHANNEL_CLASS for each in requests)
+        if found and not (has_channel or role.claims.missing):
             message = f"On {min(found)}, NVLink between nodes needs a ComputeDomain claim."
             yield warning("no-compute-domain", message, role.path)
 

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from webhook.admission.findings import Finding, Severity
 from webhook.admission.subject import Subject
-from webhook.policy.cel import CelError
+from webhook.admission.variables import why_accelerators_are_unknown
+from webhook.cel import CelError
 from webhook.policy.placement import PlacementPolicy
 from webhook.workloads.objects import Json
 
@@ -19,5 +20,8 @@ def broken_rules(subject: Subject, stored: Json, policy: PlacementPolicy) -> Ite
                 continue
         except CelError as failure:
             # Otherwise leaving a field out would get round the rule.
-            cause = f"(The rule could not be evaluated: {failure}.)"
+            unknown = why_accelerators_are_unknown(subject.workload)
+            is_the_cause = unknown and "no field 'accelerators" in str(failure)
+            why = f"its accelerators can't be counted, as {unknown}" if is_the_cause else failure
+            cause = f"(The rule could not be evaluated: {why}.)"
         yield Finding(f"{policy.name}/{rule.name}", Severity.ERROR, rule.message.strip(), cause)

@@ -2,7 +2,8 @@
 
 A gang, or a Job of one pod, is put back in the queue whole, while the room is kept for the
 preemptor. Any other pod is left to kube-scheduler, once those have gone: only it can keep that
-pod's replacement from taking the room again.
+pod's replacement from taking the room again. It doesn't preempt for devices, so we evict the pods
+that hold those, when the preemptor's pods are in its queue and ahead of any replacement.
 """
 
 from collections.abc import Iterator, Sequence
@@ -13,18 +14,19 @@ from webhook.fit.diagnosis import described
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler import events
 from webhook.scheduler.actions.allocate import join, start
-from webhook.scheduler.actions.release import keep_turn
+from webhook.scheduler.actions.release import announce, keep_turn
 from webhook.scheduler.actions.requeue import EVICTION_SECONDS, hold, requeue
 from webhook.scheduler.cache.owners import lone_job
 from webhook.scheduler.cache.pods import GangKey, State
-from webhook.scheduler.gang import GangInfo, Rank, hosts_of
+from webhook.scheduler.gang import GangInfo, Rank, hosts_of, pods_of
 from webhook.scheduler.gathering import joining, least
 from webhook.scheduler.occupancy import is_preempted_whole
-from webhook.scheduler.operations import Event, Evict
+from webhook.scheduler.operations import Event, Evict, EvictPod, Operation
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 from webhook.scheduler.victims import Victims, choose_victims
+from webhook.workloads.reference import Reference
 
 _LOOK_AGAIN_SECONDS = 2.0
 _SUSPENSION_SECONDS = 15.0  # a Job whose pod is still there by then has been resumed by another
@@ -70,6 +72,8 @@ def _take(session: Session, gang: GangInfo, ranks: Sequence[Rank], victims: Vict
     jobs = list(_lone_jobs(session, gang, victims))
     if not (whole or jobs or victims.leaving or _awaits_a_suspension(session, victims.rows)):
         (join if gang.placed else partial(start, preempts=True))(session, gang, ranks, assignment)
+        if any(shape.devices for shape, _ in assignment.request.pod_sets):
+            _evict_device_holders(session, gang, ranks, victims)
         return
     entries = session.ledger.of(gang.key).values()
     until = next((each.until for each in entries if each.reason is Reason.QUEUED), now)
@@ -104,6 +108,24 @@ def _lone_jobs(session: Session, gang: GangInfo, victims: Victims) -> Iterator[E
             message = f"{_cause(gang, victims.assignment)} It is suspended until that has started."
             told = Event(job.namespace, job.reference, events.PREEMPTED, message, warning=True)
             yield Evict(GangKey(job.namespace, ""), (), told, job, preemptor=gang.key)
+
+
+def _evict_device_holders(
+    session: Session, gang: GangInfo, ranks: Sequence[Rank], victims: Victims
+) -> None:
+    fleet, evictions = session.cache.fleet, list[Operation]()
+    for row in victims.rows:
+        uid, traits, node = fleet.pods.uids[row], fleet.pods.traits(row), fleet.pods.node(row)
+        if name := fleet.devices.name_of_pod(node, uid):
+            victim = Reference("v1", "Pod", name, uid)
+            why = _cause(gang, victims.assignment)
+            evictions.append(
+                EvictPod(Event(traits.namespace, victim, events.PREEMPTED, why, warning=True))
+            )
+    if evictions:
+        for pod in pods_of(ranks):
+            gang.state.assumed[pod.uid].evicts = True
+        announce(gang, ranks, evictions)
 
 
 def _awaits_a_suspension(session: Session, rows: list[int]) -> bool:

@@ -42,7 +42,7 @@ def release(
         if to_host and preferred.key == keys.HOSTNAME:
             pod_assignment = replace(pod_assignment, required=(*pod_assignment.required, preferred))
         _take_over(session, gang, entries, rank.number, host)
-        entries[rank.number] = Reservation(Reason.RELEASED, host, rank.pod.footprint, session.now)
+        entries[rank.number] = Reservation(Reason.RELEASED, host, gang.footprint(rank), session.now)
         state.assumed[rank.pod.uid] = AssumedPod(pod_assignment, session.now)
         session.operations.append(Release(rank.pod, pod_assignment))
         released.append(rank._replace(host=host))

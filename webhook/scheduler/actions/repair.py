@@ -2,16 +2,17 @@
 
 import numpy as np
 
+from webhook.capacity.resolving import with_devices
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.scheduler import events
-from webhook.scheduler.accounting import UNSCHEDULED_SECONDS, released_until
+from webhook.scheduler.accounting import UNSCHEDULED_SECONDS, awaits_victims, released_until
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.actions.requeue import requeue, why_not_requeued
 from webhook.scheduler.cache.pods import Constraints, PodInfo
 from webhook.scheduler.deadlines import STUCK_SECONDS
 from webhook.scheduler.gang import GangInfo, Rank, hosts_of, in_rank_order, pods_of
-from webhook.scheduler.gathering import MOMENT_SECONDS, gathered_at, obstacle
+from webhook.scheduler.gathering import MOMENT_SECONDS, gathered_at, obstacle, uncountable
 from webhook.scheduler.levels import NODE_ON_ITS_WAY_SECONDS
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
@@ -25,7 +26,7 @@ def rehost(session: Session, gang: GangInfo) -> None:
     ledger, table, changed = session.ledger, session.cache.fleet.table, False
     for rank in gang.unbound:
         entry, pod = ledger.of(gang.key).get(rank.number), rank.pod
-        if not (entry and pod and pod.constraints) or pod.constraints.nominated:
+        if not (entry and pod and pod.constraints) or awaits_victims(gang, pod):
             continue
         assumed, snapshot = gang.state.assumed[pod.uid], session.gangs.snapshot(gang, ahead=())
         was_displaced, assumed.displaced = assumed.displaced, False
@@ -52,7 +53,9 @@ def give_up(session: Session, gang: GangInfo) -> bool:
     now, why = session.now, None
     if not gang.waiting or now < (gathered_at(gang) if not gang.placed else now):
         return False
-    if (gang.exempt or gang.spec.independent) and (cause := obstacle(gang)):
+    if cause := uncountable(gang):
+        why = f"its devices can't be counted, as {cause}"
+    elif (gang.exempt or gang.spec.independent) and (cause := obstacle(gang)):
         if now >= gang.waiting_since + MOMENT_SECONDS:
             why = f"its pods are independent, and {cause}"
     elif gang.fits_nowhere and not obstacle(gang):
@@ -100,7 +103,8 @@ def refusal(gang: GangInfo, pod: PodInfo, now: float) -> str | None:
     if gang.cache.volumes.is_binding(pod):
         is_late = now >= released_until(gang, pod)
         return f"a volume of pod {pod.name} has not been made" if is_late else None
-    if constraints.refusal and not constraints.nominated and now >= assumed.since + STUCK_SECONDS:
+    is_refused = constraints.refusal and not awaits_victims(gang, pod)
+    if is_refused and now >= assumed.since + STUCK_SECONDS:
         return f"{constraints.scheduler_name} refuses pod {pod.name}: {constraints.refusal}"
     if not constraints.refusal and now >= assumed.since + UNSCHEDULED_SECONDS:
         return (
@@ -150,9 +154,10 @@ def _as_released(gang: GangInfo, rank: Rank) -> PodShape:
     if pod is None or pod.constraints is None:
         return gang.shape(rank)
     assumed = gang.state.assumed[pod.uid]
+    shape = with_devices(pod.constraints.shape, gang.devices(rank, pod.constraints.shape))
     if assumed.landed or assumed.assignment is None:
-        return pod.constraints.shape
-    return pod.constraints.shape.requiring(*assumed.assignment.required)
+        return shape
+    return shape.requiring(*assumed.assignment.required)
 
 
 def _has_room(gang: GangInfo, rank: Rank, host: str, snapshot: Snapshot) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from webhook.capacity.devices.claims import Claim, Key
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord
 from webhook.fit.gang_spec import GangSpec
@@ -26,7 +27,7 @@ class Changes:
     workloads: set[str] = field(default_factory=set)  # by uid
     succeeded: set[str] = field(default_factory=set)  # pods, which need no replacement
     quotas: set[str] = field(default_factory=set)  # by namespace
-    storage: bool = False
+    claims: bool = False  # on volumes or devices, or what they rest on
 
 
 class Cache:
@@ -106,8 +107,25 @@ class Cache:
 
     def storage_changed(self) -> None:
         self.volumes.changed()
+        self.claims_changed()
+
+    def claims_changed(self) -> None:
         if self.changes:
-            self.changes.storage = True
+            self.changes.claims = True
+
+    def change_device_claim(self, key: Key, old: Claim | None, new: Claim | None) -> None:
+        self.fleet.devices.change_claim(key, old, new)
+        for claim in filter(None, (old, new)):
+            for pod in filter(None, map(self.pods.get, (claim.pod, *claim.consumers))):
+                self._changed(pod.gang)
+            if not claim.pod:  # any pod may name it
+                self.claims_changed()
+
+    def has_its_devices(self, pod: PodInfo) -> bool:
+        """Whether the index counts them, because all its claims are reserved for it."""
+        known = self.fleet.claims.claims
+        claims = (known.get((pod.gang.namespace, each.claim)) for each in pod.device_claims)
+        return all(claim and pod.uid in claim.consumers for claim in claims)
 
     def is_ready(self, node: str) -> bool:
         slot = self.fleet.table.slots.get(node)

@@ -8,6 +8,7 @@ from webhook import keys
 from webhook.capacity.records import PodTraits
 from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.scheduler.cache.pods import PodInfo
+from webhook.workloads.claims import PodResourceClaim, pod_resource_claims
 from webhook.workloads.kinds.batch import JOB, SUSPEND
 from webhook.workloads.objects import Path, mapping, sequence
 from webhook.workloads.reference import Reference
@@ -27,6 +28,7 @@ class RoleInfo(NamedTuple):
     first_index: int = 0
     finished: bool = False
     over: Container[int] = frozenset()  # indexes that will never run again
+    device_claims: tuple[PodResourceClaim, ...] = ()
 
     def rank_of(self, pod: PodInfo) -> int | None:
         if not self.rank_labels or any(key not in pod.indexes for key, _ in self.rank_labels):
@@ -79,7 +81,13 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
     for role in roles:
         ranks = range(size, size := size + role.count)
         infos[role.name] = RoleInfo(
-            ranks, role.shape, role.rank_labels, role.first_index, role.left == 0, role.over
+            ranks,
+            role.shape._replace(devices=None),  # which are read when they are needed
+            role.rank_labels,
+            role.first_index,
+            role.left == 0,
+            role.over,
+            pod_resource_claims({"spec": role.spec}),
         )
     left = sum(role.count if role.left is None else min(role.count, role.left) for role in roles)
     outsiders = sum(role.count for role in workload.roles) - size

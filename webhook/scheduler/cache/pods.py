@@ -17,6 +17,7 @@ from webhook.workloads.affinity import (
     required_spreads,
     required_terms,
 )
+from webhook.workloads.claims import PodResourceClaim, pod_resource_claims
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json, annotations, dig, labels, mapping, sequence
 from webhook.workloads.reference import Reference
@@ -74,6 +75,7 @@ class PodInfo:
     partition: int | None = None
     controller: Reference | None = None
     claims: tuple[PodClaim, ...] = ()
+    device_claims: tuple[PodResourceClaim, ...] = ()
     # Apart, so that a gang's pods can share the first and all gangs the second.
     shared_labels: Mapping[str, str] = field(default_factory=dict)
     indexes: Mapping[str, str] = field(default_factory=dict)
@@ -116,6 +118,7 @@ def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo 
         partition=int(partition) if _is_index(partition) else None,
         controller=_shared_reference(*traits.owner) if traits.owner else None,
         claims=tuple(_claims(pod)),
+        device_claims=pod_resource_claims(pod),
         shared_labels=_shared_labels(tuple(shared.items())),
         indexes=_shared_labels(tuple(indexes.items())),
     )

@@ -1,0 +1,63 @@
+"""A compiled expression, and the boundary at which every failure becomes a CelError."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from webhook.cel.errors import CelError, Fault, OverBudget
+from webhook.cel.frame import BUDGET, Closure, Frame
+from webhook.cel.values import export, type_name
+
+if TYPE_CHECKING:
+    from webhook.cel.lowering import Lowering
+
+
+@dataclass(frozen=True, slots=True)
+class Expression:
+    """Holds no state between evaluations, so threads may share it."""
+
+    source: str
+    variables: frozenset[str]
+    """The variables that it reads. No others need be bound."""
+    _run: Closure = field(repr=False, compare=False)
+
+    def evaluate(self, bindings: Mapping[str, Any]) -> Any:
+        """The result, which shares no list or map with the bindings."""
+        frame = Frame(bindings)
+        try:
+            result = self._run(frame)
+            return result if type(result) is bool else export(frame, result)
+        except Fault as fault:
+            error = fault.locate(self.source)
+        except OverBudget:
+            error = CelError(f"the expression costs more than its budget of {BUDGET:,} units")
+        except Exception as failure:
+            # Bindings that aren't JSON, or a stack already near its end. The text may quote data.
+            error = CelError(f"the expression could not be evaluated ({type(failure).__name__})")
+        # Raised out here, so that no chained exception carries data into a log.
+        raise error
+
+    def holds(self, bindings: Mapping[str, Any]) -> bool:
+        result = self.evaluate(bindings)
+        if type(result) is not bool:
+            raise CelError(f"the expression must give a bool, not {type_name(result)}")
+        return result
+
+
+def compile_expression(source: str, variables: Mapping[str, Collection[str] | None]) -> Expression:
+    """`variables` maps each variable to the fields that it has, or to None if any may be read."""
+    from webhook.cel.lowering import Lowering
+
+    return compile_with(Lowering(variables), source)
+
+
+def compile_with(lowering: "Lowering", source: str) -> Expression:
+    from webhook.cel.parser import parse
+
+    try:
+        run = lowering.lower(parse(source))
+    except Fault as fault:
+        raise fault.locate(source) from None
+    except RecursionError:
+        raise CelError("the expression is nested too deeply") from None
+    return Expression(source, frozenset(lowering.used), run)

@@ -1,0 +1,65 @@
+"""From the objects of dynamic resource allocation to the index and the scheduler's cache."""
+
+from collections.abc import Callable
+
+import msgspec
+
+from webhook.capacity.devices import claims
+from webhook.capacity.devices.slices import read_slice
+from webhook.cluster.api import Api
+from webhook.cluster.reflector import Reflector
+from webhook.cluster.stores import DictStore, Key
+from webhook.scheduler.cache.cache import Cache
+
+Raw = bytes | msgspec.Raw
+
+
+class SliceStore:
+    def __init__(self, cache: Cache, on_change: Callable[[], None]) -> None:
+        self._table = cache.fleet.devices
+        self._on_change = on_change
+        self._unseen: set[str] = set()
+
+    def begin_list(self) -> None:
+        self._unseen = self._table.slice_names
+
+    def upsert(self, raw: Raw) -> None:
+        obj = msgspec.json.decode(raw)
+        self._unseen.discard(name := obj["metadata"]["name"])
+        self._table.put_slice(name, read_slice(obj))
+        self._on_change()
+
+    def delete(self, raw: Raw) -> None:
+        self._table.put_slice(msgspec.json.decode(raw)["metadata"]["name"], None)
+        self._on_change()
+
+    def end_list(self) -> None:
+        while self._unseen:
+            self._table.put_slice(self._unseen.pop(), None)
+        self._on_change()
+
+
+def follow_devices(api: Api, cache: Cache, on_change: Callable[[], None]) -> list[Reflector]:
+    """A cluster without the API has none of these objects."""
+    fleet = cache.fleet
+
+    def class_or_template_changed(*_: object) -> None:
+        fleet.serve_extended_resources()
+        cache.claims_changed()
+        on_change()
+
+    def claim_changed(key: Key, old: claims.Claim | None, new: claims.Claim | None) -> None:
+        cache.change_device_claim(key, old, new)
+        on_change()
+
+    classes = DictStore(claims.read_class, class_or_template_changed)
+    templates = DictStore(claims.read_template, class_or_template_changed)
+    made = DictStore(claims.read_claim, claim_changed)
+    fleet.claims = claims.Claims(classes.objects, templates.objects, made.objects)
+    root = f"/apis/{claims.GROUP}/v1"
+    return [
+        Reflector(api, f"{root}/resourceslices", SliceStore(cache, on_change), optional=True),
+        Reflector(api, f"{root}/deviceclasses", classes, optional=True),
+        Reflector(api, f"{root}/resourceclaimtemplates", templates, optional=True),
+        Reflector(api, f"{root}/resourceclaims", made, optional=True),
+    ]
