@@ -25,6 +25,7 @@ TITLES = {
     "scale": "A burst on 2,000 nodes",
     "admission": "Admission under load",
     "index": "The index",
+    "devices": "Resource claims",
     "waiting": "A long queue",
     "strategies": "Strategies",
     "cel": "CEL",

@@ -7,7 +7,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -23,7 +23,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 ---
 # Created empty and filled by the replicas, which then need no right to create Secrets.
 apiVersion: v1
@@ -33,7 +33,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 type: Opaque
 ---
 apiVersion: apiextensions.k8s.io/v1
@@ -244,6 +244,30 @@ spec:
               overran:
                 description: It has overrun its time limit in kept room, and is lent none again.
                 type: boolean
+              nodeRequest:
+                description: The nodes that an autoscaler has been asked for on its behalf.
+                type: object
+                required: []
+                properties:
+                  name:
+                    description: The value of closeranks.dev/node-request on the objects that ask.
+                    type: string
+                  nodes:
+                    description: How many it lacked when they were asked for.
+                    type: integer
+                    format: int64
+                  since:
+                    description: When they were asked for.
+                    type: string
+                    format: date-time
+                  failures:
+                    description: How many requests have been withdrawn since it last ran.
+                    type: integer
+                    format: int64
+                  retryAt:
+                    description: When nodes are asked for again.
+                    type: string
+                    format: date-time
               lastEvent:
                 description: The last Event posted on the workload, which a new leader won't repeat.
                 type: object
@@ -270,7 +294,7 @@ metadata:
   name: closeranks-view
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [closeranks.dev]
@@ -283,7 +307,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # The capacity index, and the nodes that volumes tie pods to.
   - apiGroups: [""]
@@ -378,7 +402,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -395,7 +419,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # RBAC can't limit `create` to a name.
   - apiGroups: [coordination.k8s.io]
@@ -422,7 +446,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   # With a name, these verbs need the field selector `metadata.name`.
   - apiGroups: [""]
@@ -437,7 +461,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -454,7 +478,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -471,7 +495,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   selector:
     app.kubernetes.io/name: closeranks
@@ -488,7 +512,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   replicas: 2
   strategy:
@@ -542,6 +566,7 @@ spec:
             - --cert-secret=closeranks-tls
             - --service=closeranks
             - --webhook-configuration=closeranks
+            - --no-capacity-blocks
             - --reserve-after=5m
             - --queue-order=fair
             - --drain-seconds=10
@@ -592,7 +617,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 webhooks:
   - name: workloads.closeranks.dev
     admissionReviewVersions: [v1]
@@ -767,7 +792,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 webhooks:
   - name: validate.closeranks.dev
     admissionReviewVersions: [v1]
@@ -871,7 +896,7 @@ metadata:
   name: closeranks-gangs
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -898,7 +923,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -947,7 +972,7 @@ metadata:
   name: closeranks-gangs
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: closeranks-gangs
   validationActions: [Deny]
@@ -958,7 +983,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 spec:
   policyName: closeranks
   validationActions: [Deny]

@@ -40,6 +40,19 @@ PACKED = PREFIX + "packed"  # no node has this label: it marks the preferences o
 HOST = PREFIX + "host"  # the node assigned to a released pod
 PARTITION = PREFIX + "partition"  # the partition that a released pod was counted in
 
+# Written by users, as an annotation on a node.
+CAPACITY_ENDS = PREFIX + "capacity-ends"  # the end of its Capacity Block, in RFC 3339
+
+# Written by us, on the objects that ask an autoscaler for nodes.
+NODE_REQUEST = PREFIX + "node-request"  # a label
+REQUESTED_FOR = PREFIX + "requested-for"
+
+# The autoscalers' own, as we write them on a gang's pods.
+DO_NOT_DISRUPT = {
+    "karpenter.sh/do-not-disrupt": "true",
+    "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
+}
+
 # Kubernetes' own.
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"

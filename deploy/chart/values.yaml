@@ -18,6 +18,12 @@ drainSeconds: 10
 labelNodes: false
 # Count devices that pods get through claims. Grants `list` and `watch` on resource.k8s.io.
 resourceClaims: true
+# Read when Capacity Blocks end. Grants `list` and `watch` on Karpenter's EC2NodeClasses.
+capacityBlocks: false
+# What a policy's `provisioning.method` may be. Each grants rights in the release's namespace only.
+provisioning:
+  placeholders: false
+  provisioningRequests: false
 # Keep tenants from removing our scheduling gate or writing Gangs, with ValidatingAdmissionPolicies.
 guardGates: true
 # Install, upgrade and uninstall the Gang CRD. Turn it off if you apply `closeranks crds` yourself.
@@ -74,6 +80,11 @@ resources:
     memory: 1Gi  # no CPU limit: a throttled webhook slows every write that it matches
 
 priorityClassName: ""
+commonLabels: {}  # on every object
+serviceAccount:
+  annotations: {}
+extraArgs: []     # for `closeranks serve`
+extraEnv: []      # entries of a container's `env`
 podAnnotations: {}
 podLabels: {}
 nodeSelector: {}

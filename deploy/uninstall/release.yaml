@@ -6,7 +6,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "closeranks-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,7 +15,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -44,7 +44,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -62,7 +62,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: 0.1.0
   namespace: "closeranks-system"
 spec:
   backoffLimit: 3

@@ -30,7 +30,7 @@ def install_crds(
 
 def _definition(api_version: str, kind: str, schemas: bool, scope: str) -> Path | Object:
     group, version = api_version.split("/")
-    plural = re.sub("ys$", "ies", f"{kind.lower()}s")
+    plural = re.sub("ys$", "ies", f"{kind.lower()}s").replace("sss", "sses")
     if schemas and (published := SHARED / "crds" / f"{group}_{plural}.yaml").exists():
         return published
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}

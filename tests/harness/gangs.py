@@ -159,7 +159,10 @@ def await_first_try(cluster: Client, workload: Object, pods: int | None = None) 
     """Its running pods, which closeranks placed, and of which kube-scheduler refused none."""
     running = await_running(cluster, workload, pods)
     reasons = wait_for(
-        lambda: {event["reason"] for event in events(cluster, workload)} - {"Waiting"}, "an Event"
+        lambda: (
+            {event["reason"] for event in events(cluster, workload)} - {"Waiting", "Provisioning"}
+        ),
+        "an Event",
     )
     assert reasons <= {"Placed", "Widened"}, reasons
     return running

@@ -1,11 +1,13 @@
 """How each real operator and scheduler is started: its shipped settings, on free ports."""
 
+import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 import yaml
 
+from tests.builders import node
 from tests.harness.client import Object, refusal
 from tests.harness.control_plane import ControlPlane
 from tests.harness.processes import free_port
@@ -124,6 +126,68 @@ def _yunikorn(project: Project, flags: Sequence[str]) -> None:
     project.run(project.name)
 
 
+def _karpenter(project: Project, flags: Sequence[str]) -> None:
+    """With its kwok provider, which has one instance type, of eight GPUs."""
+    zone, on_demand = (
+        ("topology.kubernetes.io/zone", "zone-a"),
+        ("karpenter.sh/capacity-type", "on-demand"),
+    )
+    requirements = [{"key": k, "operator": "In", "values": [v]} for k, v in (zone, on_demand)]
+    instance_type = {
+        "name": "p5.48xlarge",
+        "offerings": [{"Price": 1, "Available": True, "Requirements": requirements}],
+        "architecture": "amd64",
+        "operatingSystems": ["linux"],
+        "resources": node("any")["status"]["allocatable"],
+    }
+    (types := project.folder / "types.json").write_text(json.dumps([instance_type]))
+    ports = f"--metrics-port={free_port()}", f"--health-probe-port={free_port()}"
+    project.run(
+        project.name,
+        *ports,
+        "--disable-leader-election=true",
+        f"--instance-types-file-path={types}",
+    )
+    node_class = {"kind": "KWOKNodeClass", "name": "default", "group": "karpenter.kwok.sh"}
+    template = {"spec": {"nodeClassRef": node_class, "requirements": []}}
+    for version, kind, spec in (
+        ("karpenter.kwok.sh/v1alpha1", "KWOKNodeClass", {}),
+        ("karpenter.sh/v1", "NodePool", {"template": template}),
+    ):
+        head = {"apiVersion": version, "kind": kind, "metadata": {"name": "default"}}
+        project.cluster.create(head | {"spec": spec})
+
+
+def _cluster_autoscaler(project: Project, flags: Sequence[str]) -> None:
+    """Likewise."""
+    settings = {
+        "apiVersion": "v1alpha1",
+        "readNodesFrom": "configmap",
+        "nodegroups": {"fromNodeLabelKey": "node.kubernetes.io/instance-type"},
+        "nodes": {"skipTaint": True},
+        "configmap": {"name": "kwok-provider-templates"},
+    }
+    template = node("template")
+    template["metadata"]["annotations"] = {"example.com/any": ""}  # the provider panics on none
+    templates = {"apiVersion": "v1", "kind": "List", "items": [template]}
+    for name, content in (("config", settings), ("templates", templates)):
+        head = {
+            "apiVersion": "v1",
+            "kind": "ConfigMap",
+            "metadata": {"name": f"kwok-provider-{name}"},
+        }
+        project.cluster.create(head | {"data": {name: yaml.safe_dump(content)}}, "kube-system")
+    project.run(
+        project.name,
+        "--kubeconfig={kubeconfig}",
+        "--cloud-provider=kwok",
+        "--leader-elect=false",
+        "--enable-provisioning-requests=true",
+        f"--address=127.0.0.1:{free_port()}",
+        env={"KWOK_PROVIDER_MODE": "local", "POD_NAMESPACE": "kube-system"},
+    )
+
+
 class _Launcher(NamedTuple):
     start: Callable[[Project, Sequence[str]], None]
     files: Sequence[str] = ()  # besides NAME.yaml. If there are none, the program is NAME.
@@ -143,6 +207,8 @@ _LAUNCHERS = {
     "kai": _Launcher(_kai, ("kai-scheduler", "kai-binder", "kai-podgrouper")),
     "coscheduling": _Launcher(_coscheduling),
     "yunikorn": _Launcher(_yunikorn),
+    "karpenter": _Launcher(_karpenter),
+    "cluster-autoscaler": _Launcher(_cluster_autoscaler),
 }
 
 

@@ -25,6 +25,18 @@ def test_the_invariants_hold_in_random_histories(first):
 
 
 @pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(3064, id="a nominated pod gets the room that is cleared for it"),
+        pytest.param(3377, id="a partition that a leader left half released stays whole"),
+        pytest.param(3425, id="a rollout that has just begun is not put back"),
+    ],
+)
+def test_the_invariants_hold_in_rare_histories(seed):
+    assert check_history(seed)
+
+
+@pytest.mark.parametrize(
     ("forgotten", "complaint"),
     [(Reason.RELEASED, "over capacity"), (Reason.REPLACEMENT, "takes the room of")],
 )

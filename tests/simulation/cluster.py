@@ -326,7 +326,12 @@ class Cluster:
         ]
         host = pod.assignment.host if pod.assignment else ""
         allowed.sort(key=lambda name: name != host)
-        if node := next((name for name in allowed if self._free(name) >= pod.gpus), None):
+        # Room that is being cleared for a pod is kept from those of a lower priority.
+        rivals = [p for p in self.pods.values() if p.nominated and not p.node and p is not pod]
+        kept = Counter[str]()
+        for rival in rivals:
+            kept[rival.nominated] += rival.gpus * (rival.priority > pod.priority)
+        if node := next((n for n in allowed if self._free(n) - kept[n] >= pod.gpus), None):
             self._bind(pod, node)
             return
         before = pod.unschedulable, pod.nominated

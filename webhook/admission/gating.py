@@ -4,6 +4,7 @@ import secrets
 
 from webhook import keys
 from webhook.admission.context import Context
+from webhook.admission.disruption import protect_from_autoscalers
 from webhook.admission.findings import warning
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.request import Decision, Request
@@ -31,6 +32,8 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     # The API server refuses a gate on a bound pod.
     if spec is None or dig(pod, "spec", "nodeName"):
         return Decision(draft.object)
+    if not (spec.independent or spec.single or spec.disruptable):
+        protect_from_autoscalers(draft)
     gates, findings = sequence(pod, *GATES), []
     if is_placed_by_kueue(pod) and GATE not in gates:  # its queue has come to have a Topology
         draft.remove(annotation_path(keys.PLACEMENT))

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from webhook import keys
 from webhook.admission.annotations import read_annotations
 from webhook.admission.context import Context
+from webhook.admission.disruption import protect_from_autoscalers
 from webhook.admission.gangs import working_roles
 from webhook.admission.gating import gate
 from webhook.admission.mutate.single import add_packing, add_single, without_packing
 from webhook.admission.plan.model import SinglePlan
 from webhook.admission.plan.packing import Replicas, plan_packing
+from webhook.admission.plan.requested_spec import is_independent
 from webhook.admission.plan.single import single_spec, why_not_placed, why_not_queued
 from webhook.admission.request import Decision, Request
 from webhook.admission.stored import StoredSubject, controller_of, top_owner
@@ -43,6 +45,14 @@ class SinglePod(NamedTuple):
         if stated < math.inf:
             return stated
         return 0 if workload.kind.endless else time_limit(pod, pod.roles, self.policy)
+
+    @property
+    def is_in_a_strict_gang(self) -> bool:
+        """One that isn't gated: a backend places it, or its nodes don't exist yet."""
+        subject, has_label = self.subject, self.pod.roles[0].in_gang
+        if self.is_owner_unseen:
+            return has_label
+        return has_label and bool(subject.gang) and not is_independent(subject, self.policy)
 
     @property
     def turn(self) -> SinglePlan:
@@ -86,9 +96,13 @@ def _mutate_single(request: Request, context: Context, has_leader: bool) -> Json
     pod = POD.read(POD, without_packing(request.object))
     role = pod.roles[0]
     resolve_claims(pod, request.namespace, context)
-    if not role.shape.accelerators or _is_a_node_agent(pod.object):
+    if not (role.shape.accelerators or role.in_gang) or _is_a_node_agent(pod.object):
         return pod.object
     single, draft = read_single(pod, request, context), Draft(pod.object)
+    if single and single.is_in_a_strict_gang and single.policy.spec.provisioning.do_not_disrupt:
+        protect_from_autoscalers(draft)
+    if not role.shape.accelerators:
+        return draft.object
     if single and (limit := single.time_limit):
         draft.put(_LIMIT, str(math.ceil(limit)))
     else:

@@ -18,6 +18,8 @@ from webhook.workloads.selectors import Taint
 # These only repeat a node's cordon and readiness, which pass.
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
 _UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
+# A node that an autoscaler is removing takes no new gang, whatever the gang tolerates.
+_CLOSING_TAINTS = (_CORDON_TAINT, "karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 _STATE_TAINTS = frozenset({_CORDON_TAINT, *_UNREADY_TAINTS})
 # The priority given to DaemonSet and static pods, whose room never comes free.
 RESIDENT = 2**31
@@ -85,8 +87,17 @@ class _NodeStatus(_Record):
     conditions: list[_Condition] | None = None
 
 
+class _NodeAnnotations(_Record):
+    capacity_ends: str = msgspec.field(default="", name=keys.CAPACITY_ENDS)
+
+
+class _NodeMetadata(Metadata):
+    annotations: _NodeAnnotations | None = None
+    deletion_timestamp: datetime | None = None
+
+
 class NodeRecord(_Record):
-    metadata: Metadata
+    metadata: _NodeMetadata
     spec: _NodeSpec = msgspec.field(default_factory=_NodeSpec)
     status: _NodeStatus = msgspec.field(default_factory=_NodeStatus)
 
@@ -100,8 +111,8 @@ class NodeRecord(_Record):
     @property
     def cordoned(self) -> bool:
         """The taint outlasts the field for a moment, and the scheduler heeds both."""
-        tainted = any(taint.key == _CORDON_TAINT for taint in self.spec.taints or ())
-        return tainted or bool(self.spec.unschedulable)
+        tainted = any(taint.key in _CLOSING_TAINTS for taint in self.spec.taints or ())
+        return tainted or bool(self.spec.unschedulable or self.metadata.deletion_timestamp)
 
     @property
     def taints(self) -> frozenset[Taint]:

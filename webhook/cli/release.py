@@ -12,12 +12,13 @@ from webhook import keys
 from webhook.cli import names
 from webhook.cluster.api import Api, ApiError, Object, connect
 from webhook.controllers.evicting import suspend_patch
+from webhook.controllers.provisioning.controller import delete, stored_objects
 from webhook.controllers.releasing import bare_patch, ungate
 from webhook.errors import InputError
 from webhook.wording import counted
 from webhook.workloads.kinds import BUILT_IN
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.objects import annotations, sequence
+from webhook.workloads.objects import annotations, labels, sequence
 from webhook.workloads.workload import Kind
 
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
@@ -66,7 +67,7 @@ def command(
 
     kube-scheduler then places each pod on its own, so a gang may start in part, and in several
     domains. The pods keep any other gate. A workload that closeranks has suspended, to put it back
-    in the queue, is resumed. It needs no running closeranks.
+    in the queue, is resumed. Requests for nodes are withdrawn. It needs no running closeranks.
     """
     if not everything:
         raise click.UsageError("Say --all. To release one namespace's pods, add --namespace.")
@@ -98,6 +99,8 @@ async def _release(
             return
         if configuration:
             await _stop_gating(api, configuration)
+        if withdrawn := await _withdraw_node_requests(api, namespace):
+            click.echo(f"Withdrew {counted(withdrawn, 'request')} for nodes.")
         # Pods first: they are what an emergency is about, whatever else can't be listed.
         released, still_gated = await _in_rounds(gated)
         try:
@@ -127,6 +130,20 @@ async def _stop_gating(api: Api, configuration: str) -> None:
         return
     click.echo(f"Deleted the MutatingWebhookConfiguration {configuration}.")
     await asyncio.sleep(_SETTLE_SECONDS)
+
+
+async def _withdraw_node_requests(api: Api, namespace: str | None) -> int:
+    """Their placeholders hold the room that the released pods need."""
+    names = set()
+    try:
+        for obj in await stored_objects(api, None, keys.NODE_REQUEST):
+            whose = annotations(obj).get(keys.REQUESTED_FOR, "")
+            if whose and namespace in (None, whose.partition("/")[0]):
+                await delete(api, obj)
+                names.add(labels(obj)[keys.NODE_REQUEST])
+    except ApiError as error:
+        click.echo(f"Warning: a request for nodes can't be withdrawn: {error}", err=True)
+    return len(names)
 
 
 async def _gated(api: Api, namespace: str | None) -> list[_Held]:

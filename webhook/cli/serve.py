@@ -122,6 +122,25 @@ def _own_namespace() -> str:
     help="Count the devices that pods get through dynamic resource allocation.",
 )
 @click.option(
+    "--capacity-blocks/--no-capacity-blocks",
+    default=True,
+    show_default=True,
+    help="Read when Capacity Blocks end from Karpenter's EC2NodeClasses.",
+)
+@click.option(
+    "--placeholder-image",
+    default="closeranks",
+    show_default=True,
+    metavar="IMAGE",
+    help="For the pods that ask an autoscaler for nodes. They run its `sleep`.",
+)
+@click.option(
+    "--placeholder-priority-class",
+    default="",
+    metavar="NAME",
+    help="For the same pods: one whose preemptionPolicy is Never.",
+)
+@click.option(
     "--reserve-after",
     default=f"{RESERVE_AFTER_SECONDS / 60:g}m",
     show_default=True,

@@ -20,7 +20,9 @@ from webhook.capacity.snapshot import load_snapshot
 from webhook.capacity.summary import by_level
 from webhook.cluster.api import Api, connect
 from webhook.controllers.certificates import SelfIssuedCertificates
+from webhook.controllers.informers import Features
 from webhook.controllers.policies import PolicyFolder
+from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.replica import Replica
 from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.queue import QueueOrder
@@ -48,6 +50,9 @@ class Settings:
     client_ca_file: Path | None
     label_nodes: bool
     resource_claims: bool
+    capacity_blocks: bool
+    placeholder_image: str
+    placeholder_priority_class: str
     reserve_after: float
     queue_order: QueueOrder
     drain_seconds: float
@@ -106,7 +111,10 @@ class Service:
             self._fleet,
             namespace=settings.namespace,
             label_nodes=settings.label_nodes,
-            resource_claims=settings.resource_claims,
+            features=Features(settings.resource_claims, settings.capacity_blocks),
+            placeholders=PlaceholderSettings(
+                settings.placeholder_image, settings.placeholder_priority_class
+            ),
             options=Options(settings.reserve_after, settings.queue_order),
             on_start=self._metrics.gang_placed,
         )

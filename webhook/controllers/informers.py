@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from webhook.admission.context import Context
 from webhook.cluster.api import Api, Object
@@ -15,11 +15,22 @@ from webhook.controllers.workloads import Known, OnChange, Workloads, WorkloadSt
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.capacity_blocks import read_node_class
 from webhook.scheduler.cache.quotas import Quota, read_quota
 
 T = TypeVar("T")
 
 _TICK_SECONDS = 0.1
+
+
+class Features(NamedTuple):
+    """Each needs rights of its own."""
+
+    resource_claims: bool = True
+    capacity_blocks: bool = True
+
+
+_EVERYTHING = Features()
 
 
 class Informers:
@@ -30,8 +41,7 @@ class Informers:
         cache: Cache,
         on_workload: OnChange = lambda old, new: None,
         gangs: Reflector | None = None,
-        *,
-        resource_claims: bool = True,
+        features: Features = _EVERYTHING,
     ) -> None:
         self.changed = asyncio.Event()
         self.behind = True
@@ -55,8 +65,17 @@ class Informers:
         namespaces = DictStore(_namespace, self._namespace_changed)
         self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
         self._storage = self._follow_storage(api)
-        self._devices = follow_devices(api, cache, self.changed.set) if resource_claims else []
-        self._optional = [*self._storage, *self._devices, *self._follow_limits(api), *self._gangs]
+        self._devices = (
+            follow_devices(api, cache, self.changed.set) if features.resource_claims else []
+        )
+        blocks = [self._follow_node_classes(api)] if features.capacity_blocks else []
+        self._optional = [
+            *self._storage,
+            *self._devices,
+            *blocks,
+            *self._follow_limits(api),
+            *self._gangs,
+        ]
 
     @property
     def age_seconds(self) -> float:
@@ -139,6 +158,15 @@ class Informers:
         known.reporting_drivers = follow(f"{group}/csidrivers", storage.read_reporting_driver)
         known.capacities = follow(f"{group}/csistoragecapacities", storage.read_capacity)
         return reflectors
+
+    def _follow_node_classes(self, api: Api) -> Reflector:
+        def changed(*_: object) -> None:
+            self.cache.supply_changed()
+            self.changed.set()
+
+        store = DictStore(read_node_class, changed)
+        self.cache.capacity_blocks.by_node_class = store.objects
+        return Reflector(api, "/apis/karpenter.k8s.aws/v1/ec2nodeclasses", store, optional=True)
 
     def _follow_limits(self, api: Api) -> list[Reflector]:
         """Disruption budgets, quotas, and the ConfigMap by which Cluster Autoscaler is known."""

@@ -14,8 +14,9 @@ from webhook.capacity.fleet import Fleet
 from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
 from webhook.controllers.gangs import GangObjects
-from webhook.controllers.informers import Informers
+from webhook.controllers.informers import Features, Informers
 from webhook.controllers.pod_groups import PodGroups
+from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.scheduling import Scheduling
 from webhook.controllers.topology import TopologySources
 from webhook.controllers.volcano_minimums import VolcanoMinimums
@@ -37,7 +38,8 @@ class Replica:
         *,
         namespace: str,
         label_nodes: bool,
-        resource_claims: bool,
+        features: Features,
+        placeholders: PlaceholderSettings,
         options: Options,
         on_start: Callable[[float], None],
     ) -> None:
@@ -48,6 +50,7 @@ class Replica:
         self.election = Election(api, namespace, LEASE, identity)
         fenced = api.fenced(self.election.fence.send)  # for the writes that give or take room
         cache = Cache(fleet)
+        cache.own_namespace = namespace
         node_labels = lru_cache(maxsize=1)(lambda _version: fleet.node_labels())
         self.sources = TopologySources(
             api,
@@ -69,11 +72,11 @@ class Replica:
             cache,
             self._workload_changed,
             self.gangs.reflector,
-            resource_claims=resource_claims,
+            features,
         )
         options = replace(options, held_keys=self.sources.held_keys)
         self.scheduling = Scheduling(
-            fenced, self.informers, self.gangs, self.election, options, self._started
+            fenced, self.informers, self.gangs, self.election, options, placeholders, self._started
         )
 
     @property

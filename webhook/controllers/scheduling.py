@@ -11,8 +11,18 @@ from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Informers
+from webhook.controllers.provisioning.controller import Provisioner
+from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.writer import Writer
-from webhook.scheduler.operations import DeleteGang, Fault, Operation, PutGang, Started
+from webhook.scheduler.operations import (
+    DeleteGang,
+    Fault,
+    Operation,
+    PutGang,
+    RequestNodes,
+    Started,
+    WithdrawNodeRequest,
+)
 from webhook.scheduler.scheduler import Options, Scheduler
 
 log = logging.getLogger(__name__)
@@ -36,6 +46,7 @@ class Scheduling:
         gangs: GangObjects,
         election: Election,
         options: Options,
+        placeholders: PlaceholderSettings,
         on_start: Callable[[Started], None],
     ) -> None:
         self._api = api
@@ -43,6 +54,7 @@ class Scheduling:
         self._gangs = gangs
         self._election = election
         self._options = options
+        self._placeholders = placeholders
         self._on_start = on_start
         self._scheduler: Scheduler | None = None
         self._writer: Writer | None = None
@@ -78,20 +90,23 @@ class Scheduling:
 
         cache, changed = self._informers.cache, self._informers.changed
         scheduler = Scheduler(cache, self._options, self._gangs.stored(), time.time())
-        writer = Writer(self._api, scheduler, self._gangs, is_leading, changed.set)
+        provisioner = Provisioner(self._api, cache, self._placeholders, changed.set)
+        writer = Writer(self._api, scheduler, self._gangs, provisioner, is_leading, changed.set)
         self._scheduler, self._writer = scheduler, writer
         try:
             async with asyncio.TaskGroup() as tasks:
                 writing = tasks.create_task(writer.run(), name="writer")
+                provisioning = tasks.create_task(provisioner.run(), name="provisioner")
                 while is_leading():
                     changed.clear()
                     if (due_in := self._due_at(scheduler) - time.time()) <= 0:
-                        await self._step(scheduler, writer)
+                        await self._step(scheduler, writer, provisioner)
                         continue
                     with suppress(TimeoutError):
                         async with asyncio.timeout(min(due_in, _IDLE_SECONDS)):
                             await changed.wait()
                 writing.cancel()
+                provisioning.cancel()
         finally:
             self._scheduler = self._writer = None
             self._gangs.clear()
@@ -105,21 +120,25 @@ class Scheduling:
         not_before = self._stepped_at + _IDLE_SECONDS if scheduler.can_wait else 0
         return max(scheduler.next_step_at, not_before)
 
-    async def _step(self, scheduler: Scheduler, writer: Writer) -> None:
+    async def _step(self, scheduler: Scheduler, writer: Writer, provisioner: Provisioner) -> None:
         """It then rests for as long, which leaves reviews and watches half of the time."""
         began, self._stepped_at = time.perf_counter(), time.time()
         for operation in scheduler.step(self._stepped_at, time_slice):
-            self._carry_out(operation, writer)
+            self._carry_out(operation, writer, provisioner)
         for resource in scheduler.kinds_without_owner():
             self._informers.workloads.look_again(resource)
         await asyncio.sleep(max(time.perf_counter() - began, _SHORTEST_REST_SECONDS))
 
-    def _carry_out(self, operation: Operation, writer: Writer) -> None:
+    def _carry_out(self, operation: Operation, writer: Writer, provisioner: Provisioner) -> None:
         match operation:
             case PutGang(gang, urgent):
                 self._gangs.put(gang, urgent=urgent)
             case DeleteGang(namespace, spec):
                 self._gangs.delete(namespace, spec)
+            case RequestNodes(request):
+                provisioner.put(request)
+            case WithdrawNodeRequest(name):
+                provisioner.withdraw(name)
             case Started():
                 self._on_start(operation)
             case Fault(key, error):

@@ -9,6 +9,7 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.events import post_event
 from webhook.controllers.evicting import budget_in_the_way, evict, remove_unreachable, set_suspended
 from webhook.controllers.gangs import GangObjects
+from webhook.controllers.provisioning.controller import Provisioner
 from webhook.controllers.releasing import release_patch, ungate
 from webhook.scheduler.operations import Annotate, Event, Evict, EvictPod, Release, Resume
 from webhook.scheduler.scheduler import Scheduler
@@ -32,12 +33,14 @@ class Writer:
         api: Api,
         scheduler: Scheduler,
         gangs: GangObjects,
+        provisioner: Provisioner,
         may_write: Callable[[], bool],
         wake: Callable[[], None],
     ) -> None:
         self._api = api.lane()
         self._scheduler = scheduler
         self._gangs = gangs
+        self._provisioner = provisioner
         self._may_write = may_write
         self._wake = wake
         self._moves: asyncio.Queue[_Move] = asyncio.Queue()
@@ -88,6 +91,8 @@ class Writer:
     async def _release(self, release: Release) -> None:
         pod = release.pod
         try:
+            if release.vacates and release.assignment:
+                await self._provisioner.vacate(release.assignment.host)
             await ungate(self._api, pod.gang.namespace, pod.name, release_patch(release))
         except ApiError as error:
             fields = {"namespace": pod.gang.namespace, "pod": pod.name}

@@ -5,10 +5,20 @@ from typing import Annotated
 
 import msgspec
 
-from webhook.policy.placement import Strategy
+from webhook.policy.placement import ATOMIC_SCALE_UP, ProvisioningMethod, Strategy
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
 ANYWHERE = ""  # as a level: the whole fleet
+
+
+class Provisioning(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
+    """As in the policy, in seconds."""
+
+    method: ProvisioningMethod
+    when_busy_after: float
+    max_nodes: int
+    timeout: float
+    class_name: str = ATOMIC_SCALE_UP
 
 
 class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
@@ -35,6 +45,8 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     time_limit: float = 0  # seconds from its start, or 0 for none
     min_runtime: float = 0  # seconds from its start in which we don't preempt it
     single: bool = False  # one pod that takes its turn only because of singlePods: queue
+    provisioning: Provisioning | None = None
+    disruptable: bool = False  # the policy lets autoscalers evict its pods
 
     @property
     def limit(self) -> str:

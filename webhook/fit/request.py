@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from webhook.capacity.layout import Span
+from webhook.fit.gang_spec import Provisioning
 from webhook.policy.placement import Strategy
 from webhook.workloads.resources import is_accelerator
 from webhook.workloads.shape import PodShape
@@ -87,3 +88,12 @@ class TopologyRequest:
     def simple(self) -> bool:
         """Whether a domain's count alone says if the gang fits."""
         return len(self.pod_sets) == 1 and not self.partition_level
+
+
+class NodeRequest(NamedTuple):
+    """What a gang asks of an autoscaler."""
+
+    name: str
+    gang: str  # for people: its namespace and workload
+    settings: Provisioning
+    pod_sets: tuple[PodSet, ...]  # each shape has one choice of nodes, and no selector

@@ -12,6 +12,8 @@ from webhook.topology.levels import BOTTOM
 
 Strategy = Literal["best-fit", "most-free"]
 BackendName = Literal["auto", "gate", "kueue", "volcano", "coscheduling", "kai", "yunikorn", "none"]
+ProvisioningMethod = Literal["none", "placeholders", "provisioning-request"]
+ATOMIC_SCALE_UP = "best-effort-atomic-scale-up.autoscaling.x-k8s.io"
 
 _RESERVATION = re.compile(r"capacity-block|((karpenter|auto-mode|node-group):)?cr-[0-9a-z]{1,60}")
 
@@ -72,6 +74,21 @@ class GangSettings(Model):
     """For so long after its start, closeranks doesn't preempt a gang."""
 
 
+class ProvisioningSettings(Model):
+    method: ProvisioningMethod = "none"
+    """How nodes are asked for while a gang waits at the gate. With `none`, they never are."""
+    when_busy_after: Duration = 300.0
+    """How long a gang waits for a domain that could hold it, before nodes are asked for."""
+    max_nodes: int = Field(default=64, ge=1, le=10_000)
+    """The most nodes that may be on order at once, for all gangs together."""
+    timeout: Annotated[Duration, Field(ge=1)] = 1200.0
+    """A request whose nodes have not all come by then is withdrawn."""
+    class_name: str = Field(default=ATOMIC_SCALE_UP, min_length=1)
+    """The `provisioningClassName` of a ProvisioningRequest."""
+    do_not_disrupt: bool = True
+    """Whether the pods of strict gangs ask autoscalers not to evict them, whatever the method."""
+
+
 class Rule(Model):
     name: Annotated[LabelValue, Field(min_length=1)]
     """Findings and exceptions call the rule POLICY/NAME."""
@@ -94,6 +111,8 @@ class PlacementSpec(Model):
     """Which domain a gang gets."""
     gang: GangSettings = Field(default_factory=GangSettings)
     """How a gang is started, and kept whole."""
+    provisioning: ProvisioningSettings = Field(default_factory=ProvisioningSettings)
+    """How a gang gets nodes from an autoscaler, and keeps them."""
     single_pods: Literal["pack", "queue", "ignore"] = "pack"
     """Accelerator pods in no gang prefer nodes that are in use, take turns, or are left alone."""
     rules: tuple[Rule, ...] = ()

@@ -2,7 +2,8 @@
 
 1. to released pods that have lost their host;
 2. to ranks that had room: replacements, and new revisions in their predecessor's place;
-3. to the queue, where a gang takes free room, or else borrows kept room, or else preempts.
+3. to the queue, where a gang takes free room, or else borrows kept room, or else preempts;
+4. to gangs for which nodes have been asked, at whatever level holds them.
 
 A cycle can stop between any two gangs, so that reviews don't wait for it. Room that comes free
 meanwhile is left to the next, or it would go to whoever happened to be next in line.
@@ -19,6 +20,7 @@ from webhook.scheduler.actions.allocate import allocate
 from webhook.scheduler.actions.backfill import backfill, end_overrun
 from webhook.scheduler.actions.give_way import give_way
 from webhook.scheduler.actions.preempt import preempt
+from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.actions.repair import give_up, rehost, retry
@@ -72,7 +74,13 @@ class Cycle:
                 if len(session.ledger.holders(Reason.QUEUED)) < holders:
                     break  # the next in line has room kept before those behind it get any
             else:
-                return
+                break
+        asking = sorted(gangs.provisioning.values(), key=queue.key)
+        yield from self._each([gang.key for gang in asking], self._provision)
+
+    def _provision(self, gang: GangInfo) -> None:
+        if gang.key in self._gangs.provisioning:
+            provision(self._session, gang)
 
     def _each(self, keys: list[GangKey], act: Callable[[GangInfo], object]) -> Iterator[None]:
         for key in keys:

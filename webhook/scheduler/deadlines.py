@@ -1,5 +1,6 @@
 """The moments at which the passing of time alone changes what a gang is due."""
 
+import math
 from collections.abc import Iterator
 
 from webhook.scheduler.gang import GangInfo
@@ -27,8 +28,22 @@ def deadlines(gang: GangInfo, reserved: Reservations, reserve_after: float) -> I
     if gang.waiting:
         yield from (gathered_at(gang), gang.widens_at, state.refused_until)
         yield from (gang.queued_at + reserve_after, state.next_preemption)
+        yield (state.start_time or 0) + STUCK_SECONDS
+        if settings := gang.spec.provisioning:
+            yield provisioning_due_at(gang)
+            if state.ordered:
+                yield from (state.ordered.since + settings.timeout, state.ordered.labels_due_at)
         if state.quota:
             yield state.newest_pod_at + MOMENT_SECONDS
         yield state.too_large_since + NODE_ON_ITS_WAY_SECONDS
         if state.owed or gang.spec.independent:
             yield from (gang.waiting_since + wait for wait in (MOMENT_SECONDS, STUCK_SECONDS))
+
+
+def provisioning_due_at(gang: GangInfo) -> float:
+    """A gang that some domain could hold first waits for that to come free."""
+    settings, state = gang.spec.provisioning, gang.state
+    if settings is None or state.ordered:
+        return -math.inf if settings else math.inf
+    busy_until = -math.inf if gang.fits_nowhere else gang.queued_at + settings.when_busy_after
+    return max(busy_until, state.next_order)

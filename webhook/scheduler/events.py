@@ -9,7 +9,8 @@ from webhook.scheduler.status import LastEvent
 WAITING, PLACED, WIDENED, STUCK, DEGRADED = "Waiting", "Placed", "Widened", "Stuck", "Degraded"
 INCOMPLETE, UNPINNED, SPLIT = "Incomplete", "Unpinned", "Split"
 REGROUPING, REQUEUED, PREEMPTED = "Regrouping", "Requeued", "Preempted"
-_GOOD_NEWS = (WAITING, PLACED, WIDENED)
+PROVISIONING, PROVISIONING_FAILED = "Provisioning", "ProvisioningFailed"
+_GOOD_NEWS = (WAITING, PROVISIONING, PLACED, WIDENED)
 
 _FIRST_QUIET_SECONDS = 30.0
 _LONGEST_QUIET_SECONDS = 600.0

@@ -12,6 +12,7 @@ from webhook.scheduler.gang import GangInfo
 from webhook.scheduler.gathering import REPLACEMENT_SECONDS, next_ranks, obstacle
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.levels import settled
+from webhook.scheduler.node_request import placeholders_of, request_name
 from webhook.scheduler.occupancy import Drain, GangPods
 from webhook.scheduler.queue import Queue, QueueOrder
 from webhook.scheduler.quotas import is_short, quota_in_the_way
@@ -35,6 +36,7 @@ class Gangs:
         self.states: dict[GangKey, GangState] = {}
         self.infos: dict[GangKey, GangInfo] = {}
         self.owed: dict[GangKey, GangInfo] = {}  # these come before the queue
+        self.provisioning: dict[GangKey, GangInfo] = {}  # that may have nodes asked for
         self.short: dict[str, set[GangKey]] = {}  # by namespace: not started, and lacking pods
         self.pods = GangPods(cache.fleet.pods)
         self.ownerless: set[GangKey] = set()  # whose workload may be yet to be seen
@@ -49,7 +51,10 @@ class Gangs:
     def snapshot(self, gang: GangInfo, ahead: Iterable[GangKey] | None = None) -> Snapshot:
         """The room that it may have at its turn, or if only those gangs were ahead of it."""
         ahead = self.queue.ahead_of(gang) if ahead is None else ahead
-        return self.ledger.snapshot((gang.key, *gang.revisions), ahead)
+        snapshot = self.ledger.snapshot((gang.key, *gang.revisions), ahead)
+        if gang.spec.provisioning is None:
+            return snapshot
+        return snapshot.without(placeholders_of(self.cache, self._requests_it_may_use(gang)))
 
     def drain(self, now: float) -> Drain:
         return Drain(self.infos, self.ledger, self.pods, now)
@@ -113,6 +118,7 @@ class Gangs:
     def unfile(self, key: GangKey) -> None:
         self.queue.remove(key)
         self.owed.pop(key, None)
+        self.provisioning.pop(key, None)
         if key in (short := self.short.get(key.namespace, set())):
             short.remove(key)
             if not short:
@@ -174,9 +180,11 @@ class Gangs:
 
     def _file(self, gang: GangInfo, now: float) -> bool:
         """Returns whether it is in the queue."""
-        if obstacle(gang) or self.pause(gang) or (gang.fits_nowhere and gang.waits_for_room):
+        if obstacle(gang) or self.pause(gang) or not (ranks := next_ranks(gang, now)):
             return False
-        if not (ranks := next_ranks(gang, now)):
+        if gang.spec.provisioning and gang.waits_for_room and not gang.placed:
+            self.provisioning[gang.key] = gang
+        if gang.fits_nowhere and gang.waits_for_room:
             return False
         revisions = filter(None, map(self.infos.get, gang.revisions))
         had_room = gang.state.owed or any(other.placed or other.state.owed for other in revisions)
@@ -186,6 +194,13 @@ class Gangs:
         always = had_room or gang.state.preempting or not gang.waits_for_room
         self.queue.put(gang, request, 0 if always else request.pod_sets[0].pods)
         return True
+
+    def _requests_it_may_use(self, gang: GangInfo) -> list[str]:
+        """Its own, and later ones: two gangs must not each hold half of a pool that can't grow."""
+        if (own := gang.state.ordered) is None:
+            return [request_name(gang)] if gang.unbound else []
+        orders = filter(None, (each.state.ordered for each in self.provisioning.values()))
+        return [each.name for each in orders if (each.since, each.name) >= (own.since, own.name)]
 
     def _forget(self, state: GangState) -> None:
         self._unindex(state)
@@ -205,6 +220,7 @@ def _note_progress(gang: GangInfo) -> None:
     if gang.placed and not (gang.unbound or state.owed or state.has_run):
         state.has_run, state.queued_at = True, math.inf
         state.requeues, state.refused_nodes, state.refusal = 0, frozenset(), ""
+        state.not_ordered, state.next_order, state.failed_orders = "", -math.inf, 0
 
 
 def _is_requeued(gang: GangInfo, now: float) -> bool:

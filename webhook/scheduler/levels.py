@@ -24,13 +24,15 @@ _with = msgspec.structs.replace
 def settled(gang: GangInfo, now: float) -> GangInfo:
     """A gang that no domain of its level could hold gets the narrowest level that could."""
     fleet, state, spec = gang.cache.fleet, gang.state, gang.spec
-    required = _required_level(gang)
+    required = required_level(gang)
     if spec.independent and required != ANYWHERE:
         spec = _with(spec, independent=False)  # its first pod would tie the rest to a full domain
     elif spec.independent:
         spec = _with(spec, widen_to=ANYWHERE, widen_after=0)
     if not (ranks := in_rank_order(gang.placed, gang.waiting, gang.missing)):
         return gang
+    if spec.provisioning and gang.placed and state.start_time is not None:
+        spec = _as_started(spec, state.topology_key, fleet.levels)
     spec = in_one_clique(fleet, spec, lambda: gang.request(ranks, -math.inf))
     spec = _no_broader(spec, required, fleet.levels)
     request = (gang if spec is gang.spec else replace(gang, spec=spec)).request(ranks, -math.inf)
@@ -44,7 +46,8 @@ def settled(gang: GangInfo, now: float) -> GangInfo:
         state.fitted_pods, state.too_large_since = 0 if obstacle(gang) else len(ranks), math.inf
         return gang if spec == gang.spec else replace(gang, spec=spec)
     state.too_large_since = min(state.too_large_since, now)
-    home = find(idle, replace(request, broadest=required))
+    # New nodes come one by one, and get their labels later, so the level is left open for now.
+    home = None if state.ordered else find(idle, replace(request, broadest=required))
     # A start at a broader level can't be taken back, so a node that has just gone is waited for.
     has_shrunk = len(ranks) <= state.fitted_pods
     if home and not (has_shrunk and now < state.too_large_since + NODE_ON_ITS_WAY_SECONDS):
@@ -54,7 +57,7 @@ def settled(gang: GangInfo, now: float) -> GangInfo:
     return replace(gang, spec=spec, fits_nowhere=home is None)
 
 
-def _required_level(gang: GangInfo) -> str:
+def required_level(gang: GangInfo) -> str:
     """The narrowest that its pods' required affinity to each other allows.
 
     That is its owner's own, or ours on a pod that was gated by an earlier release.
@@ -66,6 +69,12 @@ def _required_level(gang: GangInfo) -> str:
             if term.key in levels.known and is_narrower and matches(term.selector, pod.labels):
                 found = term.key
     return found
+
+
+def _as_started(spec: GangSpec, key: str, levels: Levels) -> GangSpec:
+    """New nodes may have held it only at a broader level than it asks for."""
+    is_broader = key != spec.limit and _contains(levels, key, spec.limit)
+    return _with(spec, level=key, widen_to=None) if is_broader else spec
 
 
 def _no_broader(spec: GangSpec, required: str, levels: Levels) -> GangSpec:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from webhook.fit.assignment import PodAssignment
+from webhook.fit.request import NodeRequest
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.status import Gang, Spec
@@ -24,6 +25,7 @@ class Event:
 class Release:
     pod: PodInfo
     assignment: PodAssignment | None  # None leaves the pod to kube-scheduler
+    vacates: bool = False  # placeholders may be on its host, and are deleted first
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,6 +71,16 @@ class DeleteGang:
 
 
 @dataclass(frozen=True, slots=True)
+class RequestNodes:
+    request: NodeRequest
+
+
+@dataclass(frozen=True, slots=True)
+class WithdrawNodeRequest:
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class Started:
     gang: GangKey
     waited_seconds: float
@@ -83,5 +95,16 @@ class Fault:
 
 
 Operation: TypeAlias = (
-    Release | Evict | EvictPod | Resume | Annotate | Event | PutGang | DeleteGang | Started | Fault
+    Release
+    | Evict
+    | EvictPod
+    | Resume
+    | Annotate
+    | Event
+    | PutGang
+    | DeleteGang
+    | RequestNodes
+    | WithdrawNodeRequest
+    | Started
+    | Fault
 )

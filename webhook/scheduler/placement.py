@@ -17,6 +17,7 @@ from webhook.fit.assignment import Assignment, first_assignment, tightest_node
 from webhook.fit.search import common_domain, could_hold, find, fitting, named, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
+from webhook.scheduler.filters.capacity_blocks import capacity_blocks
 from webhook.scheduler.gang import GangInfo, Rank, hosts_of
 from webhook.scheduler.gathering import whole
 from webhook.scheduler.ledger import Ledger
@@ -81,6 +82,10 @@ class Placement:
         gang, state, table = self.gang, self.gang.state, self._fleet.table
         found = filters(gang, self.ranks, self._ledger, self._gone)
         shapes = [pod_set.shape for pod_set in self.request.pod_sets]
+        found += [
+            Filter(why, dict.fromkeys(shapes, caps))
+            for why, caps in capacity_blocks(gang, self._now)
+        ]
         if self._now < state.refused_until:
             caps = np.full(table.capacity, np.iinfo(np.int16).max)
             caps[[table.slots[node] for node in state.refused_nodes if node in table.slots]] = 0
@@ -101,8 +106,11 @@ class Placement:
             return None
         request, layout = self.request, self._layout()
         partition = self.gang.partition(self.ranks[0])
-        in_partition = (r for r in self._beside if self.gang.partition(r) == partition)
-        mates = [] if partition is None else hosts_of(in_partition)
+        same = [
+            r for r in self._beside if partition is not None and self.gang.partition(r) == partition
+        ]
+        # Where a pod of the partition is counts for more than where one was planned to go.
+        mates = hosts_of(rank for rank in same if rank.pod) or hosts_of(same)
         positions: dict[Pool, list[int]] = {}
         for pool, position in filter(None, map(layout.locate, mates or self._anchors)):
             positions.setdefault(pool, []).append(position)

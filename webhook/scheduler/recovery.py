@@ -12,8 +12,8 @@ from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang import GangInfo, hosts_of, pods_of
 from webhook.scheduler.gathering import REPLACEMENT_SECONDS, whole
 from webhook.scheduler.ledger import Reservation, Reservations
-from webhook.scheduler.state import GangState
-from webhook.scheduler.status import Gang, Reason, ReservedRoom, timestamp
+from webhook.scheduler.state import GangState, Ordered
+from webhook.scheduler.status import Gang, NodesRequested, Reason, ReservedRoom, timestamp
 from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.reference import Reference
 
@@ -47,6 +47,17 @@ def reserved_room(reserved: Reservations) -> Iterator[ReservedRoom]:
         )
 
 
+def nodes_requested(state: GangState) -> NodesRequested | None:
+    if ordered := state.ordered:
+        since = timestamp(ordered.since)
+        return NodesRequested(
+            name=ordered.name, nodes=ordered.nodes, since=since, failures=state.failed_orders
+        )
+    if state.failed_orders:
+        return NodesRequested(failures=state.failed_orders, retry_at=timestamp(state.next_order))
+    return None
+
+
 def restore(stored: Gang, cache: Cache, now: float) -> tuple[GangState, Reservations]:
     """Every rank that had a host is taken to be lost, which the first sync corrects for those that
     have a pod. So a loss that the last leader never saw keeps its room too."""
@@ -61,6 +72,15 @@ def restore(stored: Gang, cache: Cache, now: float) -> tuple[GangState, Reservat
         backfilled=status.backfilled,
         overran=status.overran,
     )
+    if asked := status.node_request:
+        state.failed_orders = asked.failures
+        if asked.since:
+            state.ordered = Ordered(asked.name, asked.since.timestamp(), asked.nodes)
+        elif asked.retry_at:
+            state.next_order, state.not_ordered = (
+                asked.retry_at.timestamp(),
+                "the last request failed",
+            )
     entries = {}
     owner = cache.owners.by_uid.get(workload.uid)
 

@@ -14,7 +14,7 @@ from webhook.scheduler.expected_starts import ExpectedStarts
 from webhook.scheduler.gang import GangInfo, hosts_of
 from webhook.scheduler.gathering import SETTLE_SECONDS
 from webhook.scheduler.operations import DeleteGang, PutGang
-from webhook.scheduler.recovery import hosts_by_rank, reserved_room
+from webhook.scheduler.recovery import hosts_by_rank, nodes_requested, reserved_room
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import (
     Gang,
@@ -137,7 +137,7 @@ class Reporter:
         )
         domains = {gang.cache.fleet.label(host, state.topology_key) for host in hosts}
         start = self._starts.by_gang.get(key) if key in self._gangs.queue.gangs else None
-        is_unknown = start == math.inf and diagnosis.phase is not Phase.STUCK
+        is_unknown = start == math.inf and diagnosis.phase not in (Phase.STUCK, Phase.PROVISIONING)
         status = Status(
             phase=diagnosis.phase,
             message=diagnosis.message + (_NO_ESTIMATE if is_unknown else ""),
@@ -156,6 +156,7 @@ class Reporter:
             preempting=state.preempting,
             backfilled=state.backfilled,
             overran=state.overran,
+            node_request=nodes_requested(state),
             last_event=told,
         )
         return Gang(namespace=key.namespace, spec=spec, status=status)

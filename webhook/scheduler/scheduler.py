@@ -67,6 +67,7 @@ class Scheduler:
         has_news = changes.gangs or changes.workloads or changes.quotas or changes.claims
         if (
             has_news
+            or changes.supply
             or self._stored
             or self._outdated
             or self._cycle
@@ -83,7 +84,13 @@ class Scheduler:
     @property
     def can_wait(self) -> bool:
         """Whether gangs are only gathering, or being bound, so that a step would change nothing."""
-        if self.gangs.queue.gangs or self._cycle or self._outdated or self._stored:
+        if (
+            self.gangs.queue.gangs
+            or self.gangs.provisioning
+            or self._cycle
+            or self._outdated
+            or self._stored
+        ):
             return False
         return all(map(self._is_under_way, self._changes.gangs))
 
@@ -167,6 +174,11 @@ class Scheduler:
             changes.workloads.clear()
         while changes.quotas:
             changes.gangs.update(dict.fromkeys(gangs.short.get(changes.quotas.pop(), ())))
+        if changes.supply:
+            changes.supply, self._cycled = False, None
+            changes.gangs.update(
+                {key: None for key, g in gangs.provisioning.items() if g.state.ordered}
+            )
         if changes.claims:
             changes.claims = False
             waiting = (gang for gang in gangs.infos.values() if gang.waiting)
@@ -193,6 +205,7 @@ class Scheduler:
                 key in self.gangs.queue.gangs
                 or key in self.gangs.short.get(key.namespace, ())
                 or key in session.unsettled
+                or key in self.gangs.provisioning
                 or session.holds
                 or self._cache.owners.requeued
             ):

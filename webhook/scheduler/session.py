@@ -14,7 +14,15 @@ from webhook.scheduler.deadlines import deadlines
 from webhook.scheduler.gang import GangInfo
 from webhook.scheduler.gangs import Gangs
 from webhook.scheduler.limits import overruns_at
-from webhook.scheduler.operations import Annotate, DeleteGang, Event, Fault, Operation, Release
+from webhook.scheduler.operations import (
+    Annotate,
+    DeleteGang,
+    Event,
+    Fault,
+    Operation,
+    Release,
+    WithdrawNodeRequest,
+)
 from webhook.scheduler.state import AssumedPod, GangState
 from webhook.scheduler.timers import Timers
 
@@ -54,6 +62,8 @@ class Session:
         changes.succeeded.difference_update(known)
         if _outline(before) != _outline(gang):
             changes.gangs.update(dict.fromkeys(r for g in (before, gang) if g for r in g.revisions))
+        if state and key not in gangs.provisioning and not (gang and gangs.pause(gang)):
+            self.withdraw_node_request(state)
         if gang is None:
             if state and state.recorded:
                 self.operations.append(DeleteGang(key.namespace, state.recorded.spec))
@@ -66,6 +76,12 @@ class Session:
         moments = deadlines(gang, self.ledger.of(key), self.reserve_after_seconds)
         self.timers.set(key, min((at for at in moments if at > self.now), default=math.inf))
         return gang
+
+    def withdraw_node_request(self, state: GangState) -> None:
+        if state.ordered:
+            self.operations.append(WithdrawNodeRequest(state.ordered.name))
+            state.ordered = None
+            self.ledger.version += 1  # another gang may be waiting for its share of the cap
 
     def tell(self, gang: GangInfo, reason: str, message: str) -> None:
         self.operations.append(events.event(gang, reason, message))
@@ -80,6 +96,7 @@ class Session:
             self.gangs.unfile(key)
             self.unsettled.pop(key, None)
             state = self.gangs.states.get(key) or self.gangs.add(GangState(key))
+            self.withdraw_node_request(state)
             why = "Left to kube-scheduler, after a fault that is in closeranks' log."
             for pod in self.cache.gangs.get(key, {}).values():
                 if pod.state is State.GATED and pod.uid not in state.assumed:
@@ -95,7 +112,9 @@ class Session:
         for uid, assumed in state.assumed.items():
             if assumed.retry_at <= now:
                 assumed.retry_at = math.inf
-                self.operations.append(Release(self.cache.pods[uid], assumed.assignment))
+                self.operations.append(
+                    Release(self.cache.pods[uid], assumed.assignment, bool(gang.spec.provisioning))
+                )
         pending, state.after_release = state.after_release, []
         for each in pending:
             if any(uid in state.assumed and not state.assumed[uid].landed for uid in each.pods):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from webhook.fit.assignment import PodAssignment
+from webhook.fit.request import NodeRequest
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.operations import Operation
 from webhook.scheduler.status import Gang
@@ -30,6 +31,16 @@ class AfterRelease(NamedTuple):
 
     pods: frozenset[str]
     operations: list[Operation]
+
+
+class Ordered(NamedTuple):
+    """A request for nodes that is open."""
+
+    name: str
+    since: float
+    nodes: int
+    labels_due_at: float = math.inf  # once they have all come, but without topology
+    request: NodeRequest | None = None  # as this leader last made it
 
 
 class Blocked(NamedTuple):
@@ -75,6 +86,12 @@ class GangState:
     preempting: bool = False  # its victims are on their way out
     next_preemption: float = -math.inf
     spared: str = ""  # what protects the work that it would preempt
+
+    # The nodes that are asked for on its behalf
+    ordered: Ordered | None = None
+    not_ordered: str = ""  # why none are
+    next_order: float = -math.inf
+    failed_orders: int = 0
 
     # Its start
     start_time: float | None = None

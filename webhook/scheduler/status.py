@@ -63,6 +63,14 @@ class LastEvent(_Record, frozen=True, kw_only=True):
     time: datetime
 
 
+class NodesRequested(_Record, frozen=True, kw_only=True):
+    name: str = ""  # of the request that is open
+    nodes: int = 0
+    since: datetime | None = None
+    failures: int = 0
+    retry_at: datetime | None = None
+
+
 class Status(_Record, frozen=True, kw_only=True):
     phase: Phase
     message: str = ""
@@ -81,6 +89,7 @@ class Status(_Record, frozen=True, kw_only=True):
     preempting: bool = False
     backfilled: bool = False
     overran: bool = False
+    node_request: NodesRequested | None = None
     last_event: LastEvent | None = None
 
 

@@ -206,6 +206,30 @@ spec:
               overran:
                 description: It has overrun its time limit in kept room, and is lent none again.
                 type: boolean
+              nodeRequest:
+                description: The nodes that an autoscaler has been asked for on its behalf.
+                type: object
+                required: []
+                properties:
+                  name:
+                    description: The value of closeranks.dev/node-request on the objects that ask.
+                    type: string
+                  nodes:
+                    description: How many it lacked when they were asked for.
+                    type: integer
+                    format: int64
+                  since:
+                    description: When they were asked for.
+                    type: string
+                    format: date-time
+                  failures:
+                    description: How many requests have been withdrawn since it last ran.
+                    type: integer
+                    format: int64
+                  retryAt:
+                    description: When nodes are asked for again.
+                    type: string
+                    format: date-time
               lastEvent:
                 description: The last Event posted on the workload, which a new leader won't repeat.
                 type: object

@@ -1,8 +1,8 @@
 {{/* Names are fixed: a cluster has one closeranks, and its webhooks must sort before Kueue's. */}}
 
 {{- define "closeranks.labels" -}}
-app.kubernetes.io/name: closeranks
-app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+{{- $own := dict "app.kubernetes.io/name" "closeranks" "app.kubernetes.io/version" .Chart.AppVersion -}}
+{{ merge $own (.Values.commonLabels | default dict) | toYaml }}
 {{- end }}
 
 {{- define "closeranks.selector" -}}
@@ -32,11 +32,18 @@ imagePullSecrets:
 {{- end }}
 {{- end }}
 
-{{- define "closeranks.container" -}}
+{{- define "closeranks.image" -}}
 {{- with .Values.image -}}
-{{- $version := .digest | empty | ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest) -}}
-image: {{ print .repository $version | quote }}
-imagePullPolicy: {{ .pullPolicy }}
+{{ .repository }}{{ .digest | empty | ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest) }}
+{{- end }}
+{{- end }}
+
+{{- define "closeranks.container" -}}
+image: {{ include "closeranks.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- with .Values.extraEnv }}
+env:
+  {{- toYaml . | nindent 2 }}
 {{- end }}
 terminationMessagePolicy: FallbackToLogsOnError
 securityContext:

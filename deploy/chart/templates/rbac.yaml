@@ -1,4 +1,5 @@
 {{- $selfIssued := eq .Values.certificates.source "self" -}}
+{{- $provisioning := .Values.provisioning | default dict -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -6,6 +7,10 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels:
     {{- include "closeranks.labels" . | nindent 4 }}
+  {{- with (.Values.serviceAccount | default dict).annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -25,6 +30,11 @@ rules:
   # The devices on each node, and who has them.
   - apiGroups: [resource.k8s.io]
     resources: [resourceslices, deviceclasses, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if .Values.capacityBlocks }}
+  - apiGroups: [karpenter.k8s.aws]
+    resources: [ec2nodeclasses]
     verbs: [list, watch]
   {{- end }}
   # Whether a quota lets all of a gang's pods be created.
@@ -111,6 +121,24 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
+  {{- if $provisioning.placeholders }}
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create]
+  {{- end }}
+  {{- if $provisioning.provisioningRequests }}
+  - apiGroups: [""]
+    resources: [podtemplates]
+    verbs: [list, create, delete]
+  - apiGroups: [autoscaling.x-k8s.io]
+    resources: [provisioningrequests]
+    verbs: [list, create, delete]
+  {{- end }}
+  {{- if and .Values.resourceClaims (or $provisioning.placeholders $provisioning.provisioningRequests) }}
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [create, delete]
+  {{- end }}
   {{- if $selfIssued }}
   - apiGroups: [""]
     resources: [secrets]

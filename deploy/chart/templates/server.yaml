@@ -19,7 +19,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- merge (include "closeranks.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+        {{- merge (include "closeranks.selector" . | fromYaml) .Values.podLabels (.Values.commonLabels | default dict) | toYaml | nindent 8 }}
       {{- with .Values.podAnnotations }}
       annotations:
         {{- toYaml . | nindent 8 }}
@@ -62,10 +62,20 @@ spec:
             {{- if not .Values.resourceClaims }}
             - --no-resource-claims
             {{- end }}
+            {{- if not .Values.capacityBlocks }}
+            - --no-capacity-blocks
+            {{- end }}
+            {{- if (.Values.provisioning | default dict).placeholders }}
+            - --placeholder-image={{ include "closeranks.image" . }}
+            - --placeholder-priority-class=closeranks-placeholder
+            {{- end }}
             - --reserve-after={{ .Values.reserveAfter }}
             - --queue-order={{ .Values.queueOrder | default "fair" }}
             - --drain-seconds={{ .Values.drainSeconds }}
             - --log-level={{ .Values.logLevel }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
           {{- include "closeranks.container" . | nindent 10 }}
           ports:
             - name: https

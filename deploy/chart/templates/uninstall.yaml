@@ -24,7 +24,7 @@ rules:
     verbs: [delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, patch]
+    verbs: [list, patch{{ if (.Values.provisioning | default dict).placeholders }}, delete{{ end }}]
   # The kinds that closeranks suspends for a moment, to put a gang back in the queue.
   - apiGroups: [batch]
     resources: [jobs]

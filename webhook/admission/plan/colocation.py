@@ -49,7 +49,11 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
     missing = next((role.claims.missing for role in resolver.roles if role.claims.missing), "")
     is_counted = not (clash or uncounted or missing or is_stale)
     findings = list(_level_findings(resolver, resolved, key, clash))
-    if weakness:
+    provisions = bool(fleet and resolver.spec.provisioning) and not (clash or uncounted or placing)
+    if weakness and provisions:
+        message = f"The gang will wait while nodes are asked for: {weakness.reason}."
+        findings.append(warning("no-room", message, remedy=""))
+    elif weakness:
         findings.append(_weakened(weakness, is_fixed=is_fixed))
     if not (clash or placing):
         if uncounted:
@@ -66,7 +70,7 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
     only_preferred = (weakness and not is_fixed) or (independent and uncounted)
     widest = ANYWHERE if only_preferred else resolver.spec.widen_to
     # An index that has yet to be filled says nothing, and the scheduler will look again.
-    may_fit = resolved.request or (fleet and is_stale and not fleet.table.slots)
+    may_fit = provisions or resolved.request or (fleet and is_stale and not fleet.table.slots)
     return Colocation(
         resolved.levels,
         key,

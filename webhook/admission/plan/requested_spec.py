@@ -4,8 +4,8 @@ from webhook.admission.gangs import own_network_term, strictest
 from webhook.admission.subject import Subject
 from webhook.admission.time_limit import time_limit
 from webhook.backends.choice import BACKENDS
-from webhook.fit.gang_spec import ANYWHERE, GangSpec
-from webhook.policy.placement import PlacementPolicy
+from webhook.fit.gang_spec import ANYWHERE, GangSpec, Provisioning
+from webhook.policy.placement import PlacementPolicy, ProvisioningSettings
 from webhook.topology.levels import BOTTOM, Levels
 from webhook.workloads.affinity import PodTerm
 from webhook.workloads.kinds.apps import DEPLOYMENT
@@ -37,6 +37,9 @@ def requested_spec(
     # Its PodGroup makes a batch scheduler wait for all the pods, whatever the gate would release.
     backend = subject.named_backend or BACKENDS.get(policy.spec.gang.backend)
     may_start_in_part = not (backend and backend.scheduler)
+    independent = own is None and may_start_in_part and is_independent(subject, policy)
+    # The pods of the others are let go when there is no room, and an autoscaler sees them.
+    waits = not (independent or domain.when_full == "start")
     return GangSpec(
         kind=kind.resource,
         role=roles[0].name,
@@ -52,14 +55,24 @@ def requested_spec(
         spread_level=annotations.spread_level
         or ((partition_level or level) if annotations.serving else ""),
         size=roles[0].count if kind is POD else 0,
-        independent=own is None and may_start_in_part and _is_independent(subject, policy),
+        independent=independent,
         spare_nodes=domain.spare_nodes,
         time_limit=time_limit(subject.workload, roles, policy),
         min_runtime=policy.spec.gang.min_runtime,
+        provisioning=_provisioning(policy.spec.provisioning) if waits else None,
+        disruptable=not policy.spec.provisioning.do_not_disrupt,
     )
 
 
-def _is_independent(subject: Subject, policy: PlacementPolicy) -> bool:
+def _provisioning(given: ProvisioningSettings) -> Provisioning | None:
+    if given.method == "none":
+        return None
+    return Provisioning(
+        given.method, given.when_busy_after, given.max_nodes, given.timeout, given.class_name
+    )
+
+
+def is_independent(subject: Subject, policy: PlacementPolicy) -> bool:
     """Nobody asked for a gang, and nothing shows that its pods talk to each other."""
     workload, policies = subject.workload, subject.policies
     if workload.kind is not DEPLOYMENT and workload.kind is not JOB:

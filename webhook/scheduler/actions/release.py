@@ -44,7 +44,7 @@ def release(
         _take_over(session, gang, entries, rank.number, host)
         entries[rank.number] = Reservation(Reason.RELEASED, host, gang.footprint(rank), session.now)
         state.assumed[rank.pod.uid] = AssumedPod(pod_assignment, session.now)
-        session.operations.append(Release(rank.pod, pod_assignment))
+        session.operations.append(Release(rank.pod, pod_assignment, bool(state.ordered)))
         released.append(rank._replace(host=host))
     # Progress gives the pods that are still to come more time.
     for number, each in entries.items():

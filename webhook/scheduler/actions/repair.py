@@ -58,7 +58,7 @@ def give_up(session: Session, gang: GangInfo) -> bool:
     elif (gang.exempt or gang.spec.independent) and (cause := obstacle(gang)):
         if now >= gang.waiting_since + MOMENT_SECONDS:
             why = f"its pods are independent, and {cause}"
-    elif gang.fits_nowhere and not obstacle(gang):
+    elif gang.fits_nowhere and not (obstacle(gang) or gang.key in session.gangs.provisioning):
         why = _only_an_autoscaler_can_help(gang, now)
     elif gang.placed and not hosts_of(gang.placed) and not gang.state.has_run:
         is_beyond_us = why_not_requeued(gang) or not gang.state.owed
@@ -79,7 +79,7 @@ def retry(session: Session, gang: GangInfo) -> bool:
     refused = [rank for rank in gang.unbound if rank.pod and refusal(gang, rank.pod, now)]
     is_cut_off = (
         gang.key in session.gangs.owed
-        and now >= gang.waiting_since + STUCK_SECONDS
+        and now >= max(gang.waiting_since, state.start_time or 0) + STUCK_SECONDS
         and any(rank.number in state.owed for rank in gang.waiting)
     )
     if not (refused or is_cut_off) or why_not_requeued(gang):

@@ -1,20 +1,26 @@
 """The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
+from webhook import keys
 from webhook.capacity.devices.claims import Claim, Key
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord
 from webhook.fit.gang_spec import GangSpec
 from webhook.scheduler.cache.budgets import Budget
+from webhook.scheduler.cache.capacity_blocks import CapacityBlocks, read_end
 from webhook.scheduler.cache.owners import Owner, Owners
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.cache.quotas import Quota
 from webhook.scheduler.cache.volumes import Volumes
 from webhook.workloads.objects import Json
+
+log = logging.getLogger(__name__)
 
 _KARPENTER_POOL = "karpenter.sh/nodepool"
 
@@ -27,7 +33,15 @@ class Changes:
     workloads: set[str] = field(default_factory=set)  # by uid
     succeeded: set[str] = field(default_factory=set)  # pods, which need no replacement
     quotas: set[str] = field(default_factory=set)  # by namespace
+    supply: bool = False  # of nodes: an answer to a request, or the end of a Capacity Block
     claims: bool = False  # on volumes or devices, or what they rest on
+
+
+class Answer(NamedTuple):
+    """What has gone wrong with a request for nodes."""
+
+    problem: str
+    is_final: bool
 
 
 class Cache:
@@ -41,6 +55,9 @@ class Cache:
         self.budgets: Mapping[tuple[str, str], Budget] = {}  # by namespace and name
         self.quotas: dict[str, dict[str, Quota]] = {}  # likewise
         self.has_cluster_autoscaler = False
+        self.capacity_blocks = CapacityBlocks()
+        self.node_requests: dict[str, Answer] = {}  # by name
+        self.own_namespace = ""  # which has the placeholders
         # A bare Pod is its own workload. This is `Owner.spec` for those that are gated.
         self.bare_specs: dict[str, GangSpec | None] = {}
         self.changes: Changes | None = None  # noted only while this replica leads
@@ -89,10 +106,26 @@ class Cache:
         self.fleet.table.put(node)
         if was_ready != node.ready:
             self._node_changed(node.metadata.name)
+        notes = node.metadata.annotations
+        self._note_end(node.metadata.name, notes.capacity_ends if notes else "")
 
     def remove_node(self, name: str) -> None:
         self._node_changed(name)
+        self._note_end(name, "")
         self.fleet.table.remove(name)
+
+    def answer_node_request(self, name: str, answer: Answer | None) -> bool:
+        """Returns whether that is news."""
+        is_news = self.node_requests.pop(name, None) != answer
+        if answer:
+            self.node_requests[name] = answer
+        if is_news:
+            self.supply_changed()
+        return is_news
+
+    def supply_changed(self) -> None:
+        if self.changes:
+            self.changes.supply = True
 
     def put_quota(self, namespace: str, name: str, quota: Quota | None) -> None:
         others = {n: each for n, each in self.quotas.pop(namespace, {}).items() if n != name}
@@ -139,6 +172,21 @@ class Cache:
         specs = {next(iter(pods.values())).spec for pods in self.gangs.values()}
         levels = ((s.level, s.limit, s.partition_level, s.spread_level) for s in specs)
         return {key for keys in levels for key in keys if key}
+
+    def _note_end(self, node: str, text: str) -> None:
+        ends = self.capacity_blocks.by_node
+        before = ends.pop(node, None)
+        try:
+            if text:
+                ends[node] = read_end(text)
+        except ValueError:
+            log.warning(
+                "%s is no time such as 2027-01-31T11:30:00Z",
+                keys.CAPACITY_ENDS,
+                extra={"node": node},
+            )
+        if before != ends.get(node):
+            self.supply_changed()
 
     def _node_changed(self, name: str) -> None:
         table, bound = self.fleet.table, self.fleet.pods

@@ -1,5 +1,6 @@
 """Why pods are at the gate."""
 
+import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -11,10 +12,12 @@ from webhook.scheduler.actions.regroup import has_lost_a_pod
 from webhook.scheduler.cache.pods import GangKey, State
 from webhook.scheduler.deadlines import STUCK_SECONDS
 from webhook.scheduler.diagnosis.model import Diagnosis, about_regrouping, stuck, waits
+from webhook.scheduler.events import PROVISIONING, STUCK
 from webhook.scheduler.gang import GangInfo, hosts_of, in_rank_order
 from webhook.scheduler.gangs import Gangs
 from webhook.scheduler.gathering import next_ranks, obstacle, whole
 from webhook.scheduler.placement import Placement
+from webhook.scheduler.state import Ordered
 from webhook.scheduler.status import Phase, Reason
 from webhook.wording import counted, some_of
 
@@ -24,12 +27,15 @@ def why_it_waits(gangs: Gangs, gang: GangInfo, now: float) -> Diagnosis | None:
         return None
     if cause := gangs.pause(gang) or obstacle(gang):
         return waits(f"The gang is held: {cause}.")
-    if gang.fits_nowhere:
+    if ordered := gang.state.ordered:
+        return _provisioning(gang, ordered)
+    if gang.fits_nowhere and (
+        gang.key in gangs.provisioning or not gang.spec.provisioning or gang.placed
+    ):
         request = gang.request(in_rank_order(gang.placed, whole(gang)), gang.widens_at)
         why = shortfall(IdleSnapshot(gang.cache.fleet), request)
-        return stuck(
-            f"No domain could hold the gang even if empty: it {why}. Add nodes, or shrink it."
-        )
+        remedy = _none_asked_for(gang) or " Add nodes, or shrink it."
+        return stuck(f"No domain could hold the gang even if empty: it {why}.{remedy}")
     if not (ranks := next_ranks(gang, now)):
         return _gathering(gang)
     if gang.placed and not hosts_of(gang.placed):
@@ -126,7 +132,30 @@ def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
             f"The rollout can't go on: its new revision {why}. No old pod goes before a new one "
             "runs. Raise maxUnavailable, or free some room."
         )
-    return waits(f"The gang {why}.")
+    return waits(f"The gang {why}.{_none_asked_for(gang)}")
+
+
+def _provisioning(gang: GangInfo, ordered: Ordered) -> Diagnosis:
+    nodes = counted(ordered.nodes, "node") if ordered.nodes else "room"
+    message = f"The gang waits for {nodes}, which the autoscaler has been asked for."
+    if answer := gang.cache.node_requests.get(ordered.name):
+        why = f"The gang lacks {nodes}, but {answer.problem.rstrip('.')}."
+        return Diagnosis(Phase.PROVISIONING, why, STUCK)
+    if ordered.labels_due_at < math.inf:
+        message = "The gang's nodes have come, and it waits for their topology labels."
+    return Diagnosis(Phase.PROVISIONING, message, PROVISIONING)
+
+
+def _none_asked_for(gang: GangInfo) -> str:
+    if (settings := gang.spec.provisioning) is None or gang.placed:
+        return ""
+    if why := gang.state.not_ordered:
+        return f" No nodes are on order: {why}."
+    return (
+        ""
+        if gang.fits_nowhere
+        else f" Nodes are asked for once it has waited for {settings.when_busy_after:g} s."
+    )
 
 
 def _rollout_is_stalled(gang: GangInfo, now: float) -> bool:

@@ -1,0 +1,1 @@
+"""Asking an autoscaler for nodes, with placeholder pods or a ProvisioningRequest."""
