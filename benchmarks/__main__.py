@@ -26,6 +26,7 @@ TITLES = {
     "admission": "Admission under load",
     "index": "The index",
     "devices": "Resource claims",
+    "costly": "Costly reviews",
     "waiting": "A long queue",
     "strategies": "Strategies",
     "cel": "CEL",

@@ -836,6 +836,10 @@ webhooks:
           || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)
           && o.apiVersion + '/' + o.kind in
           ['batch/v1/Job', 'apps/v1/ReplicaSet', 'apps/v1/StatefulSet', 'apps/v1/DaemonSet'])
+      - name: is-no-scaling-down
+        expression: >-
+          request.kind.kind != 'Scale'
+          || object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)
     rules:
       - apiGroups: ["batch"]
         apiVersions: ["v1"]
@@ -887,6 +891,17 @@ webhooks:
         apiVersions: ["v1"]
         resources: ["replicationcontrollers","pods"]
         operations: [CREATE, UPDATE]
+        scope: Namespaced
+      # A workload that breaks a rule may not grow, which `kubectl scale` would else let it.
+      - apiGroups: ["apps"]
+        apiVersions: ["v1"]
+        resources: ["deployments/scale","statefulsets/scale"]
+        operations: [UPDATE]
+        scope: Namespaced
+      - apiGroups: ["leaderworkerset.x-k8s.io"]
+        apiVersions: ["*"]
+        resources: ["leaderworkersets/scale"]
+        operations: [UPDATE]
         scope: Namespaced
 ---
 # A new leader believes the room that a Gang reserves, and a wildcard Role would let a tenant write it.

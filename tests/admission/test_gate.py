@@ -5,6 +5,7 @@ import pytest
 from tests.admission.site import GANG, PREFERRED, REQUIRED, Site, edited, together, with_setting
 from tests.builders import LAYER_2, LAYER_3, LAYER_4, ZONE, deployment, job, leaves, pod, policy
 from tests.workloads.samples import SAMPLES, grouped_pod
+from webhook import keys
 from webhook.admission.gating import gate
 from webhook.admission.request import Request
 
@@ -54,7 +55,7 @@ def test_with_a_stale_index_a_pod_goes_free_with_a_warning(site):
     member = pod_of(site, job())
     site.fleet.stale = True
     decision = gated(site, member)
-    assert decision.object is member
+    assert decision.object["spec"] == member["spec"]
     assert [found.rule for found in decision.warnings] == ["not-counted"]
 
 
@@ -117,6 +118,7 @@ def test_both_webhooks_may_be_called_again_on_a_bare_pod(site):
     assert not site.admit(once).changed
     assert gated(site, once).object is once
     opted_out = with_setting(grouped_pod(), "skip", "true")
+    opted_out["metadata"]["annotations"] |= keys.DO_NOT_DISRUPT  # which might be its owner's
     assert site.admit(with_setting(once, "skip", "true")).object == opted_out
 
 

@@ -176,7 +176,7 @@ def test_audit_mode_only_records_and_a_tenant_cannot_hide_from_it():
     site = Site(NODES, policy(mode="audit", rules=[NEEDS_TEAM]))
     outcome = site.admit(job(settings={"ignore": "site/needs-team"}))
     assert (outcome.changed, outcome.denied, outcome.warned) == (False, [], [])
-    assert outcome.decision.audit == {"findings": "site/needs-team"}
+    assert outcome.decision.audit["findings"] == "site/needs-team"
     assert "(audit) A gang of 4 pods" in outcome.text
 
 

@@ -1,5 +1,6 @@
 """What a workload's owner asks for in annotations."""
 
+import heapq
 import re
 from dataclasses import dataclass, field
 
@@ -41,6 +42,7 @@ _KNOWN = frozenset(
         keys.LIMIT_SECONDS,
     )
 )
+_MOST_SUGGESTIONS = 16
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
 
@@ -95,8 +97,9 @@ class _Reader:
         self._faults: list[Finding] = []
 
     def annotations(self) -> Annotations:
-        for key in sorted(self._given.keys() - _KNOWN):
-            message = f"Nothing reads the annotation {key!r}{suggestion(key, SETTINGS) or '.'}"
+        for key in heapq.nsmallest(_MOST_SUGGESTIONS, self._given.keys() - _KNOWN):
+            name = key[:317]  # the longest that Kubernetes allows
+            message = f"Nothing reads the annotation {name!r}{suggestion(name, SETTINGS) or '.'}"
             path = annotation_path(key)
             self._faults.append(warning("unknown-annotation", message, path))
         self._check_time_limit()

@@ -4,14 +4,17 @@ from dataclasses import replace
 
 from webhook import keys
 from webhook.admission.annotations import DECISION
+from webhook.admission.audit import OUTCOMES, scattered, would_be_denied, would_be_placed
 from webhook.admission.context import Context
 from webhook.admission.findings import Finding, Severity
+from webhook.admission.limits import over_the_limits
 from webhook.admission.mutate.workload import mutate
 from webhook.admission.owners import checked_owner, was_placed_above
 from webhook.admission.plan.model import GangPlan
 from webhook.admission.plan.workload import plan_workload
 from webhook.admission.request import Decision, Request
 from webhook.admission.runtimes import reading_runtimes
+from webhook.admission.scaling import as_update
 from webhook.admission.subject import Subject
 from webhook.admission.update.digest import still_holds
 from webhook.admission.update.new_roles import with_new_roles_placed
@@ -19,7 +22,7 @@ from webhook.admission.update.restore import is_rolling, restored, with_fixed_fi
 from webhook.admission.update.undo import without_edits, without_stray_gates
 from webhook.admission.validate.gang import gang_findings
 from webhook.admission.validate.not_rolled import not_rolled
-from webhook.admission.validate.verdict import request_faults, validate
+from webhook.admission.validate.verdict import refuse, request_faults, validate
 from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.kinds.pods import POD
 from webhook.workloads.objects import Json, annotations
@@ -35,6 +38,8 @@ def decide(request: Request, context: Context) -> Decision:
     workload = kinds.read(request.object)
     if workload is None:
         return Decision(request.object)
+    if refusal := over_the_limits(workload):
+        return _refuse(request, context, workload, refusal)
     old = kinds.read(request.old_object) if request.old_object else None
     if was_placed_above(workload, kinds) or (old and workload.kind is POD):
         return review(request, context)
@@ -46,13 +51,26 @@ def decide(request: Request, context: Context) -> Decision:
 @reading_runtimes
 def review(request: Request, context: Context) -> Decision:
     """The verdict alone, on an object that is about to be stored as it is, or already has been."""
+    if request.scale_of:
+        update = as_update(request, context)
+        return Decision(request.object, tuple(review(update, context).denials) if update else ())
     kinds = context.policies.kinds
     owner = checked_owner(request, kinds)
     workload = kinds.read(request.object) if owner in (None, CRON_JOB) else None
     if workload is None:
         return Decision(request.object)
+    if refusal := over_the_limits(workload):
+        return _refuse(request, context, workload, refusal)
     subject = Subject(request, context, workload)
     return _decision(request.object, validate(subject, request.object, request_faults(subject)))
+
+
+def _refuse(request: Request, context: Context, workload: Workload, refusal: Finding) -> Decision:
+    old = context.policies.kinds.read(request.old_object) if request.old_object else None
+    stands = old is not None and over_the_limits(old) == refusal
+    return _decision(
+        request.object, refuse(Subject(request, context, workload), refusal, stands=stands)
+    )
 
 
 def _keep(request: Request, context: Context, workload: Workload, old: Workload) -> Decision:
@@ -61,7 +79,10 @@ def _keep(request: Request, context: Context, workload: Workload, old: Workload)
         return Decision(stored)
     subject = Subject(request, context, workload)
     found = (*request_faults(subject), *not_rolled(subject, old))
-    return _decision(stored, validate(subject, stored, found))
+    findings = validate(subject, stored, found)
+    if subject.policy and subject.policy.spec.mode == "audit":
+        findings += scattered(subject)
+    return _decision(stored, findings)
 
 
 def _decide_anew(
@@ -83,7 +104,9 @@ def _decide_anew(
 
     found = [*faults, *plan.findings, *unwritten, *gang_findings(subject, plan)]
     findings = validate(subject, stored, _unchanged(found) if is_decided else found)
-    if had_edits or subject.annotations.pin:
+    if plan.audit_only:
+        findings += (*would_be_placed(subject, plan), *scattered(subject))
+    if (had_edits or subject.annotations.pin) and not subject.budget.ran_out:
         # A journal can be forged, and our own edits can leave a pin too little room.
         denials = review(replace(request, object=stored), context).denials
         said = {(each.rule, each.message) for each in findings}
@@ -111,12 +134,14 @@ def _note_pick(subject: Subject, gang: GangPlan) -> None:
 
 
 def _decision(stored: Json, findings: list[Finding]) -> Decision:
-    notes = annotations(stored)
+    findings, notes = [*findings, *would_be_denied(findings)], annotations(stored)
     audit = {
         key.removeprefix(keys.PREFIX): str(notes[key])[:_LONGEST_AUDIT_VALUE]
         for key in DECISION
         if key in notes
     }
-    if rules := sorted({f.rule for f in findings if not f.is_change}):
+    previews = {f.rule: f.message for f in findings if f.rule in OUTCOMES or f.rule == "scattered"}
+    if rules := sorted({f.rule for f in findings if not f.is_change} - previews.keys()):
         audit["findings"] = ",".join(rules)
+    audit |= previews
     return Decision(stored, tuple(findings), audit)

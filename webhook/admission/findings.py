@@ -1,10 +1,11 @@
 """What admission has to say about an object."""
 
-from collections.abc import Container
-from dataclasses import dataclass
+from collections.abc import Container, Iterable, Iterator
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from webhook.policy.catalogue import RULES
+from webhook.policy.match import Mode
 from webhook.workloads.objects import Path, annotation_path
 
 
@@ -22,6 +23,7 @@ class Finding:
     remedy: str = ""
     path: Path = ()  # the field that it is about
     is_change: bool = False  # it tells of an edit, so it is left out where none is made
+    would_deny: bool = False  # were its policy or its rule enforced
 
     @property
     def text(self) -> str:
@@ -58,3 +60,15 @@ def ignored(given: Container[str], reason: str, *keys: str) -> list[Finding]:
         for key in keys
         if key in given
     ]
+
+
+def in_mode(mode: Mode, findings: Iterable[Finding]) -> Iterator[Finding]:
+    for found in findings:
+        denies = found.severity is Severity.ERROR
+        if mode == "audit":
+            message = f"(audit) {found.message}"
+            yield replace(found, severity=Severity.INFO, message=message, would_deny=denies)
+        elif mode == "warn" and denies:
+            yield replace(found, severity=Severity.WARNING, would_deny=True)
+        else:
+            yield found

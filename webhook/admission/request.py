@@ -14,6 +14,7 @@ class Request:
     old_object: Json | None = None
     dry_run: bool = False
     user: Json = field(default_factory=dict)  # the review's userInfo
+    scale_of: str = ""  # the resource, such as deployments.apps, if the object is its Scale
 
 
 @dataclass(frozen=True, slots=True)

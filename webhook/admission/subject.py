@@ -16,7 +16,7 @@ from webhook.admission.variables import fleet_variable, workload_variable
 from webhook.backends.base import Backend
 from webhook.backends.choice import named_backend
 from webhook.capacity.resolving import resolve, with_devices
-from webhook.cel import CelError, Expression
+from webhook.cel import Budget, CelError, Expression
 from webhook.policy.match import Match
 from webhook.workloads.claims import pod_resource_claims
 from webhook.workloads.kinds.batch import CRON_JOB
@@ -44,6 +44,7 @@ class Subject:
         self.namespace = request.namespace
         self.policies = context.policies
         self.faults: list[Finding] = []  # in the policies' own expressions
+        self.budget = Budget()
         self._variables: dict[str, Any] = {}
         self._stored: Subject | None = None
         resolve_claims(workload, self.namespace, context)
@@ -86,6 +87,10 @@ class Subject:
     @property
     def gang_id(self) -> GangId:
         return self.namespace, self.workload.gang_label
+
+    @property
+    def is_new(self) -> bool:
+        return self.request.old_object is None and bool(self.request.user)
 
     @property
     def is_unique(self) -> bool:

@@ -1,5 +1,7 @@
 """The capacity index: nodes, and the pods that are bound to them."""
 
+from copy import copy
+
 import numpy as np
 
 from webhook.capacity.devices.claims import Claims
@@ -39,6 +41,12 @@ class Fleet:
     def levels(self, levels: Levels) -> None:
         self._levels = levels
         self.table.version += 1
+
+    def with_levels(self, levels: Levels) -> "Fleet":
+        """The same nodes and pods, as other policies see them."""
+        other = copy(self)
+        other._levels, other._layouts = levels, {}
+        return other
 
     def layout(self, level: str = BOTTOM, *, by_type: bool = True) -> Layout:
         self._drop_outdated()

@@ -90,6 +90,18 @@ class PodTable:
         namespaces = (ids for name, ids in self._by_namespace.items() if in_namespace(name))
         return self.having(i for ids in namespaces for traits, i in ids.items() if accepts(traits))
 
+    def by_controller(self, accepts: Callable[[PodTraits], bool]) -> tuple[Ids, Ids]:
+        """The rows of such pods as have one, DaemonSets aside, and a number for each one's."""
+        numbers: dict[str, int] = {}
+        by_trait = [
+            numbers.setdefault(each.owner.uid, len(numbers))
+            if each.owner and each.footprint.priority < RESIDENT and accepts(each)
+            else -1
+            for each in self._traits
+        ]
+        by_row = np.array(by_trait)[self._trait_ids]
+        return np.flatnonzero(by_row >= 0), by_row[by_row >= 0]
+
     def usage(self, rows: Ids) -> Usage:
         trait_ids = self._trait_ids[rows]
         distinct = np.flatnonzero(np.bincount(trait_ids))

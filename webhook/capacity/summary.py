@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts
+from webhook.capacity.arrays import Counts, Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout, Pool
+from webhook.topology.levels import BOTTOM
 from webhook.workloads.resources import is_accelerator
 
 # A Neuron node offers the same chips under several names, whole and by the core.
@@ -74,3 +75,21 @@ def by_level(fleet: Fleet) -> dict[str, LevelSummary]:
                 free + own.free, max(largest, own.largest), max(size, own.size)
             )
     return summaries
+
+
+def bottom_domains(fleet: Fleet) -> Ids:
+    """By slot: the cell of its bottom domain in the fleet's layout, or -1 if it has none."""
+    layout, cells = fleet.layout(), np.full(fleet.table.capacity, -1)
+    for pool in layout.pools:
+        if depth := pool.depth_of(BOTTOM):
+            cells[pool.slots] = layout.cells_of[pool.slots, depth]
+    return cells
+
+
+def scattered_controllers(fleet: Fleet) -> int:
+    """Those whose accelerator pods are in more than one bottom domain."""
+    pods, domains = fleet.pods, bottom_domains(fleet)
+    rows, controllers = pods.by_controller(lambda traits: traits.footprint.accelerators > 0)
+    placed = domains[pods.slots[rows]]
+    pairs = np.unique(controllers[placed >= 0] << 32 | placed[placed >= 0])
+    return int((np.bincount(pairs >> 32) > 1).sum())

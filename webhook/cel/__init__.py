@@ -6,5 +6,6 @@ which call the overloads in library/ and pay for their work from the budget in f
 
 from webhook.cel.errors import CelError
 from webhook.cel.expression import Expression, compile_expression
+from webhook.cel.frame import Budget
 
-__all__ = ["CelError", "Expression", "compile_expression"]
+__all__ = ["Budget", "CelError", "Expression", "compile_expression"]

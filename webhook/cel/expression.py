@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from webhook.cel.errors import CelError, Fault, OverBudget
-from webhook.cel.frame import BUDGET, Closure, Frame
+from webhook.cel.frame import BUDGET, Budget, Closure, Frame
 from webhook.cel.values import export, type_name
 
 if TYPE_CHECKING:
@@ -21,24 +21,29 @@ class Expression:
     """The variables that it reads. No others need be bound."""
     _run: Closure = field(repr=False, compare=False)
 
-    def evaluate(self, bindings: Mapping[str, Any]) -> Any:
+    def evaluate(self, bindings: Mapping[str, Any], budget: Budget | None = None) -> Any:
         """The result, which shares no list or map with the bindings."""
-        frame = Frame(bindings)
+        budget = budget or Budget()
+        frame = Frame(bindings, fuel := min(budget.left, BUDGET))
         try:
             result = self._run(frame)
             return result if type(result) is bool else export(frame, result)
         except Fault as fault:
             error = fault.locate(self.source)
         except OverBudget:
-            error = CelError(f"the expression costs more than its budget of {BUDGET:,} units")
+            budget.ran_out |= fuel < BUDGET
+            limit = f"its budget of {BUDGET:,} units" if fuel == BUDGET else "the others have left"
+            error = CelError(f"the expression costs more than {limit}")
         except Exception as failure:
             # Bindings that aren't JSON, or a stack already near its end. The text may quote data.
             error = CelError(f"the expression could not be evaluated ({type(failure).__name__})")
+        finally:
+            budget.left -= fuel - max(frame.fuel, 0)
         # Raised out here, so that no chained exception carries data into a log.
         raise error
 
-    def holds(self, bindings: Mapping[str, Any]) -> bool:
-        result = self.evaluate(bindings)
+    def holds(self, bindings: Mapping[str, Any], budget: Budget | None = None) -> bool:
+        result = self.evaluate(bindings, budget)
         if type(result) is not bool:
             raise CelError(f"the expression must give a bool, not {type_name(result)}")
         return result

@@ -7,20 +7,30 @@ value pays for it before it starts.
 """
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from webhook.cel.errors import OverBudget
 
 BUDGET = 300_000
+SHARED_BUDGET = 350_000  # so one expression that runs away leaves the others enough
 ABSORBED_FAULT_COST = 25
+
+
+@dataclass(slots=True)
+class Budget:
+    """For all the expressions that are put to one object."""
+
+    left: int = SHARED_BUDGET
+    ran_out: bool = False
 
 
 class Frame:
     __slots__ = ("bindings", "fuel", "loaded", "slots")
 
-    def __init__(self, bindings: Mapping[str, Any]) -> None:
+    def __init__(self, bindings: Mapping[str, Any], fuel: int) -> None:
         self.bindings = bindings
-        self.fuel = BUDGET
+        self.fuel = fuel
         # The variables of macros, by depth of nesting.
         self.slots: dict[int, Any] = {}
         # Patterns and time zones that this evaluation has already paid to load.

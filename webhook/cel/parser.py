@@ -1,8 +1,6 @@
-"""Text to tree, by cel-python's grammar and what it lacks of Kubernetes' dialect."""
+"""Text to tree, in Kubernetes' dialect, whose optional fields cel-python's parser refuses."""
 
 from functools import cache
-from importlib.util import find_spec
-from pathlib import Path
 from typing import Any
 
 from lark import Lark, Token, UnexpectedCharacters, UnexpectedToken
@@ -26,26 +24,44 @@ from webhook.cel.values import UInt
 
 LONGEST_SOURCE = 10_000
 
-# Optionals, quoted fields and trailing commas. Numbers lose their sign, or `a-1` would be two
-# operands, and need a digit after the point. A string ends at its first unescaped quote.
-_AMENDMENTS = r"""
-%extend member_dot: member "." "?" IDENT | member "." ["?"] QUOTED_FIELD
-%extend member_index: member "[" "?" expr "]"
-%override list_lit: "[" [item ("," item)*] [","] "]"
-%override map_lit: "{" [entry ("," entry)*] [","] "}"
+# A number has no sign, or `a-1` would be two operands. A string ends at its first unescaped quote.
+_GRAMMAR = r"""
+?expr: either | either "?" either ":" expr -> conditional
+?either: both | either "||" both -> logic
+?both: relation | both "&&" relation -> logic
+?relation: sum | relation ("<" | "<=" | ">" | ">=" | "==" | "!=" | "in") sum -> binary
+?sum: product | sum ("+" | "-") product -> binary
+?product: signed | product ("*" | "/" | "%") signed -> binary
+?signed: member | ("!" | "-") signed -> unary
+?member: primary
+    | member "." ["?"] (NAME | QUOTED_FIELD) -> select
+    | member "." NAME "(" [arguments] ")" -> method
+    | member "[" ["?"] expr "]" -> index
+    | member "{" [NAME ":" expr ("," NAME ":" expr)*] "}" -> message
+?primary: literal
+    | ["."] NAME -> name
+    | ["."] NAME "(" [arguments] ")" -> function
+    | "(" expr ")" -> parenthesised
+    | "[" [item ("," item)*] [","] "]" -> list_of
+    | "{" [entry ("," entry)*] [","] "}" -> map_of
+arguments: expr ("," expr)*
 item: ["?"] expr
 entry: item ":" expr
+literal: NULL | BOOL | INT | UINT | DOUBLE | STRING | LONG_STRING | BYTES
 
+NAME: /[_a-zA-Z][_a-zA-Z0-9]*/
 QUOTED_FIELD: /`[a-zA-Z0-9_.\/ -]+`/
-%override BOOL_LIT.2: /(true|false)\b/
-%override INT_LIT: /0[xX][0-9a-fA-F]+/ | /[0-9]+/
-%override UINT_LIT.2: INT_LIT /[uU]/
-%override FLOAT_LIT.2: /[0-9]*\.[0-9]+([eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+/
-%override STRING_LIT.2: /[rR]("[^"\n\r]*"|'[^'\n\r]*')/
-    | /"(\\.|[^"\\\n\r])*"/ | /'(\\.|[^'\\\n\r])*'/
-%override MLSTRING_LIT.3: /[rR]("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3})/
+NULL: "null"
+BOOL.2: /(true|false)\b/
+INT: /0[xX][0-9a-fA-F]+/ | /[0-9]+/
+UINT.2: INT /[uU]/
+DOUBLE.2: /[0-9]*\.[0-9]+([eE][+-]?[0-9]+)?|[0-9]+[eE][+-]?[0-9]+/
+STRING.2: /[rR]("[^"\n\r]*"|'[^'\n\r]*')/ | /"(\\.|[^"\\\n\r])*"/ | /'(\\.|[^'\\\n\r])*'/
+LONG_STRING.3: /[rR]("{3}[\s\S]*?"{3}|'{3}[\s\S]*?'{3})/
     | /"{3}(\\.|[^\\])*?"{3}|'{3}(\\.|[^\\])*?'{3}/
-%override BYTES_LIT.4: /[bB]/ MLSTRING_LIT | /[bB]/ STRING_LIT
+BYTES.4: /[bB]/ LONG_STRING | /[bB]/ STRING
+%ignore /[\t\n\f\r ]+/
+%ignore /\/\/.*/
 """
 _HINTS = {
     "=": "; did you mean '=='?",
@@ -77,13 +93,8 @@ def parse(source: str) -> Node:
 
 @cache
 def _parser() -> Lark:
-    # Found, not imported: celpy's own modules are slow to load, and none of them is needed.
-    spec = find_spec("celpy")
-    if spec is None or spec.origin is None:
-        raise ModuleNotFoundError("cel-python is not installed", name="celpy")
-    grammar = Path(spec.origin).with_name("cel.lark").read_text(encoding="utf-8")
     return Lark(
-        grammar + _AMENDMENTS,
+        _GRAMMAR,
         start="expr",
         parser="lalr",
         lexer="basic",
@@ -104,14 +115,10 @@ def _without_tokens(parts: list[Any]) -> tuple[Any, ...]:
 class _Builder:
     """One method a rule. Lark calls them as it reduces, so no depth of nesting recurses."""
 
-    def expr(self, parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
+    def conditional(self, parts: list[Any]) -> Node:
         return Conditional(_offset(parts[1]), *parts[::2])
 
-    def conditionalor(self, parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
+    def logic(self, parts: list[Any]) -> Node:
         left, operator, right = parts
         decisive = operator == "||"
         continues = isinstance(left, Logic) and left.decisive == decisive
@@ -119,60 +126,42 @@ class _Builder:
             _offset(operator), decisive, (*(left.operands if continues else [left]), right)
         )
 
-    conditionaland = conditionalor
+    def binary(self, parts: list[Any]) -> Node:
+        left, operator, right = parts
+        return Call(_offset(operator), f"_{operator}_", (left, right))
 
-    def relation(self, parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
-        left, operator = parts[0].children
-        return Call(_offset(operator), f"_{operator}_", (left, parts[1]))
-
-    addition = multiplication = relation
-
-    def unary(self, parts: list[Any]) -> Any:
-        if len(parts) == 1:
-            return parts[0]
-        operator, operand = parts[0].children[0], parts[1]
+    def unary(self, parts: list[Any]) -> Node:
+        operator, operand = parts
         number = operand.value if isinstance(operand, Literal) else None
         # The least int has no positive twin, so its sign must be part of the literal.
         if operator == "-" and type(number) is int and number > 0:
             return Literal(_offset(operator), -number)
         return Call(_offset(operator), f"{operator}_", (operand,))
 
-    def member(self, parts: list[Any]) -> Any:
-        return parts[0]
-
-    primary = member
-
-    def member_dot(self, parts: list[Any]) -> Node:
+    def select(self, parts: list[Any]) -> Node:
         return Select(_offset(parts[-1]), parts[0], parts[-1].strip("`"), optional=len(parts) == 4)
 
-    def member_dot_arg(self, parts: list[Any]) -> Node:
+    def method(self, parts: list[Any]) -> Node:
         receiver, _, name, _, *arguments, _ = parts
         return Call(_offset(name), str(name), arguments[0] if arguments else (), receiver)
 
-    def member_index(self, parts: list[Any]) -> Node:
+    def index(self, parts: list[Any]) -> Node:
         return Index(_offset(parts[1]), parts[0], parts[-2], optional=len(parts) == 5)
 
-    def member_object(self, parts: list[Any]) -> Node:
+    def message(self, parts: list[Any]) -> Node:
         raise Fault("there are no message types; write a map, {'key': value}", _offset(parts[1]))
 
-    def ident(self, parts: list[Any]) -> Node:
+    def name(self, parts: list[Any]) -> Node:
         return Name(_offset(parts[0]), "".join(parts))
 
-    dot_ident = ident
-
-    def ident_arg(self, parts: list[Any]) -> Node:
-        name, _, *arguments, _ = parts
+    def function(self, parts: list[Any]) -> Node:
+        name, _, *arguments, _ = parts[parts[0] == "." :]
         return Call(_offset(name), str(name), arguments[0] if arguments else ())
 
-    def dot_ident_arg(self, parts: list[Any]) -> Node:
-        return self.ident_arg(parts[1:])
-
-    def paren_expr(self, parts: list[Any]) -> Any:
+    def parenthesised(self, parts: list[Any]) -> Any:
         return parts[1]
 
-    def exprlist(self, parts: list[Any]) -> tuple[Node, ...]:
+    def arguments(self, parts: list[Any]) -> tuple[Node, ...]:
         return _without_tokens(parts)
 
     def item(self, parts: list[Any]) -> Item:
@@ -182,23 +171,23 @@ class _Builder:
         key, _, value = parts
         return key.value, Item(value, key.optional)
 
-    def list_lit(self, parts: list[Any]) -> Node:
+    def list_of(self, parts: list[Any]) -> Node:
         return ListOf(_offset(parts[0]), _without_tokens(parts))
 
-    def map_lit(self, parts: list[Any]) -> Node:
+    def map_of(self, parts: list[Any]) -> Node:
         return MapOf(_offset(parts[0]), _without_tokens(parts))
 
     def literal(self, parts: list[Any]) -> Node:
         token, offset = str(parts[0]), _offset(parts[0])
         match parts[0].type:
-            case "NULL_LIT":
+            case "NULL":
                 return Literal(offset, None)
-            case "BOOL_LIT":
+            case "BOOL":
                 return Literal(offset, token == "true")
-            case "INT_LIT":
+            case "INT":
                 return Literal(offset, literals.whole_number(token, offset))
-            case "UINT_LIT":
+            case "UINT":
                 return Literal(offset, UInt(literals.whole_number(token, offset)))
-            case "FLOAT_LIT":
+            case "DOUBLE":
                 return Literal(offset, literals.double(token, offset))
         return Literal(offset, literals.text(token, offset))

@@ -61,12 +61,12 @@ def load(policies: Path | None) -> PolicySet:
 
 
 def read_manifests(
-    paths: Sequence[str], nodes: Path | None, policies: Path | None
+    paths: Sequence[str], nodes: Path | None, *policies: Path | None
 ) -> list[Manifest]:
     if "-" in paths and str(nodes) == "-":
         raise click.UsageError("Standard input can hold the manifests or the nodes, not both.")
     # A policy folder holds its tests' inputs, some of which are meant to be denied.
-    inputs = find_inputs(paths, exclude=filter(None, (nodes, policies)))
+    inputs = find_inputs(paths, exclude=filter(None, (nodes, *policies)))
     return [read_manifest(given) for given in with_progress(inputs, "Reading")]
 
 
@@ -109,5 +109,5 @@ def warn(source: str, reason: str) -> None:
 def tell_what_was_not_read(report: Report) -> None:
     for note in report.unreadable:
         click.echo(note_line(note, "error"), err=True)
-    if not report.results:
+    if not report.objects:
         click.echo(NOTHING_READ, err=True)

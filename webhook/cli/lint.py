@@ -1,6 +1,7 @@
 """`closeranks lint`: what admission would deny, warn about and change."""
 
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
@@ -42,6 +43,13 @@ def _list_rules(context: click.Context, _: click.Parameter, wanted: bool) -> Non
     show_default=True,
     help="The mildest finding that exits with 1. An error is a denial.",
 )
+@click.option(
+    "--against",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Another policy folder, such as the base of a pull request. Report only the workloads "
+    "that --policies treats otherwise.",
+)
 @click.option("--require-objects", is_flag=True, help="Exit with 2 if no object was read.")
 @click.option(
     "--cluster",
@@ -69,6 +77,7 @@ def command(
     namespace: str | None,
     format_name: str,
     fail_on: str,
+    against: Path | None,
     require_objects: bool,
     cluster: bool,
     kubeconfig: Path | None,
@@ -82,6 +91,7 @@ def command(
       closeranks lint manifests/ --policies policies/
       helm template ./chart | closeranks lint - --format sarif
       closeranks lint --cluster
+      closeranks lint --cluster --policies new/ --against old/
 
     Exits with 0 if clean, 1 if admission would deny, and 2 if some input could not be read.
     """
@@ -90,24 +100,29 @@ def command(
     if kubeconfig and not cluster:
         raise click.UsageError("--kubeconfig has no use without --cluster.")
     policy_set = dry_runs.load(policies)
+    earlier = dry_runs.load(against) if against else None
     if cluster:
-        run = _audit(kubeconfig, nodes, policy_set, namespace)
+        run = _audit(kubeconfig, nodes, policy_set, earlier, namespace)
     else:
-        manifests = dry_runs.read_manifests(paths, nodes, policies)
-        run = dry_runs.start(manifests, nodes, policy_set, namespace)
+        manifests = dry_runs.read_manifests(paths, nodes, policies, against)
+        run = _beside(dry_runs.start(manifests, nodes, policy_set, namespace), earlier)
         documents = [document for manifest in manifests for document in manifest.objects]
         for document in dry_runs.with_progress(documents, "Checking"):
             run.admit(document)
-    if nodes:
+    if nodes and not against:
         run.check_nodes(source_name(nodes))
     report = run.report
     dry_runs.tell_what_was_not_read(report)
     click.echo(_render(report, format_name, Severity(fail_on)))
-    sys.exit(2 if require_objects and not report.results else report.exit_code(Severity(fail_on)))
+    sys.exit(2 if require_objects and not report.objects else report.exit_code(Severity(fail_on)))
 
 
 def _audit(
-    kubeconfig: Path | None, nodes: Path | None, policies: PolicySet, namespace: str | None
+    kubeconfig: Path | None,
+    nodes: Path | None,
+    policies: PolicySet,
+    earlier: PolicySet | None,
+    namespace: str | None,
 ) -> DryRun:
     from webhook.cli.running import read_running
     from webhook.cluster.snapshot import load_cluster
@@ -119,10 +134,18 @@ def _audit(
         try:
             run.context.fleet = load_cluster(kubeconfig, levels=policies.levels)
         except InputError as error:  # one who audits a single namespace may not list nodes
-            dry_runs.warn("nodes", f"pins are not checked, as {error}")
+            dry_runs.warn("nodes", f"pins, waits and scattered pods are not checked, as {error}")
+    run = _beside(run, earlier)
     for workload in dry_runs.with_progress(running.workloads, "Checking"):
         run.audit(workload)
     return run
+
+
+def _beside(run: DryRun, earlier: PolicySet | None) -> DryRun:
+    if earlier is None:
+        return run
+    fleet = run.context.fleet and run.context.fleet.with_levels(earlier.levels)
+    return replace(run, against=replace(run.context, policies=earlier, fleet=fleet))
 
 
 def _render(report: Report, format_name: str, fail_on: Severity) -> str:

@@ -16,6 +16,7 @@ COMMANDS = {
     "mutate": "mutate",
     "lint": "lint",
     "test": "policy_tests",
+    "bundle": "bundle",
     "schema": "schema",
     "explain": "explain",
     "queue": "queue",

@@ -17,7 +17,7 @@ from webhook.admission.request import Decision, Request
 from webhook.admission.single_pods import mutate_pod
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import load_snapshot
-from webhook.capacity.summary import by_level
+from webhook.capacity.summary import by_level, scattered_controllers
 from webhook.cluster.api import Api, connect
 from webhook.controllers.certificates import SelfIssuedCertificates
 from webhook.controllers.informers import Features
@@ -168,6 +168,7 @@ class Service:
                 name: level.largest for name, level in levels.items()
             },
             fragmentation_ratio={name: level.fragmentation for name, level in levels.items()},
+            scattered_workloads=scattered_controllers(self._fleet),
             policy_revision=self._context.policies.revision,
             policy_load_ok=self._folder.ok,
             policy_reload_failures=self._folder.failures,

@@ -11,14 +11,15 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from webhook.cluster.api import PAGE_SIZE, Api, ApiError, Param, Status
-from webhook.cluster.framing import LineSplitter, PageSplitter
+from webhook.cluster.api import Api, ApiError, Param, Status
+from webhook.cluster.framing import LineSplitter
 from webhook.cluster.freshness import Freshness, Metadata
 
 log = logging.getLogger(__name__)
 
 # A review needs about three turns of the event loop, and waits for one slice of our work at each.
 _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.0001, 0.005
+_PAGE_SIZE = 250  # A page of pods is then cut into its items in a millisecond or two.
 _LIST_SILENCE_SECONDS = 60  # The API server gives up on a list after as long.
 
 
@@ -47,6 +48,17 @@ class _Versioned(msgspec.Struct):
     metadata: Metadata
 
 
+class _ListMeta(msgspec.Struct, rename={"version": "resourceVersion", "next_page": "continue"}):
+    version: str
+    next_page: str = ""
+
+
+class _Page(msgspec.Struct):
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_versioned = msgspec.json.Decoder(_Versioned).decode
 
@@ -158,18 +170,24 @@ class Reflector:
         return self.found
 
     async def _read_pages(self) -> str:
-        params = {"limit": PAGE_SIZE, **self._params}
+        """The API server works on the next page while this one is taken in."""
+        fetching = asyncio.create_task(self._read_page(None))
+        try:
+            while token := (page := await fetching).metadata.next_page:
+                fetching = asyncio.create_task(self._read_page(token))
+                await asyncio.sleep(0)
+                await self._upsert_all(page.items or ())
+        finally:
+            if not fetching.cancel():
+                fetching.exception()
+        await self._upsert_all(page.items or ())
+        return page.metadata.version
+
+    async def _read_page(self, token: str | None) -> _Page:
+        params = {"limit": _PAGE_SIZE, "continue": token, **self._params}
         silence = min(_LIST_SILENCE_SECONDS, self._stale_after_seconds * 2)
-        while True:
-            splitter = PageSplitter()
-            async with self._api.stream(self.path, params, silence_seconds=silence) as chunks:
-                async for chunk in chunks:
-                    await self._upsert_all(splitter.feed(chunk))
-            page = splitter.finish()
-            await self._upsert_all(page.items or ())
-            if not page.metadata.next_page:
-                return page.metadata.version
-            params["continue"] = page.metadata.next_page
+        async with self._api.stream(self.path, params, silence_seconds=silence) as chunks:
+            return _decode_page(b"".join([chunk async for chunk in chunks]))
 
     async def _upsert_all(self, items: Iterable[msgspec.Raw]) -> None:
         for raw in items:

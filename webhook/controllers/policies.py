@@ -52,6 +52,9 @@ class PolicyFolder:
             fields = {"error": str(outcome), "revision": self.policies.revision}
             log.error("refused a policy edit, and kept the last good set", extra=fields)
             return
+        if dropped := sorted(self.policies.own - outcome.own):
+            fields = {"dropped": ", ".join(dropped), "revision": outcome.revision}
+            log.warning("a policy edit has dropped some policies", extra=fields)
         if outcome.revision != self.policies.revision:
             self.policies = outcome
             on_change(outcome)

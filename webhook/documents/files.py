@@ -1,6 +1,6 @@
 """Bytes from a file or standard input, and text from bytes however they were saved."""
 
-import codecs
+import json
 import os
 import sys
 from pathlib import Path
@@ -10,14 +10,6 @@ from webhook.errors import InputError
 
 _MIB = 1024 * 1024
 LIMIT_BYTES = 32 * _MIB
-
-# UTF-32 first: its little-endian mark starts with UTF-16's.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 def source_name(path: str | Path) -> str:
@@ -61,12 +53,12 @@ def _too_large(source: str, limit_bytes: int) -> InputError:
 
 def decode_text(data: bytes, source: str) -> str:
     """Text with no byte order mark, and with `\\n` between lines."""
-    encoding = _encoding(data)
+    encoding = json.detect_encoding(data)
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        reason = f"is not valid {encoding.upper()} text; save it as UTF-8"
+        reason = f"is not valid {encoding.removesuffix('-sig').upper()} text; save it as UTF-8"
         raise InputError(reason, source=source, line=line) from None
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
@@ -75,13 +67,3 @@ def decode_text(data: bytes, source: str) -> str:
         raise InputError("is not text: it holds a NUL byte", source=source, line=line)
     # Files joined with `cat` keep their marks, each at the start of a line.
     return text.lstrip("\ufeff").replace("\n\ufeff", "\n")
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # With no mark, UTF-16 shows in the zero byte of an ASCII first character.
-    if len(data) > 1 and (data[0] == 0) != (data[1] == 0):
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    return "utf-8"

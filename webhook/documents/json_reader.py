@@ -13,31 +13,25 @@ from webhook.documents.nesting import MAX_DEPTH, TOO_DEEP, json_depth
 from webhook.errors import InputError
 
 _TOKEN = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|[][{}\n]|[^][{}\s,:"]+')
+_DECODER = json.JSONDecoder(parse_constant=msgspec.json.decode)  # which refuses NaN
 _SPACE = re.compile(r"[ \t\n]*")
 
 
-def read_json(data: bytes, source: str, first_line: int = 1) -> Document:
-    """One value in UTF-8. Raises ValueError if `data` is anything else."""
-    try:
-        value = msgspec.json.decode(data)
-    except RecursionError:
-        raise InputError(TOO_DEEP, source=source, line=first_line) from None
-    if json_depth(data) > MAX_DEPTH:
-        raise InputError(TOO_DEEP, source=source, line=first_line)
-    return Document(value, source, cache(partial(_locate, data, first_line)))
-
-
-def read_json_stream(text: str, source: str) -> list[Document]:
-    """Values one after another, as `jq` prints them. Raises ValueError if `text` is not that."""
-    documents = []
-    decoder = json.JSONDecoder()
-    start, line = 0, 1
+def read_json(text: str, source: str) -> list[Document]:
+    """One value, or several one after another, as `jq` prints them."""
+    documents, start, line = [], 0, 1
     while (value_start := _after_space(text, start)) < len(text):
         try:
-            _, end = decoder.raw_decode(text, value_start)
+            value, end = _DECODER.raw_decode(text, value_start)
+            is_too_deep = json_depth(msgspec.json.encode(value)) > MAX_DEPTH
         except RecursionError:
-            raise InputError(TOO_DEEP, source=source, line=line) from None
-        documents.append(read_json(text[start:end].encode(), source, line))
+            is_too_deep = True
+        except ValueError as error:
+            why, at = getattr(error, "msg", error), getattr(error, "lineno", None)
+            raise InputError(f"is not valid JSON: {why}", source=source, line=at) from None
+        if is_too_deep:
+            raise InputError(TOO_DEEP, source=source, line=line)
+        documents.append(Document(value, source, cache(partial(_locate, text[start:end], line))))
         line += text.count("\n", start, end)
         start = end
     return documents
@@ -48,8 +42,8 @@ def _after_space(text: str, start: int) -> int:
     return match.end() if match else start
 
 
-def _locate(data: bytes, first_line: int) -> Place:
-    tokens = _tokens(data.replace(b"\r\n", b"\n").replace(b"\r", b"\n"), first_line)
+def _locate(text: str, first_line: int) -> Place:
+    tokens = _tokens(text.encode(), first_line)
     return _place(*next(tokens), tokens)
 
 

@@ -1,19 +1,17 @@
 """From a file's bytes to its documents."""
 
-import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from webhook.documents.document import Document
 from webhook.documents.files import LIMIT_BYTES, decode_text, read_bytes, source_name
-from webhook.documents.json_reader import read_json, read_json_stream
+from webhook.documents.json_reader import read_json
 from webhook.documents.yaml_reader import read_yaml
 from webhook.errors import InputError
 
-_JSON_START = re.compile(rb"\s*[{\[]")
+_JSON_START = re.compile(r'\s*[{\[][\s{\[]*"')
 
 
 def read_file(path: str | Path, limit_bytes: int = LIMIT_BYTES) -> list[Document]:
@@ -27,27 +25,18 @@ def parse(data: bytes, source: str) -> list[Document]:
 
 
 def _read(data: bytes, source: str) -> list[Document]:
-    if _JSON_START.match(data):
-        with suppress(ValueError):
-            return [read_json(data, source)]
+    """As kubectl does: JSON, and where that fails, YAML, whose flow style starts the same way."""
     text = decode_text(data, source)
-    if not text.lstrip().startswith(("{", "[")):
-        return read_yaml(text, source)
     try:
-        return read_json_stream(text, source)
-    except json.JSONDecodeError as error:
-        not_json = InputError(f"is not valid JSON: {error.msg}", source=source, line=error.lineno)
-    except ValueError as error:
-        not_json = InputError(f"is not valid JSON: {error}", source=source)
-    # YAML's flow style starts the same way, but a cut-off dump is not worth minutes of parsing.
-    if len(data) > LIMIT_BYTES:
-        raise not_json
-    try:
-        return read_yaml(text, source)
-    except InputError:
-        if re.match(r'[\s{\[]*"', text):
-            raise not_json from None
-        raise
+        return read_json(text, source)
+    except InputError as not_json:
+        looks_like_json = _JSON_START.match(text)
+        if looks_like_json and len(data) > LIMIT_BYTES:
+            raise  # a cut-off dump is not worth minutes of parsing
+        try:
+            return read_yaml(text, source)
+        except InputError as not_yaml:
+            raise (not_json if looks_like_json else not_yaml) from None
 
 
 def _flatten(document: Document) -> Iterator[Document]:

@@ -1,21 +1,28 @@
 """Admission's own decision, on objects that come from files or are already stored."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from webhook.admission.audit import scattered, would_be_placed
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
-from webhook.admission.request import Request
+from webhook.admission.findings import Finding, warning
+from webhook.admission.limits import over_the_limits
+from webhook.admission.plan.workload import plan_workload
+from webhook.admission.request import Decision, Request
 from webhook.admission.runtimes import runtimes_among
+from webhook.admission.stored import StoredSubject
+from webhook.admission.subject import Subject
 from webhook.admission.validate.fleet import check_fleet
 from webhook.backends.kueue_queues import KueueQueues
 from webhook.capacity.devices.claims import Claims
 from webhook.documents import Document
+from webhook.manifests.comparison import differences, outcome_of
 from webhook.manifests.defaults import as_received, as_written
 from webhook.manifests.inputs import Manifest
 from webhook.manifests.report import Located, Note, Report, Result
 from webhook.manifests.templates import PLACEHOLDER, allowing_placeholders
-from webhook.workloads.objects import Json, dig, name_of
+from webhook.workloads.objects import Json, Path, dig, name_of
 
 
 def namespaces_among(objects: Iterable[Json]) -> dict[str, Json]:
@@ -53,6 +60,7 @@ class DryRun:
     context: Context
     default_namespace: str
     report: Report
+    against: Context | None = None  # with it, only what these other policies would do otherwise
 
     def note(self, manifest: Manifest) -> None:
         self.report.files += 1
@@ -65,12 +73,16 @@ class DryRun:
         written: Json = document.value
         request = self._request(written)
         try:
+            if self.against:
+                self._compare(request, self.against, document.source, document.line_of)
+                return written
             decision = decide(request, self.context)
+            found = [*decision.findings, *self._placement_turned_off(request, decision)]
         except Exception as error:  # one odd object must not hide the findings in the rest
             self._failed(request, document.source, document.line, error)
             return written
-        found = allowing_placeholders(decision.findings, written)
-        findings = [Located(finding, document.line_of(finding.path)) for finding in found]
+        allowed = allowing_placeholders(found, written)
+        findings = [Located(finding, document.line_of(finding.path)) for finding in allowed]
         changed = decision.object != request.object
         self._record(request, document.source, sorted(findings, key=_line), changed=changed)
         return as_written(decision.object, written) if changed else written
@@ -80,15 +92,47 @@ class DryRun:
         request = self._request(obj)
         source = f"namespaces/{request.namespace}"
         try:
-            decision = review(request, self.context)
+            if self.against:
+                self._compare(request, self.against, source, lambda _: None)
+                return
+            found = [*review(request, self.context).findings, *self._would_change(request)]
         except Exception as error:
             self._failed(request, source, None, error)
         else:
-            self._record(request, source, [Located(f, None) for f in decision.findings])
+            self._record(request, source, [Located(f, None) for f in found])
 
     def check_nodes(self, source: str) -> None:
         findings = tuple(Located(finding, None) for finding in check_fleet(self.context))
         self.report.fleet = Result(source, "Nodes", findings=findings)
+
+    def _compare(
+        self, request: Request, against: Context, source: str, line_of: Callable[[Path], int | None]
+    ) -> None:
+        before, now = (outcome_of(request, each) for each in (against, self.context))
+        found = allowing_placeholders(list(differences(before, now)), request.object)
+        if findings := [Located(each, line_of(each.path)) for each in found]:
+            self._record(request, source, findings, changed=True)
+        else:
+            self.report.unchanged += 1
+
+    def _would_change(self, request: Request) -> list[Finding]:
+        """For a stored workload, were it created again under policies that enforce."""
+        stored = self.context.policies.kinds.read(request.object)
+        if stored is None or over_the_limits(stored):
+            return []
+        subject = StoredSubject(stored, request.namespace, self.context)
+        is_a_gang = any(role.in_gang for role in stored.roles)
+        placed = () if is_a_gang else would_be_placed(subject, plan_workload(subject))
+        return [*placed, *scattered(subject)]
+
+    def _placement_turned_off(self, request: Request, decision: Decision) -> Iterator[Finding]:
+        is_audited = "would-be-gang" in decision.audit
+        if not (is_audited and (workload := self.context.policies.kinds.read(request.object))):
+            return
+        first, *others = Subject(request, self.context, workload).placements
+        if placing := next((each for each in others if each.spec.mode != "audit"), None):
+            message = f"It is not placed: {first.name}, in audit mode, outranks {placing.name}."
+            yield warning("audit-turns-placement-off", message)
 
     def _request(self, obj: Json) -> Request:
         namespace = namespace_of(obj, self.default_namespace)

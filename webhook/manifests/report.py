@@ -51,6 +51,11 @@ class Report:
     skipped: list[Note] = field(default_factory=list)
     unreadable: list[Note] = field(default_factory=list)
     files: int = 0
+    unchanged: int = 0  # in a comparison: the objects that are left out of `results`
+
+    @property
+    def objects(self) -> int:
+        return len(self.results) + self.unchanged
 
     def all_results(self) -> list[Result]:
         return [*self.results, self.fleet] if self.fleet else self.results

@@ -9,6 +9,7 @@ class Rule(NamedTuple):
     remedy: str
 
 
+_AS_MEANT = "Check that this is meant."
 _RULES = (
     # These deny.
     Rule(
@@ -46,7 +47,22 @@ _RULES = (
         "The workload tolerates the taint of a hardware tier that it may not use.",
         "Remove the toleration, or ask the platform team for access.",
     ),
+    Rule(
+        "too-large",
+        "The workload is past one of the limits that keep a review short.",
+        "Split it into several workloads.",
+    ),
+    Rule(
+        "too-costly",
+        "The policies' expressions together cost more on this workload than a review may spend.",
+        "Shrink the workload, or ask the platform team to simplify the rules.",
+    ),
     # These warn.
+    Rule(
+        "audit-turns-placement-off",
+        "A policy in audit mode outranks one that would place the gang. Only `lint` says this.",
+        "To try a rule, set `mode: audit` on that rule alone, or lower its policy's priority.",
+    ),
     Rule(
         "unknown-annotation",
         "A closeranks.dev/ annotation is misspelt or in the wrong place, and has no effect.",
@@ -155,5 +171,10 @@ _RULES = (
         "To make them wait for one, set closeranks.dev/level.",
     ),
     Rule("left-alone", "Something else places this workload.", "Nothing needs doing."),
+    Rule("would-be-gang", "It is no gang now, and enforcing would make it one.", _AS_MEANT),
+    Rule("would-wait", "As a gang, it would wait for a domain.", _AS_MEANT),
+    Rule("would-be-denied", "Enforcing would deny it.", _AS_MEANT),
+    Rule("scattered", "Its pods run in several bottom domains.", "Restart it to have it placed."),
+    Rule("placement-changed", "The policies of `--against` place it otherwise.", _AS_MEANT),
 )
 RULES = {rule.id: rule for rule in _RULES}

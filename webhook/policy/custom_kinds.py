@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from webhook.policy.base import LabelKey, Model, Resource
 from webhook.workloads.objects import Json, Path, dig
-from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
+from webhook.workloads.workload import Kind, Role, Workload, count_of, few_enough, role_at
 
 FieldPath = Annotated[str, Field(pattern=r"^[\w-]+(\.([\w-]+|\*))*$")]
 
@@ -61,7 +61,7 @@ class WorkloadKind(Resource):
         return Kind(spec.group, spec.version, spec.kind, plural, self._read, run_label=run_label)
 
     def _read(self, kind: Kind, obj: Json) -> Workload:
-        roles = [role for spec in self.spec.roles for role in self._roles(spec, obj)]
+        roles = few_enough(role for spec in self.spec.roles for role in self._roles(spec, obj))
         idle = self.spec.suspend is not None and dig(obj, *self.spec.suspend.split(".")) is True
         return Workload(kind, obj, roles, idle=idle)
 

@@ -106,6 +106,14 @@ def load_policies(folder: Path | None = None) -> PolicySet:
         levels=levels,
         families=_families(resources, levels),
         kinds=kinds,
+        own=frozenset(
+            [f"{type(each).__name__}/{each.name}" for each in resources.own]
+            + [
+                f"Rule/{policy.name}/{rule.name}"
+                for policy in placements
+                for rule in policy.spec.rules
+            ]
+        ),
     )
 
 

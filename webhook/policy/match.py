@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Protocol
 
-from webhook.cel import Expression
+from webhook.cel import Budget, Expression
 from webhook.policy.base import LabelSelector, Model
 from webhook.policy.expressions import Cel
 from webhook.workloads.objects import Json, labels
@@ -21,6 +21,8 @@ class Candidate(Protocol):
     def namespace(self) -> str: ...
     @property
     def namespace_object(self) -> Json: ...
+    @property
+    def budget(self) -> Budget: ...
     def bindings(self, expression: Expression) -> Mapping[str, Any]: ...
 
 
@@ -43,7 +45,7 @@ class Match(Model):
     def accepts(self, candidate: Candidate) -> bool:
         """Raises CelError if `when` can't be evaluated."""
         return self.selects(candidate) and (
-            self.when is None or self.when.holds(candidate.bindings(self.when))
+            self.when is None or self.when.holds(candidate.bindings(self.when), candidate.budget)
         )
 
     def selects(self, candidate: Candidate) -> bool:

@@ -96,6 +96,8 @@ class Rule(Model):
     """CEL that must be true. An expression that can't be evaluated counts as a violation."""
     message: str = Field(min_length=1)
     """Says how to comply."""
+    mode: Mode | None = None
+    """For this rule alone, in place of its policy's: `audit` tries it, and changes nothing else."""
 
 
 class PlacementSpec(Model):

@@ -22,3 +22,4 @@ class PolicySet:
     levels: Levels
     families: Families
     kinds: Kinds
+    own: frozenset[str]  # the user's resources as KIND/NAME, and their rules as Rule/POLICY/NAME

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from webhook.admission.audit import OUTCOMES
 from webhook.admission.findings import Finding, Severity
 from webhook.admission.request import Decision, Request
 from webhook.server.logs import describe_fault, write_line
@@ -39,7 +40,7 @@ def admit(
     review = parse_review(body)
     request = review.request()
     mutating = route != "validate"
-    if request is None or (mutating and _updates_a_pod(request)):
+    if request is None or (mutating and (request.scale_of or _updates_a_pod(request))):
         return "unchanged", encode_response(review.uid)
     try:
         decision = handler(request)
@@ -55,7 +56,10 @@ def admit(
     outcome = "denied" if denials else "patched" if patch else "unchanged"
     for rule in {finding.rule for finding in denials}:
         metrics.denied(rule)
-    if (denials or patch or decision.warnings) and log.isEnabledFor(logging.INFO):
+    would = [OUTCOMES[rule] for rule in OUTCOMES if rule in decision.audit] if mutating else []
+    for each in () if request.dry_run else would:
+        metrics.audited(each)
+    if (denials or patch or would or decision.warnings) and log.isEnabledFor(logging.INFO):
         fields = _subject(route, review.uid, request)
         fields["outcome"] = outcome
         fields["rules"] = [finding.rule for finding in decision.findings]

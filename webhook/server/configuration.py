@@ -52,6 +52,15 @@ _NOT_ROUTINE = {
     " || object.spec.containers.map(c, c.image) != oldObject.spec.containers.map(c, c.image)"
     " || object.spec.?initContainers != oldObject.spec.?initContainers",
 }
+_SCALES = {
+    "apps": ("deployments/scale", "statefulsets/scale"),
+    "leaderworkerset.x-k8s.io": ("leaderworkersets/scale",),
+}
+_NOT_SHRINKING = {
+    "name": "is-no-scaling-down",
+    "expression": "request.kind.kind != 'Scale'"
+    " || object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)",
+}
 # Their workload was judged, so /validate would pass them. No outage then keeps one from healing.
 _NOT_A_CONTROLLERS = {
     "name": "is-no-built-in-controllers-pod",
@@ -112,7 +121,8 @@ def configurations(
         webhook("single-pods", "/mutate-pod", new_pods, fail=False, **single),
     ]
     checked = workloads + _rules(_OTHER_POD_MAKERS, "CREATE", "UPDATE")
-    conditions = [_CHANGED, _NOT_ROUTINE, _NOT_A_CONTROLLERS]
+    checked += _rules(_SCALES, "UPDATE")
+    conditions = [_CHANGED, _NOT_ROUTINE, _NOT_A_CONTROLLERS, _NOT_SHRINKING]
     validating = webhook("validate", "/validate", checked, fail=strict, matchConditions=conditions)
     return [
         _configuration("Mutating", [w | {"reinvocationPolicy": "IfNeeded"} for w in mutating]),

@@ -7,14 +7,13 @@ import traceback
 from contextlib import suppress
 from datetime import UTC, datetime
 
-import msgspec
-
 from webhook.errors import InputError
 from webhook.workloads.objects import Json
 
 _LEVELS = ("debug", "info", "warning", "error")
 _RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-_encode = msgspec.json.Encoder(enc_hook=str).encode
+# It escapes all but ASCII, since some of Unicode steers a terminal.
+_encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
 def configure_logging(level: str) -> None:
@@ -28,15 +27,12 @@ def configure_logging(level: str) -> None:
 
 def write_line(level: str, logger: str, message: str, fields: Json) -> None:
     """Write one line. The hot path calls this itself, to save the cost of a LogRecord."""
-    entry = {"time": datetime.now(UTC), "level": level, "logger": logger, "message": message}
+    now = datetime.now(UTC).isoformat().replace("+00:00", "Z")
+    entry = {"time": now, "level": level, "logger": logger, "message": message}
     for name, value in fields.items():
         entry[f"_{name}" if name in entry else name] = value
-    try:
-        line = _encode(entry).decode("ascii")
-    except UnicodeError:  # escape the rest of Unicode too: some of it steers a terminal
-        line = json.dumps(entry | {"time": msgspec.to_builtins(entry["time"])}, default=str)
     with suppress(OSError):  # a full disk or a closed pipe must not fail an admission
-        sys.stderr.write(line + "\n")
+        sys.stderr.write(_encode(entry) + "\n")
 
 
 def describe_fault(error: BaseException) -> Json:

@@ -1,17 +1,23 @@
-"""Prometheus metrics. They need no credentials, so no label names a tenant, a node or a domain.
-
-Counts are plain numbers that become samples at scrape time: one event loop needs no locks.
-"""
+"""Prometheus metrics. They need no credentials, so no label names a tenant, a node or a domain."""
 
 import logging
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from itertools import accumulate, product
+from functools import partial
+from itertools import product
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Histogram,
+    Metric,
+    ProcessCollector,
+    disable_created_metrics,
+    generate_latest,
+)
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from webhook.admission import audit
 
 ROUTES = ("mutate", "mutate-pod", "validate")
 OUTCOMES = ("unchanged", "patched", "denied", "fault", "shed")
@@ -22,6 +28,7 @@ _DURATION_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.2
 _WAIT_BOUNDS = (1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14400.0, 86400.0)
 
 log = logging.getLogger(__name__)
+disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 @dataclass
@@ -37,6 +44,7 @@ class Status:
     free_accelerators: Mapping[str, float] = field(default_factory=dict)
     largest_free_domain_accelerators: Mapping[str, float] = field(default_factory=dict)
     fragmentation_ratio: Mapping[str, float] = field(default_factory=dict)
+    scattered_workloads: int = 0
     policy_revision: str | None = None
     policy_load_ok: bool = True
     policy_reload_failures: int = 0
@@ -45,44 +53,64 @@ class Status:
     topology_sources: Mapping[str, tuple[bool, str]] = field(default_factory=dict)
 
 
-class _Histogram:
-    def __init__(self, bounds: tuple[float, ...]) -> None:
-        self._bounds = bounds
-        self._counts = [0] * (len(bounds) + 1)
-        self._sum = 0.0
-
-    def observe(self, value: float) -> None:
-        self._counts[bisect_left(self._bounds, value)] += 1
-        self._sum += value
-
-    def add_to(self, family: HistogramMetricFamily, *labels: str) -> None:
-        buckets = zip([*map(str, self._bounds), "+Inf"], accumulate(self._counts), strict=True)
-        family.add_metric(labels, list(buckets), self._sum)
-
-
 class Metrics:
     def __init__(self, status: Callable[[], Status] = Status) -> None:
         self._status = status
+        self._denying_rules: set[str] = set()
+        self.registry = registry = CollectorRegistry()
+        counter = partial(Counter, namespace="closeranks", registry=registry)
+        histogram = partial(Histogram, namespace="closeranks", registry=registry)
+        decisions = counter(
+            "admission_decisions", "Reviews answered or shed.", ["route", "outcome"]
+        )
+        self._denials = counter(
+            "denials", "Denied reviews, once for each rule that denied.", ["rule"]
+        )
+        self._bad_requests = counter(
+            "bad_requests",
+            "Calls refused with a 4xx status, or dropped as too slow (408).",
+            ["code"],
+        )
+        self._audited = counter(
+            "audit_outcomes",
+            "Workloads let through that enforcing would treat otherwise.",
+            ["outcome"],
+        )
+        durations = histogram(
+            "admission_duration_seconds",
+            "From a review's arrival to its answer, time in the queue included.",
+            ["route"],
+            buckets=_DURATION_BOUNDS,
+        )
+        self._gang_waits = histogram(
+            "gang_wait_seconds", "How long each placed gang had waited.", buckets=_WAIT_BOUNDS
+        )
         # Series start at zero, so that rate() sees their first event.
-        self._decisions = dict.fromkeys(product(ROUTES, OUTCOMES), 0)
-        self._bad_requests = Counter(dict.fromkeys(_BAD_REQUEST_CODES, 0))
-        self._denials: Counter[str] = Counter()
-        self._durations = {route: _Histogram(_DURATION_BOUNDS) for route in ROUTES}
-        self._gang_waits = _Histogram(_WAIT_BOUNDS)
-        self.registry = CollectorRegistry()
-        self.registry.register(self)
-        ProcessCollector(registry=self.registry)
+        self._decisions = {
+            labels: decisions.labels(*labels) for labels in product(ROUTES, OUTCOMES)
+        }
+        self._durations = {route: durations.labels(route) for route in ROUTES}
+        for code in _BAD_REQUEST_CODES:
+            self._bad_requests.labels(code)
+        for outcome in audit.OUTCOMES.values():
+            self._audited.labels(outcome)
+        registry.register(self)
+        ProcessCollector(registry=registry)
 
     def answered(self, route: str, outcome: str, seconds: float) -> None:
-        self._decisions[route, outcome] += 1
+        self._decisions[route, outcome].inc()
         self._durations[route].observe(seconds)
 
     def denied(self, rule: str) -> None:
-        has_room = rule in self._denials or len(self._denials) < MAX_RULE_LABELS
-        self._denials[rule if has_room else "other"] += 1
+        if len(self._denying_rules) < MAX_RULE_LABELS:
+            self._denying_rules.add(rule)
+        self._denials.labels(rule if rule in self._denying_rules else "other").inc()
+
+    def audited(self, outcome: str) -> None:
+        self._audited.labels(outcome).inc()
 
     def bad_request(self, code: int) -> None:
-        self._bad_requests[code] += 1
+        self._bad_requests.labels(code).inc()
 
     def gang_placed(self, wait_seconds: float) -> None:
         self._gang_waits.observe(wait_seconds)
@@ -91,44 +119,10 @@ class Metrics:
         return generate_latest(self.registry)
 
     def collect(self) -> Iterator[Metric]:
-        yield from self._counted()
         try:
             yield from _sampled(self._status())
         except Exception:  # the counts are needed most when something else is broken
             log.exception("status could not be read")
-
-    def _counted(self) -> Iterator[Metric]:
-        yield _counter(
-            "admission_decisions",
-            "Reviews answered or shed.",
-            ("route", "outcome"),
-            self._decisions.items(),
-        )
-        yield _counter(
-            "denials",
-            "Denied reviews, once for each rule that denied.",
-            ("rule",),
-            (((rule,), count) for rule, count in self._denials.items()),
-        )
-        yield _counter(
-            "bad_requests",
-            "Calls refused with a 4xx status, or dropped as too slow (408).",
-            ("code",),
-            (((str(code),), count) for code, count in self._bad_requests.items()),
-        )
-        durations = HistogramMetricFamily(
-            "closeranks_admission_duration_seconds",
-            "From a review's arrival to its answer, time in the queue included.",
-            labels=["route"],
-        )
-        for route, histogram in self._durations.items():
-            histogram.add_to(durations, route)
-        yield durations
-        waits = HistogramMetricFamily(
-            "closeranks_gang_wait_seconds", "How long each placed gang had waited.", labels=[]
-        )
-        self._gang_waits.add_to(waits)
-        yield waits
 
 
 def _sampled(status: Status) -> Iterator[Metric]:
@@ -163,6 +157,11 @@ def _sampled(status: Status) -> Iterator[Metric]:
         "level",
         status.fragmentation_ratio,
     )
+    yield _gauge(
+        "scattered_workloads",
+        "Controllers whose accelerator pods run in more than one bottom domain.",
+        status.scattered_workloads,
+    )
     yield _gauge_by(
         "policy_info",
         "The revision of the policies in force.",
@@ -170,11 +169,10 @@ def _sampled(status: Status) -> Iterator[Metric]:
         {status.policy_revision: 1} if status.policy_revision else {},
     )
     yield _gauge("policy_load_ok", "0 while a policy edit is refused.", status.policy_load_ok)
-    yield _counter(
-        "policy_reload_failures",
+    yield CounterMetricFamily(
+        "closeranks_policy_reload_failures",
         "Policy edits that were refused.",
-        (),
-        [((), status.policy_reload_failures)],
+        status.policy_reload_failures,
     )
     yield _gauge(
         "certificate_expiry_timestamp_seconds",
@@ -189,15 +187,6 @@ def _sampled(status: Status) -> Iterator[Metric]:
     for source, (ready, reason) in status.topology_sources.items():
         sources.add_metric([source, reason], ready)
     yield sources
-
-
-def _counter(
-    name: str, meaning: str, labels: tuple[str, ...], counts: Iterable[tuple[tuple[str, ...], int]]
-) -> Metric:
-    family = CounterMetricFamily(f"closeranks_{name}", meaning, labels=labels)
-    for values, count in counts:
-        family.add_metric(values, count)
-    return family
 
 
 def _gauge(name: str, meaning: str, value: float | None) -> Metric:

@@ -1,5 +1,6 @@
 """The AdmissionReview envelope: bytes to a request, and a decision to bytes."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
@@ -27,6 +28,7 @@ class Review(msgspec.Struct, rename="camel", gc=False):
     uid: Annotated[str, msgspec.Meta(min_length=1)]
     operation: Literal["CREATE", "UPDATE", "DELETE", "CONNECT"]
     namespace: str | None = None
+    resource: dict[str, str] = {}
     sub_resource: str | None = None
     object: dict[str, Any] | None = None
     old_object: dict[str, Any] | None = None
@@ -35,7 +37,7 @@ class Review(msgspec.Struct, rename="camel", gc=False):
 
     def request(self) -> Request | None:
         """What to decide, or None for a call that writes no whole object."""
-        if self.sub_resource or self.operation in ("DELETE", "CONNECT"):
+        if self.sub_resource not in (None, "", "scale") or self.operation in ("DELETE", "CONNECT"):
             return None
         if self.object is None:
             raise _malformed(f"a {self.operation} needs `$.request.object`")
@@ -46,6 +48,9 @@ class Review(msgspec.Struct, rename="camel", gc=False):
             self.old_object,
             bool(self.dry_run),
             self.user_info or {},
+            "{resource}.{group}".format_map(defaultdict(str, self.resource))
+            if self.sub_resource
+            else "",
         )
 
 

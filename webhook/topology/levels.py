@@ -73,7 +73,7 @@ class Levels:
         """Why `level` can't be used, or None if it is `bottom`, a level's name or its key."""
         if level in self.known:
             return None
-        close = difflib.get_close_matches(level, self.known, n=1)
+        close = difflib.get_close_matches(level[:317], self.known, n=1)
         if close:
             return f"{level!r} is not a level; did you mean {close[0]!r}?"
         return f"{level!r} is not a level, such as 'bottom', 'layer-2', 'zone' or a Topology's key."

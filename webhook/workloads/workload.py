@@ -2,9 +2,10 @@
 
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from itertools import islice
+from typing import Any, Literal, TypeVar
 
 from webhook import keys
 from webhook.workloads.affinity import PodTerm, PodTerms, read_pod_terms
@@ -13,9 +14,12 @@ from webhook.workloads.objects import Json, Path, annotations, dig, labels, mapp
 from webhook.workloads.resources import POD_SLOTS, is_accelerator, is_fabric
 from webhook.workloads.shape import PodShape, most_per_node, shape_of
 
+T = TypeVar("T")
+
 # A count that is a `${VAR}` is taken for the smallest gang.
 ASSUMED_COUNT = 2
 LARGEST_COUNT = 2**31 - 1
+MOST_ROLES = 128
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DEADLINES = ("activeDeadlineSeconds", "preRunningDeadlineSeconds")
@@ -193,6 +197,11 @@ def label_value(text: str) -> str:
         return text
     digest = hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
     return f"{re.sub(r'[^A-Za-z0-9]+', '-', text)[:54].strip('-')}-{digest}"
+
+
+def few_enough(entries: Iterable[T]) -> list[T]:
+    """No more are read than it takes to see that a workload has too many roles."""
+    return list(islice(entries, MOST_ROLES + 1))
 
 
 def role_at(obj: Json, name: str, path: Path, count: int, **traits: Any) -> Role:

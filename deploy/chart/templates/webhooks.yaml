@@ -69,8 +69,15 @@ webhooks:
           || !object.metadata.?ownerReferences.orValue([]).exists(o, o.?controller.orValue(false)
           && o.apiVersion + '/' + o.kind in
           ['batch/v1/Job', 'apps/v1/ReplicaSet', 'apps/v1/StatefulSet', 'apps/v1/DaemonSet'])
+      - name: is-no-scaling-down
+        expression: >-
+          request.kind.kind != 'Scale'
+          || object.?spec.?replicas.orValue(0) > oldObject.?spec.?replicas.orValue(0)
     rules:
       {{- include "closeranks.workloadRules" . | trim | nindent 6 }}
       # Each of these could carry a hardware tier's toleration.
       {{- include "closeranks.rule" (list "apps" (list "replicasets" "daemonsets") "CREATE, UPDATE") | nindent 6 }}
       {{- include "closeranks.rule" (list "" (list "replicationcontrollers" "pods") "CREATE, UPDATE") | nindent 6 }}
+      # A workload that breaks a rule may not grow, which `kubectl scale` would else let it.
+      {{- include "closeranks.rule" (list "apps" (list "deployments/scale" "statefulsets/scale") "UPDATE") | nindent 6 }}
+      {{- include "closeranks.rule" (list "leaderworkerset.x-k8s.io" (list "leaderworkersets/scale") "UPDATE") | nindent 6 }}

@@ -106,7 +106,7 @@ def test_a_tier_in_warn_or_audit_mode_denies_nothing():
         "tier-not-allowed"
     ]
     audited = Site(LAB, edited(TIER, "spec.mode", "audit"))
-    assert audited.admit(trespasser).decision.audit == {"findings": "tier-not-allowed"}
+    assert audited.admit(trespasser).decision.audit["findings"] == "tier-not-allowed"
     assert not audited.admit(deployment("ml-a", gpus=0)).changed
 
 

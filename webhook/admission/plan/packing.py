@@ -16,8 +16,7 @@ from webhook import keys
 from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout
-from webhook.capacity.summary import accelerators
-from webhook.topology.levels import BOTTOM
+from webhook.capacity.summary import accelerators, bottom_domains
 from webhook.workloads.affinity import NODE_PREFERENCES, PodTerm
 from webhook.workloads.objects import dig, sequence
 from webhook.workloads.selectors import Requirement, node_term
@@ -146,12 +145,10 @@ class _Places(NamedTuple):
 _places: WeakKeyDictionary[Layout, _Places] = WeakKeyDictionary()
 
 
-def _places_in(layout: Layout) -> _Places:
+def _places_in(fleet: Fleet) -> _Places:
+    layout = fleet.layout()
     if layout not in _places:
-        leaves = np.full(layout.table.capacity, layout.size)
-        for pool in layout.pools:
-            if depth := pool.depth_of(BOTTOM):
-                leaves[pool.slots] = layout.cells_of[pool.slots, depth]
+        leaves = bottom_domains(fleet) % (layout.size + 1)
         _places[layout] = _Places(leaves, layout.table.labels.columns[keys.HOSTNAME].ranks())
     return _places[layout]
 
@@ -160,7 +157,7 @@ class _Ranking:
     def __init__(self, fleet: Fleet, *, is_sampled: bool) -> None:
         self._layout = layout = fleet.layout()
         self._is_sampled = is_sampled
-        self._leaves, self._by_name = _places_in(layout)
+        self._leaves, self._by_name = _places_in(fleet)
         total, self._free = accelerators(fleet)
         self._in_use = self._free < total
         idle = (total > 0) & ~self._in_use & fleet.table.usable

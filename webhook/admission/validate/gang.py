@@ -45,7 +45,7 @@ def gang_findings(subject: Subject, plan: Plan) -> Iterator[Finding]:
             yield from ignored(settings, "its own podAffinity sets the level", keys.LEVEL)
         yield from _roles_left_out(subject, gang)
     yield from _missing_compute_domains(subject, gang)
-    yield change("placed", _summary(subject, gang))
+    yield change("placed", gang_summary(subject, gang))
     if colocation.independent:
         message = "Its pods are independent: if no domain has room, they start elsewhere."
         yield change("independent", message, remedy=RULES["independent"].remedy)
@@ -122,7 +122,7 @@ def _missing_compute_domains(subject: Subject, gang: GangPlan) -> Iterator[Findi
             yield warning("no-compute-domain", message, role.path)
 
 
-def _summary(subject: Subject, gang: GangPlan) -> str:
+def gang_summary(subject: Subject, gang: GangPlan) -> str:
     gangs, colocation = subject.workload.gangs, gang.colocation
     text = f"{'A gang' if gangs == 1 else f'{gangs} gangs'} of {counted(gang.size, 'pod')}"
     if colocation.key:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from webhook.admission.findings import Finding, Severity
+from webhook.admission.findings import Finding, Severity, error, in_mode
 from webhook.admission.owners import checked_owner
 from webhook.admission.subject import Subject
 from webhook.admission.validate.misplaced import misplaced_settings
@@ -15,10 +15,12 @@ from webhook.admission.validate.tiers import trespasses
 from webhook.policy.match import Mode
 from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.objects import Json
-from webhook.workloads.workload import Kind
+from webhook.workloads.workload import Kind, Workload
 
 # A workload with one of these faults is not placed, even where it is let through.
 _OF_THE_REQUEST = (network_spreads, partition_faults, pin_faults)
+_TOO_COSTLY = "The policies' expressions cost more on it than one review may spend."
+_GROWS = "It broke this rule already, so it may be edited and shrunk, but may not grow."
 _ADVISORY = (named_domains, misplaced_settings)
 
 
@@ -46,19 +48,14 @@ def _violations_of_child(
     names = {owner.kind, f"{owner.kind}.{owner.group}"}
     for policy in subject.placements if owner is CRON_JOB else ():
         if policy.spec.match.kinds and names.isdisjoint(policy.spec.match.kinds):
-            findings += in_mode(policy.spec.mode, broken_rules(subject, stored, policy))
+            findings += broken_rules(subject, stored, policy)
     return findings
 
 
 def _settled(subject: Subject, findings: list[Finding]) -> list[Finding]:
     if subject.request.old_object is not None and any(map(_denies, findings)):
-        # An update that adds no violation must pass, or finalizers could never be removed.
-        standing = set(_standing(subject, subject.request.old_object))
-        findings = [
-            replace(f, severity=Severity.INFO) if _denies(f) and _identity(f) in standing else f
-            for f in findings
-        ]
-    findings = [_excused(subject, f) if f.severity is not Severity.INFO else f for f in findings]
+        findings = list(_less_standing(subject, subject.request.old_object, findings))
+    findings = [_excused(subject, each) for each in findings]
     return [
         found
         for found in dict.fromkeys((*findings, *subject.faults))
@@ -66,14 +63,20 @@ def _settled(subject: Subject, findings: list[Finding]) -> list[Finding]:
     ]
 
 
-def in_mode(mode: Mode, findings: Iterable[Finding]) -> Iterator[Finding]:
-    for found in findings:
-        if mode == "audit":
-            yield replace(found, severity=Severity.INFO, message=f"(audit) {found.message}")
-        elif mode == "warn" and _denies(found):
-            yield replace(found, severity=Severity.WARNING)
-        else:
-            yield found
+def refuse(subject: Subject, refusal: Finding, *, stands: bool) -> list[Finding]:
+    """For a workload that is not checked at all, as strictly as anything would have been."""
+    if stands:
+        return [replace(refusal, severity=Severity.INFO)]
+    return [_excused(subject, each) for each in in_mode(_strictest_mode(subject), [refusal])]
+
+
+def _strictest_mode(subject: Subject) -> Mode:
+    placements, tiers = subject.policies.placements, subject.policies.tiers
+    # One whose `when` was cut short might have matched.
+    checking = [p for p in placements if p in subject.placements or subject.budget.ran_out]
+    modes = {p.spec.mode for p in subject.placements[:1]} | {tier.spec.mode for tier in tiers}
+    modes.update(rule.mode or p.spec.mode for p in checking for rule in p.spec.rules)
+    return "enforce" if "enforce" in modes else "warn" if "warn" in modes else "audit"
 
 
 def _violations(subject: Subject, stored: Json, found: Iterable[Finding]) -> list[Finding]:
@@ -85,14 +88,34 @@ def _violations(subject: Subject, stored: Json, found: Iterable[Finding]) -> lis
         findings += in_mode(tier.spec.mode, trespasses(subject, stored, tier))
     for policy in subject.placements:
         if policy.spec.rules:
-            findings += in_mode(policy.spec.mode, broken_rules(subject, stored, policy))
+            findings += broken_rules(subject, stored, policy)
+    if subject.budget.ran_out:
+        findings += in_mode(_strictest_mode(subject), [error("too-costly", _TOO_COSTLY)])
     return findings
 
 
-def _standing(subject: Subject, old_object: Json) -> Iterator[tuple[str, str]]:
+def _less_standing(
+    subject: Subject, old_object: Json, findings: list[Finding]
+) -> Iterator[Finding]:
+    """An update that adds no violation must pass, or finalizers could never be removed."""
+    standing, grows = set[tuple[str, str]](), False
     if old := subject.policies.kinds.read(old_object):
         before = Subject(replace(subject.request, object=old_object), subject.context, old)
-        yield from map(_identity, _violations(before, old_object, request_faults(before)))
+        standing.update(map(_identity, _violations(before, old_object, request_faults(before))))
+        grows = any(map(int.__gt__, _size(subject.workload), _size(old)))
+    for found in findings:
+        if not (_denies(found) and _identity(found) in standing):
+            yield found
+        elif grows:
+            yield replace(found, remedy=f"{found.remedy} {_GROWS}".strip())
+        else:
+            yield replace(found, severity=Severity.INFO)
+
+
+def _size(workload: Workload) -> tuple[int, int]:
+    """Its pods, and their accelerators."""
+    pods = [(workload.gangs * role.count, role.shape.accelerators) for role in workload.roles]
+    return sum(count for count, _ in pods), sum(count * each for count, each in pods)
 
 
 def _identity(found: Finding) -> tuple[str, str]:
@@ -104,13 +127,14 @@ def _denies(found: Finding) -> bool:
 
 
 def _excused(subject: Subject, found: Finding) -> Finding:
-    for exception in subject.policies.exceptions:
+    is_harmless = found.severity is Severity.INFO and not found.would_deny
+    for exception in () if is_harmless else subject.policies.exceptions:
         spec = exception.spec
         if spec.rule != found.rule or not subject.matches(spec.match, exception.name):
             continue
         if subject.context.clock() < spec.expires.timestamp():
             note = f"Excepted by {exception.name} until {spec.expires:%Y-%m-%d}: {spec.reason}"
-            return replace(found, severity=Severity.INFO, remedy=note)
+            return replace(found, severity=Severity.INFO, remedy=note, would_deny=False)
         note = f"The exception {exception.name} ran out on {spec.expires:%Y-%m-%d}."
         found = replace(found, remedy=f"{found.remedy} {note}".strip())
     return found

@@ -16,7 +16,7 @@ def render(report: Report) -> str:
         note = Note(result.source, line, f"{result.subject}: {finding.text}")
         lines.append(_command(_COMMANDS[finding.severity], finding.rule, note))
     lines += [_command("notice", "skipped", note) for note in report.skipped]
-    if not report.results:
+    if not report.objects:
         lines.append(f"::warning title=closeranks::{NOTHING_READ}")
     return "\n".join([*lines, summary(report)])
 

@@ -30,7 +30,7 @@ def render(report: Report) -> str:
         "unreadable": [_note(note) for note in report.unreadable],
         "summary": {
             "files": report.files,
-            "objects": len(report.results),
+            "objects": report.objects,
             "changed": sum(result.changed for result in report.results),
             "errors": report.count(Severity.ERROR),
             "warnings": report.count(Severity.WARNING),

@@ -17,7 +17,7 @@ def render(report: Report, fail_on: Severity) -> str:
     for outcome, notes in (("error", report.unreadable), ("skipped", report.skipped)):
         for note in notes:
             cases[note.source].append(_note_case(note, outcome))
-    if not report.results:
+    if not report.objects:
         cases["closeranks"].append(_note_case(Note("closeranks", None, NOTHING_READ), "skipped"))
     root = Element("testsuites", name="closeranks")
     for source, members in cases.items():

@@ -21,7 +21,7 @@ def render(report: Report) -> str:
     rules = {finding.rule: _rule(finding) for _, finding, _ in report.findings()}
     notifications = [_notification("error", note) for note in report.unreadable]
     notifications += [_notification("note", note) for note in report.skipped]
-    if not report.results:
+    if not report.objects:
         notifications.append({"level": "warning", "message": _message(NOTHING_READ)})
     driver = {"name": "closeranks", "version": version("closeranks"), "rules": [*rules.values()]}
     invocation = {

@@ -47,7 +47,7 @@ def place(source: str, line: int | None) -> str:
 
 
 def summary(report: Report) -> str:
-    checked = _counted(len(report.results), "object")
+    checked = _counted(report.objects, "object")
     if report.files:
         checked += f" in {_counted(report.files, 'file')}"
     counts = [

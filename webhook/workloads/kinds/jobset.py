@@ -8,14 +8,14 @@ from webhook.workloads.kinds.batch import (
     job_size,
 )
 from webhook.workloads.objects import Json, dig, has_condition, mapping, sequence
-from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
+from webhook.workloads.workload import Kind, Role, Workload, count_of, few_enough, role_at
 
 _ENDINGS = ("Completed", "Failed")
 
 
 def _job_set(kind: Kind, obj: Json) -> Workload:
     in_order = dig(obj, "spec", "startupPolicy", "startupPolicyOrder") == "InOrder"
-    jobs = [mapping(job) for job in sequence(obj, "spec", "replicatedJobs")]
+    jobs = few_enough(map(mapping, sequence(obj, "spec", "replicatedJobs")))
     succeeded = {
         str(dig(status, "name")): count_of(dig(status, "succeeded"), 0)
         for status in sequence(obj, "status", "replicatedJobsStatus")
@@ -25,7 +25,7 @@ def _job_set(kind: Kind, obj: Json) -> Workload:
         size = job_size(mapping(job, "template", "spec"))
         name, replicas = str(job.get("name")), count_of(job.get("replicas"))
         needs = {str(dig(other, "name")) for other in sequence(job, "dependsOn")}
-        earlier = [role for role in roles if in_order or role.name in needs]
+        earlier = roles[-1:] if in_order else [role for role in roles if role.name in needs]
         roles.append(
             role_at(
                 obj,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from webhook.workloads.objects import Json, dig, has_condition, mapping
-from webhook.workloads.workload import Kind, Workload, count_of, role_at
+from webhook.workloads.workload import Kind, Workload, count_of, few_enough, role_at
 
 _LABEL = "training.kubeflow.org/"
 _SUSPEND = ("spec", "runPolicy", "suspend")
@@ -21,7 +21,7 @@ def _read(kind: Kind, obj: Json, field: str) -> Workload:
             coordinator=name == "Launcher",
             rank_labels=((_LABEL + "replica-index", 1),),
         )
-        for name in sorted(specs)  # Launcher and Master come before Worker
+        for name in few_enough(sorted(specs))  # Launcher and Master come before Worker
     ]
     for role in roles:
         if status := mapping(obj, "status", "replicaStatuses", role.name):

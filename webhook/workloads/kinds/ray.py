@@ -2,7 +2,7 @@
 
 from webhook.workloads.kinds.batch import SUSPEND
 from webhook.workloads.objects import Json, Path, dig, mapping, sequence
-from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
+from webhook.workloads.workload import Kind, Role, Workload, count_of, few_enough, role_at
 
 _CLUSTER_SPECS: dict[str, Path] = {
     "RayCluster": ("spec",),
@@ -17,7 +17,9 @@ def _read(kind: Kind, obj: Json) -> Workload:
     if dig(obj, *cluster, "headGroupSpec"):
         head = (*cluster, "headGroupSpec", "template")
         roles.append(role_at(obj, "head", head, 1, coordinator=True))
-    for index, group in enumerate(map(mapping, sequence(obj, *cluster, "workerGroupSpecs"))):
+    for index, group in enumerate(
+        few_enough(map(mapping, sequence(obj, *cluster, "workerGroupSpecs")))
+    ):
         path = (*cluster, "workerGroupSpecs", index, "template")
         roles.append(role_at(obj, f"workers/{group.get('groupName')}", path, _pods(group)))
     if dig(obj, "spec", "submitterPodTemplate"):

@@ -1,7 +1,7 @@
 """Volcano's Job."""
 
 from webhook.workloads.objects import Json, dig, mapping, sequence
-from webhook.workloads.workload import Kind, Workload, count_of, role_at
+from webhook.workloads.workload import Kind, Workload, count_of, few_enough, role_at
 
 _ENDINGS = ("Aborting", "Aborted", "Completing", "Completed", "Terminating", "Terminated", "Failed")
 
@@ -13,12 +13,12 @@ def _job(kind: Kind, obj: Json) -> Workload:
             str(task.get("name") or index),
             ("spec", "tasks", index, "template"),
             count_of(task.get("replicas"), 0),
-            after=tuple(map(str, sequence(task, "dependsOn", "name"))),
+            after=tuple(few_enough(map(str, sequence(task, "dependsOn", "name")))),
             rank_labels=(("volcano.sh/task-index", 1),),
         )
-        for index, task in enumerate(map(mapping, sequence(obj, "spec", "tasks")))
+        for index, task in enumerate(few_enough(map(mapping, sequence(obj, "spec", "tasks"))))
     ]
-    direct = {role.name: role.after for role in roles}
+    direct = {role.name: frozenset(role.after) for role in roles}
     for role in roles:
         role.after = _reachable(role.after, direct)
         if phases := mapping(obj, "status", "taskStatusCount", role.name, "phase"):
@@ -34,11 +34,11 @@ def _job(kind: Kind, obj: Json) -> Workload:
     )
 
 
-def _reachable(first: tuple[str, ...], direct: dict[str, tuple[str, ...]]) -> tuple[str, ...]:
+def _reachable(first: tuple[str, ...], direct: dict[str, frozenset[str]]) -> tuple[str, ...]:
     """A task also waits for all that its dependencies wait for."""
     found, due = set(first), list(first)
     while due:
-        new = set(direct.get(due.pop(), ())) - found
+        new = direct.get(due.pop(), frozenset()) - found
         found |= new
         due += new
     return tuple(sorted(found))

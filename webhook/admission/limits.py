@@ -1,0 +1,36 @@
+"""What one review will take on. Each limit is far above what workloads really have."""
+
+from collections.abc import Iterator
+
+from webhook import keys
+from webhook.admission.findings import Finding, error
+from webhook.workloads.objects import sequence
+from webhook.workloads.workload import MOST_ROLES, Workload
+
+MOST_ANNOTATIONS = 64  # of ours, on the workload and on each pod template
+MOST_CONSTRAINTS = 2000  # in all its templates together
+
+
+def over_the_limits(workload: Workload) -> Finding | None:
+    excess = next(_excesses(workload), None)
+    return error("too-large", f"It has more than {excess}.") if excess else None
+
+
+def _excesses(workload: Workload) -> Iterator[str]:
+    roles = workload.roles
+    if len(roles) > MOST_ROLES:
+        yield f"{MOST_ROLES} pod templates"
+    for notes in (workload.annotations, *(role.annotations for role in roles)):
+        if len(notes) > MOST_ANNOTATIONS < sum(key.startswith(keys.PREFIX) for key in notes):
+            yield f"{MOST_ANNOTATIONS} annotations that start with {keys.PREFIX}"
+    constraints = sum(
+        len(role.shape.requirements())
+        + len(role.shape.tolerations)
+        + len(role.shape.requests)
+        + len(role.shape.ports)
+        + len(role.terms.all)
+        + len(sequence(role.spec, "resourceClaims"))
+        for role in roles
+    )
+    if constraints > MOST_CONSTRAINTS:
+        yield f"{MOST_CONSTRAINTS:,} node selectors, affinity terms, tolerations and resources"
