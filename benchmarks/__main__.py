@@ -24,6 +24,7 @@ TITLES = {
     "start": "Start latency",
     "scale": "A burst on 2,000 nodes",
     "admission": "Admission under load",
+    "ready": "From start to ready",
     "index": "The index",
     "devices": "Resource claims",
     "costly": "Costly reviews",

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from benchmarks import objects
 from benchmarks.informers import Informers
 from benchmarks.tables import Report, Table, at_most, duration
 from benchmarks.timing import seconds_of
@@ -16,7 +15,7 @@ from benchmarks.world import PODS_A_NODE, World
 from tests import builders
 from tests.builders import Json
 from webhook.admission.decide import decide
-from webhook.admission.limits import MOST_ANNOTATIONS, MOST_CONSTRAINTS
+from webhook.admission.limits import MOST_ANNOTATIONS, MOST_CONSTRAINTS, MOST_MAPS
 from webhook.policy.loading import load_policies
 from webhook.server.admit import admit
 from webhook.server.metrics import Metrics
@@ -24,7 +23,7 @@ from webhook.workloads.affinity import REQUIRED
 from webhook.workloads.workload import MOST_ROLES
 
 NODES = 5000
-_TOLERANT = {"tolerations": [{"operator": "Exists"}]}
+_TOLERANT: Json = {"tolerations": [{"operator": "Exists"}]}
 _COSTLY = "lists.range(100).all(a, lists.range(200).all(b, a + b >= 0))"
 
 
@@ -62,11 +61,22 @@ def _cases() -> Iterator[tuple[str, Json, int]]:
         yield f"A JobSet of {count:,} ordered roles", _job_set(count, in_order=True), 0
     for count in (24, MOST_ROLES // 2, MOST_ROLES):
         yield f"A JobSet of {count} unlike roles", _job_set(count, alike=False), 0
-    for count in (MOST_CONSTRAINTS - 10, 10_000):
+    for count in (MOST_CONSTRAINTS - 10, MOST_MAPS // 2 - 10, 25_000):
         yield f"{count:,} node affinity terms", _selecting(count), 0
     partitions = {"partition-size": 2, "level": "zone"}
-    yield "1,024 partitions", builders.job(pods=2048, gpus=1, settings=partitions, **_TOLERANT), 0
+    for count in (128, 1024):
+        yield (
+            f"{count:,} partitions",
+            builders.job(pods=2 * count, gpus=1, settings=partitions, **_TOLERANT),
+            0,
+        )
     yield "40 costly CEL rules", builders.job(**_TOLERANT), 40
+
+
+def _review(workload: Json) -> bytes:
+    request = {"uid": "1", "operation": "CREATE", "namespace": "team", "object": workload}
+    head = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}
+    return msgspec.json.encode(head | {"request": request})
 
 
 def run() -> Report:
@@ -74,14 +84,13 @@ def run() -> Report:
     gangs = map(world.pod, range(0, NODES * PODS_A_NODE, PODS_A_NODE))
     context = Informers(world.nodes(), gangs).context
     review = partial(admit, "mutate", partial(decide, context=context), metrics=metrics)
-    review(body=msgspec.json.encode(objects.review(builders.job(namespace="team", **_TOLERANT))))
+    review(body=_review(builders.job(**_TOLERANT)))
     for title, workload, count in _cases():
         rules = [{"name": f"rule-{n}", "require": _COSTLY, "message": "No."} for n in range(count)]
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "site.json").write_text(json.dumps(builders.policy(rules=rules)))
             context.policies = load_policies(Path(folder))
-        workload["metadata"]["namespace"] = "team"
-        body, outcomes = msgspec.json.encode(objects.review(workload)), list[str]()
+        body, outcomes = _review(workload), list[str]()
         seconds = seconds_of(lambda: outcomes.append(review(body=body)[0]))  # noqa: B023
         rows.append((title, outcomes[0], seconds))
     worst = max(rows, key=lambda row: row[2])

@@ -15,6 +15,7 @@ from benchmarks.timing import seconds_of
 from tests import builders, devices
 from tests.builders import Json
 from webhook.capacity.devices.claims import read_claim
+from webhook.capacity.devices.selectors import names_read
 from webhook.capacity.resolving import resolve, with_devices
 from webhook.capacity.snapshot import add_object
 from webhook.controllers.devices import SliceStore
@@ -50,6 +51,7 @@ class _Side:
             template = devices.claim_template("paired", *wanted, matching=[(0, 1)])
             for each in (*devices.classes(), template):
                 add_object(informers.fleet, each)
+            names_read(informers.fleet.claims.classes["", devices.GPUS].selectors)  # as serve does
         for _ in range(2 * NODES):
             self._start_a_pod()
 

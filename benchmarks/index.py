@@ -34,8 +34,8 @@ def _with_gangs(world: World) -> Informers:
     return Informers(world.nodes(), map(world.pod, places))
 
 
-def _picks(nodes: int) -> tuple[float, float, float]:
-    """For a new shape, for that shape after some churn, and for it after a change of nodes."""
+def _picks(nodes: int) -> tuple[float, ...]:
+    """For a new shape, for that shape after some churn, after a change of nodes, and of levels."""
     world, choose = World(nodes), random.Random(0)
     informers = _with_gangs(world)
 
@@ -43,7 +43,7 @@ def _picks(nodes: int) -> tuple[float, float, float]:
         if find(Snapshot(informers.fleet), demand) is None:
             raise AssertionError("two pods should fit somewhere")
 
-    new, known, rebuilt = [], [], []
+    new, known, rebuilt, resorted = [], [], [], []
     for number in range(_PICKS):
         written = objects.workload(number, objects.Shape.draw(choose), choose)
         part = PodSet(shape_of(written["spec"]["template"]), 2)
@@ -54,7 +54,9 @@ def _picks(nodes: int) -> tuple[float, float, float]:
         if number % (_PICKS // _ROUNDS) == 0:
             _reader(informers.nodes)(b"".join(event.line for event in world.node_churn()))
             rebuilt.append(seconds_of(work))
-    return median(new), median(known), median(rebuilt)
+            informers.fleet.levels = informers.fleet.levels
+            resorted.append(seconds_of(work))
+    return median(new), median(known), median(rebuilt), median(resorted)
 
 
 def _reader(store: Store) -> Callable[[bytes], None]:
@@ -111,6 +113,15 @@ def run() -> Report:
             for kind, (ours, theirs) in asyncio.run(_events()).items()
         ),
     ]
+    checks += [
+        at_most(
+            f"The first pick after a node joins, at {nodes:,} nodes, beside a full sort",
+            beside(joined, resorted),
+            joined / resorted,
+            0.1,
+        )
+        for nodes, (*_, joined, resorted) in picks.items()
+    ]
     header = ("Nodes", "Pick, new shape", "Known shape, after pod churn", "After a node joins")
-    rows = [(f"{nodes:,}", *map(duration, seconds)) for nodes, seconds in picks.items()]
+    rows = [(f"{nodes:,}", *map(duration, seconds[:3])) for nodes, seconds in picks.items()]
     return Report(checks, [Table(header, rows)])

@@ -7,7 +7,7 @@ import re
 import socket
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +19,7 @@ from benchmarks.feed import Feed
 from benchmarks.load import Target
 from tests import builders
 from tests.harness import Process, free_port, program, wait_for
-from tests.harness.closeranks import Replica
+from tests.harness.closeranks import COMMAND, Replica
 from webhook.tls.files import generate_folder
 
 WORKLOADS = 10_000
@@ -66,12 +66,12 @@ def _folder_with_certificate() -> Iterator[Path]:
 
 
 @contextmanager
-def closeranks(nodes: int) -> Iterator[Served]:
+def closeranks(nodes: int, command: Sequence[str] = COMMAND) -> Iterator[Served]:
     """`closeranks serve` with its defaults, leading, and following a cluster of this size."""
     with _folder_with_certificate() as folder, Feed(nodes, folder) as feed:
         flags = [f"--cert-dir={folder / 'certs'}", f"--kubeconfig={feed.kubeconfig}"]
         began = time.monotonic()
-        with Replica(flags, folder) as replica:
+        with Replica(flags, folder, program=command) as replica:
             replica.await_ready(900)
             seconds_to_ready = time.monotonic() - began
             wait_for(

@@ -1,9 +1,5 @@
 """From the released version, as this repository's history has it, to this one."""
 
-import subprocess
-import sys
-from pathlib import Path
-
 import pytest
 
 from tests.builders import deployment, job, leaves, stateful_set
@@ -21,21 +17,9 @@ from tests.harness.gangs import (
     pods_of,
     uids,
 )
+from tests.harness.released import unpack_released, why_not_released
 
-RELEASED = "ae34efd"
-GIT = ("git", "-C", Path(__file__).parents[2])
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-
-
-@pytest.fixture
-def released(tmp_path):
-    """A folder with its sources."""
-    archive = tmp_path / "released.tar"
-    if subprocess.run([*GIT, "cat-file", "-e", RELEASED], capture_output=True).returncode:
-        pytest.skip(f"{RELEASED} is not in this clone's history: run `git fetch --unshallow`")
-    subprocess.run([*GIT, "archive", f"--output={archive}", RELEASED], check=True)
-    subprocess.run(["tar", "-xf", archive, "-C", tmp_path], check=True)
-    return tmp_path
 
 
 def gangs(namespace, prefix, pods):
@@ -48,12 +32,14 @@ def gangs(namespace, prefix, pods):
 
 
 def test_an_upgrade_rolls_nothing_and_starts_the_held_gangs_whole(
-    released, cluster, namespace, install
+    tmp_path, cluster, namespace, install
 ):
+    if reason := why_not_released():
+        pytest.skip(reason)
     closeranks = install(
         leaves({"a": 2, "b": 2, "c": 2}),
-        command=("env", f"PYTHONPATH={released}", sys.executable, "-P", "-m", "webhook"),
-        chart=released / "deploy" / "chart",
+        command=unpack_released(tmp_path),
+        chart=tmp_path / "deploy" / "chart",
     )
     started, held = gangs(namespace, "started", 2), gangs(namespace, "held", 2)
     everything = {"apiVersion": "v1", "kind": "List", "items": started + held}

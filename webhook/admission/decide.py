@@ -7,7 +7,7 @@ from webhook.admission.annotations import DECISION
 from webhook.admission.audit import OUTCOMES, scattered, would_be_denied, would_be_placed
 from webhook.admission.context import Context
 from webhook.admission.findings import Finding, Severity
-from webhook.admission.limits import over_the_limits
+from webhook.admission.limits import read_within_limits
 from webhook.admission.mutate.workload import mutate
 from webhook.admission.owners import checked_owner, was_placed_above
 from webhook.admission.plan.model import GangPlan
@@ -35,10 +35,10 @@ _LONGEST_AUDIT_VALUE = 317  # a label key. Anything longer isn't ours.
 def decide(request: Request, context: Context) -> Decision:
     """The object as it should be stored, and what there is to say about it."""
     kinds = context.policies.kinds
-    workload = kinds.read(request.object)
-    if workload is None:
+    if (kind := kinds.of(request.object)) is None:
         return Decision(request.object)
-    if refusal := over_the_limits(workload):
+    workload, refusal = read_within_limits(kind, request.object)
+    if refusal:
         return _refuse(request, context, workload, refusal)
     old = kinds.read(request.old_object) if request.old_object else None
     if was_placed_above(workload, kinds) or (old and workload.kind is POD):
@@ -56,18 +56,18 @@ def review(request: Request, context: Context) -> Decision:
         return Decision(request.object, tuple(review(update, context).denials) if update else ())
     kinds = context.policies.kinds
     owner = checked_owner(request, kinds)
-    workload = kinds.read(request.object) if owner in (None, CRON_JOB) else None
-    if workload is None:
+    if owner not in (None, CRON_JOB) or (kind := kinds.of(request.object)) is None:
         return Decision(request.object)
-    if refusal := over_the_limits(workload):
+    workload, refusal = read_within_limits(kind, request.object)
+    if refusal:
         return _refuse(request, context, workload, refusal)
     subject = Subject(request, context, workload)
     return _decision(request.object, validate(subject, request.object, request_faults(subject)))
 
 
 def _refuse(request: Request, context: Context, workload: Workload, refusal: Finding) -> Decision:
-    old = context.policies.kinds.read(request.old_object) if request.old_object else None
-    stands = old is not None and over_the_limits(old) == refusal
+    old = request.old_object
+    stands = old is not None and read_within_limits(workload.kind, old)[1] == refusal
     return _decision(
         request.object, refuse(Subject(request, context, workload), refusal, stands=stands)
     )

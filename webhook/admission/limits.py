@@ -2,18 +2,26 @@
 
 from collections.abc import Iterator
 
+import msgspec
+
 from webhook import keys
 from webhook.admission.findings import Finding, error
-from webhook.workloads.objects import sequence
-from webhook.workloads.workload import MOST_ROLES, Workload
+from webhook.workloads.objects import Json, sequence
+from webhook.workloads.workload import MOST_ROLES, Kind, Workload
 
 MOST_ANNOTATIONS = 64  # of ours, on the workload and on each pod template
-MOST_CONSTRAINTS = 2000  # in all its templates together
+MOST_MAPS = 12_000  # in its spec, which are counted before anything is read
+MOST_CONSTRAINTS = 1000  # in all its templates together
 
 
-def over_the_limits(workload: Workload) -> Finding | None:
-    excess = next(_excesses(workload), None)
-    return error("too-large", f"It has more than {excess}.") if excess else None
+def read_within_limits(kind: Kind, obj: Json) -> tuple[Workload, Finding | None]:
+    """With a refusal, the workload may have been read only in part."""
+    if msgspec.json.encode(obj.get("spec")).count(b'{"') > MOST_MAPS:
+        workload = kind.read(kind, {**obj, "spec": {}})
+        excess: str | None = f"{MOST_MAPS:,} maps in its spec"
+    else:
+        excess = next(_excesses(workload := kind.read(kind, obj)), None)
+    return workload, error("too-large", f"It has more than {excess}.") if excess else None
 
 
 def _excesses(workload: Workload) -> Iterator[str]:

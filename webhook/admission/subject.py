@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from webhook.admission.annotations import Annotations, read_annotations
@@ -13,7 +12,6 @@ from webhook.admission.gangs import gang_roles
 from webhook.admission.picks import GangId
 from webhook.admission.request import Request
 from webhook.admission.variables import fleet_variable, workload_variable
-from webhook.backends.base import Backend
 from webhook.backends.choice import named_backend
 from webhook.capacity.resolving import resolve, with_devices
 from webhook.cel import Budget, CelError, Expression
@@ -21,7 +19,7 @@ from webhook.policy.match import Match
 from webhook.workloads.claims import pod_resource_claims
 from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.objects import Json, annotations, dig, mapping
-from webhook.workloads.workload import Role, Workload
+from webhook.workloads.workload import Workload
 
 
 def resolve_claims(workload: Workload, namespace: str, context: Context) -> None:
@@ -49,6 +47,8 @@ class Subject:
         self._stored: Subject | None = None
         resolve_claims(workload, self.namespace, context)
         self.annotations = self._read_annotations()
+        self.gang = gang_roles(workload, self.annotations, self.policies)
+        self.named_backend = named_backend(workload)
         self.placements = [
             p for p in self.policies.placements if self.matches(p.spec.match, p.name)
         ]
@@ -74,15 +74,8 @@ class Subject:
             self._stored = copy(self)
             self._stored.workload, self._stored._variables = kind.read(kind, stored), {}
             resolve_claims(self._stored.workload, self.namespace, self.context)
+            self._stored.gang = gang_roles(self._stored.workload, self.annotations, self.policies)
         return self._stored
-
-    @property
-    def gang(self) -> list[Role]:
-        return gang_roles(self.workload, self.annotations, self.policies)
-
-    @cached_property
-    def named_backend(self) -> Backend | None:
-        return named_backend(self.workload)
 
     @property
     def gang_id(self) -> GangId:

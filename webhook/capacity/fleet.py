@@ -9,12 +9,15 @@ from webhook.capacity.devices.room import DeviceRoom, DeviceRooms
 from webhook.capacity.devices.table import DeviceTable
 from webhook.capacity.layout import Layout
 from webhook.capacity.pods import PodTable
+from webhook.capacity.pools import Members, Pooling, PoolKey
 from webhook.capacity.room import Ceiling, Room, Rooms
 from webhook.capacity.table import NodeTable
 from webhook.topology.levels import BOTTOM, Levels
 from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.selectors import NODE_NAME
 from webhook.workloads.shape import PodShape
+
+_MOST_MOVES = 32  # beyond which sorting all nodes is quicker than placing these
 
 
 class Fleet:
@@ -30,6 +33,7 @@ class Fleet:
         self._levels = levels
         self._version = self.table.version
         self._layouts: dict[tuple[str, bool], Layout] = {}
+        self._pooled: dict[Pooling, tuple[int, dict[PoolKey, Members]]] = {}  # with its version
         self._device_rooms = DeviceRooms(self.devices)
         self._rooms = Rooms(self.table, self._device_rooms)
 
@@ -40,6 +44,7 @@ class Fleet:
     @levels.setter
     def levels(self, levels: Levels) -> None:
         self._levels = levels
+        self._pooled.clear()
         self.table.version += 1
 
     def with_levels(self, levels: Levels) -> "Fleet":
@@ -52,7 +57,9 @@ class Fleet:
         self._drop_outdated()
         key = (level if level in self._levels.known else BOTTOM, by_type)
         if key not in self._layouts:
-            self._layouts[key] = Layout(self.table, self._levels, key[0], by_type=by_type)
+            self._layouts[key] = Layout(
+                self.table, self._pools(Pooling(self.table, self._levels, *key))
+            )
         return self._layouts[key]
 
     def room(self, shape: PodShape) -> Room:
@@ -83,6 +90,13 @@ class Fleet:
         """Builds a dict for every node: not for the request path."""
         rows = map(self.table.labels.of, np.flatnonzero(self.table.present).tolist())
         return {labels.pop(NODE_NAME): labels for labels in rows}
+
+    def _pools(self, pooling: Pooling) -> dict[PoolKey, Members]:
+        version, before = self._pooled.get(pooling, (-1, {}))
+        moved = np.flatnonzero(self.table.relabelled > version).tolist()
+        pools = pooling.afresh() if len(moved) > _MOST_MOVES else pooling.after(before, moved)
+        self._pooled[pooling] = self.table.version, pools
+        return pools
 
     def _drop_outdated(self) -> None:
         if self._version != self.table.version:

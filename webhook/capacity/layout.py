@@ -14,10 +14,10 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids
+from webhook.capacity.pools import Members, PoolKey
 from webhook.capacity.table import NodeTable
-from webhook.topology.families import INSTANCE_TYPE_KEYS
-from webhook.topology.levels import BOTTOM, Level, Levels, depth_of
-from webhook.workloads.selectors import NODE_NAME, Requirement
+from webhook.topology.levels import BOTTOM, Level, depth_of
+from webhook.workloads.selectors import Requirement
 
 
 class Span(NamedTuple):
@@ -29,30 +29,14 @@ class Span(NamedTuple):
 
 
 class Pool:
-    def __init__(
-        self,
-        table: NodeTable,
-        levels: tuple[Level, ...],
-        instance_type: Requirement | None,
-        slots: Ids,
-        paths: list[Ids],
-        first_cell: int,
-    ) -> None:
+    def __init__(self, table: NodeTable, key: PoolKey, members: Members, first_cell: int) -> None:
         self.table = table
-        self.levels = levels
-        self.type_requirement = instance_type
-        self.instance_type = instance_type.values[0] if instance_type else ""
-        self.slots = slots
-        self.starts: list[Ids] = []  # by depth: where each domain begins, then the pool's size
+        self.levels, self.type_requirement = key
+        self.instance_type = key[1].values[0] if key[1] else ""
+        self.slots, self.starts = members
         self.cells: list[slice] = []  # by depth
-        begins = np.arange(len(slots)) == 0
-        for depth in range(len(levels) + 1):
-            if depth:
-                values = paths[depth - 1]
-                begins[1:] |= values[1:] != values[:-1]
-            self.starts.append(np.append(np.flatnonzero(begins), len(slots)))
-            self.cells.append(slice(first_cell, first_cell + len(self.starts[-1]) - 1))
-            first_cell = self.cells[-1].stop
+        for starts in self.starts:
+            self.cells.append(slice(first_cell, first_cell := first_cell + len(starts) - 1))
         self._depths: dict[str, int | None] = {"": 0}
         self._value_ids: dict[str, set[int]] = {}
         self._reuses_ids = {0: False}
@@ -151,21 +135,12 @@ class Domain(NamedTuple):
 class Layout:
     """The pools that a workload sees when it asks for `level`."""
 
-    def __init__(self, table: NodeTable, levels: Levels, level: str, *, by_type: bool) -> None:
+    def __init__(self, table: NodeTable, members: dict[PoolKey, Members]) -> None:
         self.table = table
         self.pools: list[Pool] = []
         self.size = 0  # of cells
-        self._pool_of = np.full(table.capacity, -1, np.int32)
-        self._position = np.zeros(table.capacity, np.int32)
-        ranks: dict[str, Ids] = {}
-        for (found, instance_type), slots in _groups(table, levels, level, by_type):
-            keys = [*(each.key for each in found), NODE_NAME]
-            ranks |= {key: table.labels.columns[key].ranks() for key in keys if key not in ranks}
-            slots = slots[np.lexsort([ranks[key][slots] for key in reversed(keys)])]
-            paths = [ranks[key][slots] for key in keys[:-1]]
-            self._pool_of[slots] = len(self.pools)
-            self._position[slots] = np.arange(len(slots))
-            self.pools.append(Pool(table, found, instance_type, slots, paths, self.size))
+        for key, own in members.items():
+            self.pools.append(Pool(table, key, own, self.size))
             self.size = self.pools[-1].cells[-1].stop
         self._rows = [(pool, depth) for pool in self.pools for depth in range(len(pool.cells))]
         self._row_starts = [pool.cells[depth].start for pool, depth in self._rows]
@@ -233,48 +208,14 @@ class Layout:
     def locate(self, node: str) -> tuple[Pool, int] | None:
         """A node's pool, and its position there."""
         slot = self.table.slots.get(node)
-        if slot is None or self._pool_of[slot] < 0:
+        pools, positions = self._places
+        if slot is None or pools[slot] < 0:
             return None
-        return self.pools[self._pool_of.item(slot)], self._position.item(slot)
+        return self.pools[pools.item(slot)], positions.item(slot)
 
-
-_PoolKey = tuple[tuple[Level, ...], Requirement | None]
-
-
-def _groups(
-    table: NodeTable, levels: Levels, level: str, by_type: bool
-) -> list[tuple[_PoolKey, Ids]]:
-    """Nodes that agree in all that decides a pool are asked about once, through one of them."""
-    labels = table.labels
-    present = np.flatnonzero(table.present)
-    level_keys = {each.key for hierarchy in levels.hierarchies for each in hierarchy.levels}
-    traits: list[Ids] = [
-        *(
-            (labels.meeting(Requirement(key, "Exists")) & ~labels.meeting(_blank(key))).view("i1")
-            for key in level_keys & labels.columns.keys()
-        ),
-        *(labels.selecting(h.selector).view("i1") for h in levels.hierarchies if h.selector),
-        *(labels.columns[k].ids for k in INSTANCE_TYPE_KEYS if by_type and k in labels.columns),
-    ]
-    kinds = np.zeros(len(present), np.int64)
-    for trait in traits:
-        if len(present) and kinds.max() > 2**31:
-            kinds = np.unique(kinds, return_inverse=True)[1]
-        kinds = kinds * (int(trait.max()) + 1) + trait[present]
-    groups: dict[_PoolKey, list[Ids]] = {}
-    for kind in np.unique(kinds):
-        slots = present[kinds == kind]
-        example = labels.of(int(slots[0]))
-        types = [Requirement(k, "In", (example[k],)) for k in INSTANCE_TYPE_KEYS if k in example]
-        key = (levels.of_node(example, level), types[0] if by_type and types else None)
-        groups.setdefault(key, []).append(slots)
-    return [(key, np.concatenate(groups[key])) for key in sorted(groups, key=_pool_order)]
-
-
-def _pool_order(key: _PoolKey) -> tuple[list[str], Requirement | tuple[()], list[str]]:
-    levels, instance_type = key
-    return [each.key for each in levels], instance_type or (), [each.name for each in levels]
-
-
-def _blank(key: str) -> Requirement:
-    return Requirement(key, "In", ("",))
+    @cached_property
+    def _places(self) -> tuple[Ids, Ids]:
+        pools, positions = np.full((2, self.table.capacity), -1, np.int32)
+        for number, pool in enumerate(self.pools):
+            pools[pool.slots], positions[pool.slots] = number, np.arange(len(pool.slots))
+        return pools, positions

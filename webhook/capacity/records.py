@@ -12,7 +12,7 @@ from webhook.workloads.affinity import RequiredTerm, required_terms
 from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.quantity import amount
 from webhook.workloads.reference import Reference
-from webhook.workloads.resources import POD_SLOTS, host_ports, is_accelerator, pod_requests
+from webhook.workloads.resources import POD_SLOTS, host_ports, pod_requests, requested_accelerators
 from webhook.workloads.selectors import Taint
 
 # These only repeat a node's cordon and readiness, which pass.
@@ -196,9 +196,8 @@ class Footprint(NamedTuple):
 
     @property
     def accelerators(self) -> int:
-        requested = sum([needed for resource, needed in self.requests if is_accelerator(resource)])
         claimed = self.devices.accelerators if self.devices else self.allocated_accelerators
-        return requested + claimed
+        return requested_accelerators(self.requests) + claimed
 
     def holding(self, accelerators: int) -> "Footprint":
         return _shared(self._replace(allocated_accelerators=accelerators))

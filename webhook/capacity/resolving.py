@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
@@ -133,5 +134,9 @@ class _Resolver:
 
 def _names(*requests: DeviceRequest) -> list[str]:
     """Of their classes, and of the drivers that their selectors name."""
-    drivers = (d for each in requests for source in each.selectors for d in _DOMAIN.findall(source))
-    return [*(each.device_class for each in requests), *drivers]
+    return [name for each in requests for name in (each.device_class, *_drivers(each.selectors))]
+
+
+@lru_cache(maxsize=256)
+def _drivers(selectors: tuple[str, ...]) -> list[str]:
+    return _DOMAIN.findall(" ".join(selectors))

@@ -42,6 +42,9 @@ class NodeTable:
         self.cordoned: Mask = np.zeros(self.capacity, bool)
         self.usable: Mask = np.zeros(self.capacity, bool)  # ready, and not cordoned
         self.taint_ids: Ids = np.zeros(self.capacity, np.int32)
+        self.relabelled: Ids = np.zeros(
+            self.capacity, np.int64
+        )  # the version of its last such change
         self.taint_sets: dict[frozenset[Taint], int] = {frozenset(): 0}
         self.allocatable: defaultdict[str, Counts] = defaultdict(self._column)
         self.sizes = Column(self.capacity)  # nodes with the same allocatable have the same id
@@ -59,7 +62,8 @@ class NodeTable:
         self._own[slot] = allocatable
         labels = {**(node.metadata.labels or {}), NODE_NAME: node.metadata.name}
         taint_id = self._taint_id(node.taints)
-        relabelled = self.labels.replace(slot, labels)
+        if relabelled := self.labels.replace(slot, labels):
+            self.relabelled[slot] = self.version + 1
         if self._resize(slot, allocatable) or relabelled or self.taint_ids[slot] != taint_id:
             self.version += 1
         self.present[slot] = True
@@ -73,6 +77,7 @@ class NodeTable:
             self.present[slot] = False
             self.taint_ids[slot] = 0
             self.labels.replace(slot, {})
+            self.relabelled[slot] = self.version
             self._resize(slot, {})
             del self._own[slot]
             self._set_state(slot, ready=False, cordoned=False)
@@ -181,7 +186,7 @@ class NodeTable:
         self.version += 1
         self.labels.grow(self.capacity)
         self.sizes.ids = grown(self.sizes.ids, self.capacity)
-        for flag in ("present", "ready", "cordoned", "usable", "taint_ids"):
+        for flag in ("present", "ready", "cordoned", "usable", "taint_ids", "relabelled"):
             setattr(self, flag, grown(getattr(self, flag), self.capacity))
         for amounts in (self.allocatable, self.free):
             amounts.update({name: grown(column, self.capacity) for name, column in amounts.items()})

@@ -1,6 +1,7 @@
 """The parts of `serve`, wired together, from start-up to SIGTERM."""
 
 import asyncio
+import gc
 import logging
 import signal
 import time
@@ -78,6 +79,7 @@ class Service:
 
     async def run(self) -> None:
         settings, context = self._settings, self._context
+        gc.disable()  # until the first lists are in: nearly all that they make is kept
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

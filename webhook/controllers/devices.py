@@ -1,10 +1,12 @@
 """From the objects of dynamic resource allocation to the index and the scheduler's cache."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import msgspec
 
 from webhook.capacity.devices import claims
+from webhook.capacity.devices.selectors import Uncountable, names_read
 from webhook.capacity.devices.slices import read_slice
 from webhook.cluster.api import Api
 from webhook.cluster.reflector import Reflector
@@ -43,17 +45,24 @@ def follow_devices(api: Api, cache: Cache, on_change: Callable[[], None]) -> lis
     """A cluster without the API has none of these objects."""
     fleet = cache.fleet
 
-    def class_or_template_changed(*_: object) -> None:
-        fleet.serve_extended_resources()
+    def template_changed(*_: object) -> None:
         cache.claims_changed()
         on_change()
+
+    def class_changed(
+        key: Key, old: claims.DeviceClass | None, new: claims.DeviceClass | None
+    ) -> None:
+        with suppress(Uncountable):  # which is said to each pod that asks for it
+            names_read(new.selectors if new else ())  # so that no review waits for the parser
+        fleet.serve_extended_resources()
+        template_changed()
 
     def claim_changed(key: Key, old: claims.Claim | None, new: claims.Claim | None) -> None:
         cache.change_device_claim(key, old, new)
         on_change()
 
-    classes = DictStore(claims.read_class, class_or_template_changed)
-    templates = DictStore(claims.read_template, class_or_template_changed)
+    classes = DictStore(claims.read_class, class_changed)
+    templates = DictStore(claims.read_template, template_changed)
     made = DictStore(claims.read_claim, claim_changed)
     fleet.claims = claims.Claims(classes.objects, templates.objects, made.objects)
     root = f"/apis/{claims.GROUP}/v1"

@@ -16,6 +16,8 @@ from webhook.workloads.selectors import Requirement
 # A score is one int64: siblings nearby, too few spare nodes, free room, then size. Lowest wins.
 _FIELD = 2**26
 _TRIED = 2**62
+# The roles and partitions that are packed in vain at one level, before only the roomiest is tried.
+_MOST_PACKING = 200
 
 
 def pools_for(fleet: Fleet, request: TopologyRequest) -> tuple[Layout, list[Pool]]:
@@ -53,6 +55,8 @@ def fitting(
     holds = free >= pods
     for other in others:
         holds &= snapshot.by_cell(other.shape, layout) >= other.pods
+    if others:
+        holds &= _has_enough_in_all(snapshot, request, layout)
     tightest_first = request.strategy == "best-fit"
 
     for tier in _tiers_inside(within, request, pools) if within else layout.tiers(request.span):
@@ -67,12 +71,23 @@ def fitting(
             scores += (free[cells] < pods + spare) * _FIELD**2
         if request.siblings and not request.partition_level:
             scores += _crowding(snapshot.fleet, request, layout.first_slots[cells]) * 2 * _FIELD**2
+        tries = _MOST_PACKING // (len(request.pod_sets) + len(request.groups))
         for _ in range(len(cells)):
-            best = scores.argmin()
+            best = scores.argmin() if tries > 0 else (free[cells] * (scores < _TRIED)).argmax()
             domain = layout.domain(cells.item(best))
             if request.simple or pack(snapshot, request, domain):
                 yield domain
+            elif (tries := tries - 1) < 0:
+                break
             scores[best] = _TRIED
+
+
+def _has_enough_in_all(snapshot: Snapshot, request: TopologyRequest, layout: Layout) -> Mask:
+    """By cell. Each role may fit alone where they don't together, and packing is slow to tell."""
+    scarce = request.scarce_resource
+    needed = sum(pods * dict(shape.requests).get(scarce, 0) for shape, pods in request.pod_sets)
+    amounts = snapshot.amounts.get(scarce, np.zeros(len(snapshot.usable), np.int64))
+    return layout.sums(amounts.clip(0, needed)) >= needed
 
 
 def _tiers_inside(within: Domain, request: TopologyRequest, pools: list[Pool]) -> Iterator[Ids]:

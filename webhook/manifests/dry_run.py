@@ -7,7 +7,7 @@ from webhook.admission.audit import scattered, would_be_placed
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
 from webhook.admission.findings import Finding, warning
-from webhook.admission.limits import over_the_limits
+from webhook.admission.limits import read_within_limits
 from webhook.admission.plan.workload import plan_workload
 from webhook.admission.request import Decision, Request
 from webhook.admission.runtimes import runtimes_among
@@ -117,8 +117,10 @@ class DryRun:
 
     def _would_change(self, request: Request) -> list[Finding]:
         """For a stored workload, were it created again under policies that enforce."""
-        stored = self.context.policies.kinds.read(request.object)
-        if stored is None or over_the_limits(stored):
+        if (kind := self.context.policies.kinds.of(request.object)) is None:
+            return []
+        stored, refusal = read_within_limits(kind, request.object)
+        if refusal:
             return []
         subject = StoredSubject(stored, request.namespace, self.context)
         is_a_gang = any(role.in_gang for role in stored.roles)

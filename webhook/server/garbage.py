@@ -14,6 +14,7 @@ _MOST_UNFROZEN = 20_000
 
 
 def freeze_survivors() -> None:
+    gc.enable()
     gc.collect()
     gc.freeze()
     limit, is_thawed = _GROWTH * sys.getallocatedblocks(), False

@@ -1,6 +1,7 @@
 """What pods ask for through dynamic resource allocation, as hashable values."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from webhook.workloads.objects import Json, dig, mapping, sequence
@@ -14,10 +15,12 @@ _ACCELERATOR = re.compile(r"(vfio\.)?(gpu|mig|tpu|npu|neuron|gaudi)\.[a-z0-9.-]+
 _FABRIC = re.compile(r"dra\.net|(compute-domain[a-z-]*|efa|rdma|dranet)\.[a-z0-9.-]+")
 
 
+@lru_cache(maxsize=256)
 def serves_accelerators(name: str) -> bool:
     return _ACCELERATOR.fullmatch(name) is not None
 
 
+@lru_cache(maxsize=256)
 def serves_fabric(name: str) -> bool:
     return _FABRIC.fullmatch(name) is not None
 

@@ -27,7 +27,7 @@ def parse_quantity(text: str) -> Fraction:
     return Fraction(number) * _SCALES[suffix] * Fraction(10) ** int(exponent or 0)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def amount(resource: str, quantity: str) -> int:
     """Millicores for cpu and whole units for the rest, rounded up as the scheduler does."""
     value = parse_quantity(quantity)

@@ -32,9 +32,14 @@ def is_fabric(resource: str) -> bool:
     return _FABRIC.fullmatch(resource) is not None
 
 
+@lru_cache(maxsize=4096)
+def requested_accelerators(requests: tuple[tuple[str, int], ...]) -> int:
+    return sum([needed for resource, needed in requests if is_accelerator(resource)])
+
+
 def pod_requests(spec: Json, status: Json | None = None) -> Amounts:
     """The non-zero requests of a pod or template. Raises ValueError for a bad quantity."""
-    resized = _resized(status) if status else {}
+    resized = _resized(spec, status) if status else {}
     infeasible = bool(resized) and _resize_is_infeasible(status)
 
     def needs(container: Any) -> Amounts:
@@ -109,17 +114,23 @@ def _apply_pod_level(total: Amounts, resources: Json) -> None:
             total[resource] = needed
 
 
-def _resized(status: Json) -> dict[str | None, Amounts]:
-    """What the kubelet has given each container, which a resize can set apart from its spec."""
-    statuses = sequence(status, "containerStatuses") + sequence(status, "initContainerStatuses")
-    return {
-        container.get("name"): _largest(
-            _amounts(mapping(container, "resources", "requests")),
-            _amounts(mapping(container, "allocatedResources")),
-        )
-        for container in statuses
-        if container.get("resources")
-    }
+def _resized(spec: Json, status: Json) -> dict[str | None, Amounts]:
+    """What the kubelet has given each container, if a resize has set that apart from its spec."""
+    resized = {}
+    for field, state in (
+        ("containers", "containerStatuses"),
+        ("initContainers", "initContainerStatuses"),
+    ):
+        asked = {each.get("name"): each.get("resources") for each in spec.get(field) or ()}
+        for container in status.get(state) or ():
+            if not (given := container.get("resources")):
+                continue
+            requests, allocated = given.get("requests"), container.get("allocatedResources")
+            if given != asked.get(container.get("name")) or allocated not in (None, requests):
+                resized[container.get("name")] = _largest(
+                    _amounts(mapping(requests)), _amounts(mapping(allocated))
+                )
+    return resized
 
 
 def _resize_is_infeasible(status: Json | None) -> bool:

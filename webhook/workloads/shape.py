@@ -10,9 +10,9 @@ from webhook.workloads.objects import Json, dig, labels, mapping, sequence
 from webhook.workloads.resources import (
     POD_SLOTS,
     host_ports,
-    is_accelerator,
     is_fabric,
     pod_requests,
+    requested_accelerators,
 )
 from webhook.workloads.selectors import (
     NODE_NAME,
@@ -37,8 +37,9 @@ class PodShape(NamedTuple):
 
     @property
     def accelerators(self) -> int:
-        requested = sum(needed for resource, needed in self.requests if is_accelerator(resource))
-        return requested + (self.devices.accelerators if self.devices else 0)
+        return requested_accelerators(self.requests) + (
+            self.devices.accelerators if self.devices else 0
+        )
 
     @property
     def has_fabric(self) -> bool:

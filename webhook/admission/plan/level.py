@@ -18,7 +18,7 @@ from webhook.workloads.selectors import Requirement
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Role
 
-_MOST_PARTITIONS = 1024  # beyond this, packing them would hold up a request
+_MOST_PARTITIONS = 128  # beyond this, packing them would hold up a request
 _GROW = "Add nodes or shrink the gang. Where nodes scale from zero, this is expected."
 
 

@@ -1,21 +1,27 @@
 """Nodes whose devices look the same to a claim are of one model, and are counted as one."""
 
 from collections.abc import Hashable
+from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
 from webhook.capacity.arrays import Ids, grown
-from webhook.capacity.devices.slices import Field
+from webhook.capacity.devices.slices import Column, Field
 from webhook.capacity.devices.table import DeviceTable, NodeSlice
 
 
 def agreeing(slices: tuple[NodeSlice, ...], field: Field) -> tuple[int, ...]:
     """The sets of devices that have the same value."""
+    return _agreeing(*[each.devices.column(field) for each in slices])
+
+
+@lru_cache(maxsize=256)
+def _agreeing(*columns: Column) -> tuple[int, ...]:
     groups: dict[Hashable, int] = {}
-    for devices, offset, _ in slices:
-        for number, value in enumerate(devices.column(field), offset):
-            if value is not None:
-                groups[value] = groups.get(value, 0) | 1 << number
+    for number, value in enumerate(chain(*columns)):
+        if value is not None:
+            groups[value] = groups.get(value, 0) | 1 << number
     return tuple(groups.values())
 
 

@@ -70,7 +70,7 @@ class DeviceRoom:
         self._refresh()
         models, states = self._models, self._models.state_of_node[slots]
         if (lacking := len(models.states) - len(self._by_state)) > 0:
-            self._by_state = np.append(self._by_state, np.full(lacking, _UNKNOWN, np.int16))
+            self._by_state = np.append(self._by_state, np.full(lacking + 256, _UNKNOWN, np.int16))
         fits = self._by_state.take(states)
         if fits.min(initial=0) == _UNKNOWN:
             for state in set(states[fits == _UNKNOWN].tolist()):

@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.capacity.arrays import Bits, Counts, grown
+from webhook.capacity.arrays import Bits, Counts, Ids, grown
 from webhook.capacity.devices.claims import Claim
 from webhook.capacity.devices.selectors import Uncountable, selected
 from webhook.capacity.devices.slices import PoolId, Slice
@@ -66,7 +66,8 @@ class DeviceTable:
         self.on_holding: Callable[[str], None] = lambda uid: None
         self.clock = self.slices_clock = 0
         # By slot: the clock at the last change of a node's slices, and at that of anything.
-        self._stamps = np.zeros(0, [("slices", int), ("any", int)])
+        self._slices_changed_at: Ids = np.zeros(0, int)
+        self._changed_at: Ids = np.zeros(0, int)
         self._counts = np.zeros(0, [("total", int), ("taken", int)])  # of accelerators
         self._taken: Bits = np.zeros(0, object)
         self._table = table
@@ -78,8 +79,8 @@ class DeviceTable:
     def taken(self) -> Bits:
         """By slot."""
         if len(self._taken) < (capacity := self._table.capacity):
-            self._taken, self._stamps = grown(self._taken, capacity), grown(self._stamps, capacity)
-            self._counts = grown(self._counts, capacity)
+            for name in ("_taken", "_counts", "_changed_at", "_slices_changed_at"):
+                setattr(self, name, grown(getattr(self, name), capacity))
         return self._taken
 
     @property
@@ -93,8 +94,8 @@ class DeviceTable:
 
     def changed_since(self, clock: int) -> Iterator[tuple[int, bool]]:
         """Each slot, and whether its slices have changed."""
-        slots = np.flatnonzero(self._stamps["any"] > clock)
-        return zip(slots.tolist(), (self._stamps["slices"][slots] > clock).tolist(), strict=True)
+        slots = (self._changed_at > clock).nonzero()[0]
+        return zip(slots.tolist(), (self._slices_changed_at[slots] > clock).tolist(), strict=True)
 
     def slices_at(self, slot: int) -> tuple[NodeSlice, ...]:
         node = self.nodes.get(self._table.names[slot])
@@ -175,7 +176,7 @@ class DeviceTable:
                 offset += len(each.names)
         node.slices, node.accelerators = tuple(slices), accelerators
         self._count_taken(node)
-        self._stamps["slices"][node.slot] = self.clock
+        self._slices_changed_at[node.slot] = self.clock
         self._counts["total"][node.slot] = (
             accelerators & ~second_forms or accelerators
         ).bit_count()
@@ -201,7 +202,7 @@ class DeviceTable:
                     held[holder] = Holding(has.devices | devices, has.accelerators + more)
         self.taken[node.slot] = taken
         self.clock += 1
-        self._stamps["any"][node.slot] = self.clock
+        self._changed_at[node.slot] = self.clock
         self._counts["taken"][node.slot] = (taken & node.accelerators).bit_count()
         self._table.touch(node.slot)
         before, node.holders, node.left = node.holders, tuple(held), node.left & named
