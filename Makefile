@@ -23,6 +23,7 @@ bench: .venv/installed
 
 manifests: .venv/installed
 	$(BIN)/closeranks crds >deploy/chart/files/crds.yaml
+	$(BIN)/closeranks schema | tee policies/schema.json >deploy/chart/files/policy-schema.json
 	sh deploy/render.sh
 
 .venv/installed: pyproject.toml constraints.txt

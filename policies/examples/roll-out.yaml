@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=../schema.json
 # A new rule, rolled out by a namespace label: first audit, then warn, and at last enforce.
+# To try a rule in all namespaces at once, give the rule itself a `mode`.
 # `closeranks lint --cluster --policies DIR` shows whom it would hit today.
 #
 # The priority is below the default policy's -1000, so these add a rule and place nothing.

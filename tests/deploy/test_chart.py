@@ -11,9 +11,11 @@ from pathlib import Path
 import pytest
 import yaml
 
+from tests.builders import policy
 from tests.harness.chart import CHART, CONFIGURATIONS, DEPLOY, NAMESPACE
 from webhook.cli.serve import command as serve
 from webhook.controllers.workloads import gang_kinds
+from webhook.policy.schema import policy_schema
 from webhook.server.configuration import configurations
 from webhook.workloads.kinds import Kinds
 
@@ -22,6 +24,12 @@ EVERYTHING = {
     "reserveAfter": "1h30m",
     "queueOrder": "age",
     "labelNodes": True,
+    "capacityBlocks": True,
+    "provisioning": {"placeholders": True, "provisioningRequests": True},
+    "commonLabels": {"owner": "platform"},
+    "serviceAccount": {"annotations": {"example.com/role": "closeranks"}},
+    "extraArgs": ["--log-level=debug"],
+    "extraEnv": [{"name": "NO_PROXY", "value": "10.0.0.0/8"}],
     "webhooks": {"strict": True, "allNamespaces": True, "extraResources": ["runs.example.com"]},
     "policies": {"files": {"team.yaml": "# {{ not a template }} é\r\n\ta: 'b'\n\n"}},
     "certificates": {"source": "cert-manager", "clientCAConfigMap": "api-server-ca"},
@@ -241,3 +249,69 @@ def test_a_server_side_dry_run_finds_no_drift_in_what_the_replicas_filled_in(clu
         cluster.patch(each, [{"op": "add", "path": path, "value": filling} for path in paths])
 
     assert cluster.kubectl("diff", *flags, input=manifests).stdout == ""
+
+
+def test_the_extra_values_reach_their_objects(everything):
+    pod = everything["Deployment", "closeranks"]["spec"]["template"]
+    [container] = pod["spec"]["containers"]
+    ours = [each for (kind, _), each in everything.items() if kind != "CustomResourceDefinition"]
+
+    assert all(each["metadata"]["labels"]["owner"] == "platform" for each in (*ours, pod))
+    assert (container["args"][-1], container["env"]) == (
+        "--log-level=debug",
+        EVERYTHING["extraEnv"],
+    )
+    notes = everything["ServiceAccount", "closeranks"]["metadata"]["annotations"]
+    assert notes == EVERYTHING["serviceAccount"]["annotations"]
+
+
+@pytest.mark.parametrize(
+    ("values", "granted"),
+    [
+        (
+            {"resourceClaims": True},
+            {"resourceslices", "deviceclasses", "resourceclaims", "resourceclaimtemplates"},
+        ),
+        ({"capacityBlocks": True}, {"ec2nodeclasses"}),
+        ({"provisioning": {"placeholders": True}}, {"pods"}),
+        (
+            {"provisioning": {"provisioningRequests": True}},
+            {"podtemplates", "provisioningrequests"},
+        ),
+    ],
+)
+def test_a_right_is_granted_only_with_its_feature(render, values, granted):
+    def all_rights(given):
+        roles = render({"resourceClaims": False} | given)
+        rules = (x for kind in ("Role", "ClusterRole") for x in roles[kind, "closeranks"]["rules"])
+        return {right for x in rules for right in product(x["resources"], x["verbs"])}
+
+    assert {resource for resource, _ in all_rights(values) - all_rights({})} == granted
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        ("a: [", "is not valid YAML"),
+        (
+            json.dumps(policy(colocate={"levle": "bottom"})),
+            "spec: colocate: levle is an unknown field",
+        ),
+        ("a: 1\n---\n" + json.dumps(policy(mode="audti")), '"audti" should be one of enforce'),
+        (json.dumps(policy(rules=[{"name": "a", "require": "true"}])), "message is required"),
+        (json.dumps(policy("site", "Placement")), '"Placement" should be one of'),
+    ],
+)
+def test_a_broken_policy_file_is_refused(template, text, why):
+    done = template({"policies": {"files": {"team.yaml": text}}})
+
+    assert done.returncode
+    assert "policies.files: team.yaml" in done.stderr
+    assert why in done.stderr
+
+
+def test_every_example_passes_the_charts_check_whose_schema_is_current(render):
+    files = (DEPLOY.parent / "policies").rglob("*.yaml")
+
+    assert render({"policies": {"files": {each.name: each.read_text() for each in files}}})
+    assert json.loads((CHART / "files/policy-schema.json").read_text()) == policy_schema()

@@ -16,7 +16,9 @@ from webhook.cli.serve import command as serve
 ROOT = DEPLOY.parent
 PAGES = ["README.md", "certs/README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
 OPERATIONS = (ROOT / "docs/operations.md").read_text()
-AUDIT_POLICY, ARGO_SETTINGS = re.findall(r"```yaml\n(.*?) *```", OPERATIONS, re.S)
+AUDIT_POLICY, _, ARGO_SETTINGS = re.findall(
+    r"```yaml\n(.*?) *```", (ROOT / "docs/tutorial.md").read_text() + OPERATIONS, re.S
+)
 
 
 def anchors(page):
@@ -76,4 +78,4 @@ def test_the_first_steps_of_a_roll_out_deny_nothing(tmp_path):
     assert outcome(spreading) == (1, {"network-spread": "error"})
     for mode, severity in (("audit", "info"), ("warn", "warning")):
         (tmp_path / "default.yaml").write_text(AUDIT_POLICY.replace("audit", mode))
-        assert outcome(spreading) == (0, {"network-spread": severity})
+        assert outcome(spreading) == (0, {"network-spread": severity, "would-be-denied": "info"})

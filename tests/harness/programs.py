@@ -1,10 +1,13 @@
-"""Finds the programs that tests run: on PATH, or else fetched from conda-forge into .tools/."""
+"""Finds the programs that tests run: on PATH, or else fetched into .tools/."""
 
 import fcntl
 import shutil
 import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 TOOLS = Path(__file__).resolve().parents[2] / ".tools"
 PACKAGES = (
@@ -14,7 +17,13 @@ PACKAGES = (
     "kubernetes-helm",
     "kustomize",
     "opa",
+    "firefox",
+    "geckodriver",
+    "gtk3",  # these two, which Firefox loads even when headless
+    "alsa-lib",
 )
+# conda-forge's Prometheus comes without promtool.
+FROM_DEBIAN = ("prometheus", "promtool")
 
 
 class ProgramMissing(Exception):
@@ -25,11 +34,38 @@ def program(name: str) -> Path:
     """The path of etcd, kube-apiserver, kubectl, helm, opa and the like."""
     if found := shutil.which(name):
         return Path(found)
-    problem = _fetch(TOOLS)
-    fetched = TOOLS / "env" / "bin" / name
+    if name in FROM_DEBIAN:
+        problem, fetched = _unpack_prometheus(TOOLS), TOOLS / "debian" / "usr" / "bin" / name
+    else:
+        problem, fetched = _fetch(TOOLS), TOOLS / "env" / "bin" / name
     if problem or not fetched.exists():
         raise ProgramMissing(f"{name} is not on PATH, and {problem or 'not in ' + str(TOOLS)}")
     return fetched
+
+
+@contextmanager
+def _locked(tools: Path) -> Iterator[None]:
+    tools.mkdir(exist_ok=True)
+    with (tools / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Parallel test workers all arrive here at once.
+        yield
+
+
+@cache
+def _unpack_prometheus(tools: Path) -> str | None:
+    """Needs no root, and installs nothing. Returns what went wrong, if anything did."""
+    with _locked(tools), TemporaryDirectory() as work:
+        if (tools / "debian").exists():
+            return None
+        apt = f"apt-get -qq -o Dir::State::Lists={work} -o Dir::Cache={work}"
+        script = f"{apt} update && {apt} download prometheus && dpkg-deb -x *.deb unpacked"
+        result = subprocess.run(
+            ["/bin/sh", "-c", script], cwd=work, capture_output=True, text=True, timeout=900
+        )
+        if result.returncode:
+            return f"apt-get could not fetch it: {result.stderr.strip()[-500:]}"
+        shutil.move(Path(work, "unpacked"), tools / "debian")
+        return None
 
 
 @cache
@@ -37,9 +73,7 @@ def _fetch(tools: Path) -> str | None:
     """Fills `tools` unless that is done already. Returns what went wrong, if anything did."""
     wanted = "\n".join(PACKAGES)
     receipt = tools / "installed"
-    tools.mkdir(exist_ok=True)
-    with (tools / "lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)  # Parallel test workers all arrive here at once.
+    with _locked(tools):
         if receipt.exists() and receipt.read_text() == wanted:
             return None
         micromamba = shutil.which("micromamba")

@@ -14,6 +14,9 @@ data:
   {{- if not (regexMatch "^[-_A-Za-z0-9][-._A-Za-z0-9]*[.][A-Za-z]+$" $name) }}
   {{- fail (printf "policies.files: %q should be a file name with its extension, such as team.yaml" $name) }}
   {{- end }}
+  {{- if regexMatch "(?i)[.](ya?ml|json)$" $name }}
+  {{- include "closeranks.checkPolicyFile" (list $ $name $text) }}
+  {{- end }}
   {{ quote $name }}: {{ toJson $text }}
   {{- end }}
 {{- end }}

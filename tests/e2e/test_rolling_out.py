@@ -1,0 +1,84 @@
+"""From audit to enforce, as docs/tutorial.md goes."""
+
+import json
+import re
+
+from tests.builders import deployment, job, leaves, policy
+from tests.harness import wait_for
+from tests.harness.chart import DEPLOY
+from tests.harness.client import refusal
+from tests.harness.gangs import await_first_try, await_gang, await_running
+from tests.manifests.samples import lint_json
+from webhook.documents import parse
+from webhook.policy.loading import load_policies
+
+TUTORIAL = (DEPLOY.parent / "docs/tutorial.md").read_text().split("\n## ", 1)[1]
+AUDIT, SHARED = (
+    parse(text.encode(), "")[0].value for text in re.findall(r"```yaml\n(.*?)```", TUTORIAL, re.S)
+)
+CAP = {"name": "cap", "require": "workload.accelerators <= 16", "message": "At most 16."}
+
+
+def publish(closeranks, policies):
+    closeranks.write_policies(policies)
+    revision = load_policies(closeranks.policies).revision
+    wait_for(lambda: closeranks.replicas[0].metric("policy_info", revision=revision), "the reload")
+
+
+def test_the_tutorial(cluster, namespace, serve, tmp_path):
+    closeranks = serve(leaves({"a": 2, "b": 2, "c": 1}), policies=[AUDIT])
+    [replica], live = closeranks.replicas, ("--cluster", "--kubeconfig", cluster.kubeconfig)
+    wide = await_running(cluster, cluster.create(job("wide", 3), namespace))
+    await_running(cluster, cluster.create(job("next", 2), namespace))
+    closeranks.await_free(0)
+    cluster.create(job("late", 2), namespace)
+    (tmp_path / "fleet.yaml").write_text(json.dumps(SHARED))
+
+    code, report = lint_json(*live, "--policies", closeranks.policies)
+    _, changes = lint_json(*live, "--policies", tmp_path, "--against", closeranks.policies)
+
+    found = {(each["name"], each["rule"]) for each in report["findings"]}
+    assert code == 0
+    assert found >= {("wide", "would-be-gang"), ("wide", "scattered"), ("late", "would-wait")}
+    assert not found & {("wide", "would-wait"), ("late", "scattered")}
+    assert replica.metric("audit_outcomes_total", outcome="gang") == 3
+    assert replica.metric("scattered_workloads") == sum(rule == "scattered" for _, rule in found)
+    assert "would-wait" in replica.logged(message="admission", object="late")[0]["audit"]
+    assert {
+        each["name"] for each in changes["findings"] if each["rule"] == "placement-changed"
+    } == {"wide", "next", "late"}
+
+    cluster.kubectl("delete", "jobs", "next", "late", "-n", namespace)
+    cluster.kubelet.finish(wide)
+    closeranks.await_free(40)
+    publish(closeranks, [SHARED])
+    for name in ("one", "two"):
+        await_first_try(
+            cluster, cluster.create(job(name, 2, settings={"time-limit": "2h"}), namespace)
+        )
+    third = cluster.create(job("three", 2), namespace)
+    assert wait_for(
+        lambda: await_gang(cluster, third, position=1).get("expectedStart"), "an estimate"
+    )
+
+
+def test_what_breaks_a_new_rule_cant_be_scaled_up_and_a_reload_names_what_it_drops(
+    cluster, namespace, serve
+):
+    closeranks = serve(leaves({"a": 6}))
+    stored = cluster.create(deployment(pods=4), namespace)
+    await_running(cluster, stored)
+    publish(closeranks, [policy(rules=[CAP])])
+
+    def scale(replicas):
+        return cluster.kubectl(
+            "scale", "deployment/train", f"--replicas={replicas}", "-n", namespace, check=False
+        )
+
+    assert "may not grow" in scale(5).stderr
+    assert scale(3).returncode == 0
+    publish(closeranks, [])
+    assert not refusal(cluster, job(pods=4, namespace=namespace))
+    assert scale(5).returncode == 0
+    [told] = closeranks.replicas[0].logged(message="a policy edit has dropped some policies")
+    assert told["dropped"] == "PlacementPolicy/site, Rule/site/cap"
