@@ -247,7 +247,6 @@ spec:
               nodeRequest:
                 description: The nodes that an autoscaler has been asked for on its behalf.
                 type: object
-                required: []
                 properties:
                   name:
                     description: The value of closeranks.dev/node-request on the objects that ask.

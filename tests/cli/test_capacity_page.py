@@ -21,7 +21,6 @@ def browser(program):
     for scheme in ("http", "ssl"):
         options.set_preference(f"network.proxy.{scheme}", "127.0.0.1")
         options.set_preference(f"network.proxy.{scheme}_port", free_port())
-    options.ignore_local_proxy_environment_variables()
     environment = os.environ | {"LD_LIBRARY_PATH": str(firefox.parents[1] / "lib")}
     service = webdriver.FirefoxService(str(program("geckodriver")), env=environment)
     with webdriver.Firefox(options, service) as driver:
@@ -32,7 +31,9 @@ def browser(program):
 @pytest.fixture
 def page(browser, tmp_path):
     assert closeranks("demo", "--save", tmp_path).exit_code == 0
-    browser.get((tmp_path / "fleet.html").as_uri())
+    path = tmp_path / "fleet.html"
+    assert closeranks("capacity", "--nodes", tmp_path / "fleet.json", "--html", path).exit_code == 0
+    browser.get(path.as_uri())
     return browser
 
 

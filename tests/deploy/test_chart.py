@@ -31,7 +31,7 @@ EVERYTHING = {
     "extraArgs": ["--log-level=debug"],
     "extraEnv": [{"name": "NO_PROXY", "value": "10.0.0.0/8"}],
     "webhooks": {"strict": True, "allNamespaces": True, "extraResources": ["runs.example.com"]},
-    "policies": {"files": {"team.yaml": "# {{ not a template }} é\r\n\ta: 'b'\n\n"}},
+    "policies": {"files": {"team.yaml": "# {{ not a template }} é\r\na: '\tb'\n\n"}},
     "certificates": {"source": "cert-manager", "clientCAConfigMap": "api-server-ca"},
     "networkPolicy": {"enabled": True, "from": [{"ipBlock": {"cidr": "192.0.2.0/24"}}]},
     "monitoring": dict.fromkeys(("serviceMonitor", "prometheusRule", "dashboard"), True),
@@ -163,7 +163,8 @@ def test_every_kind_that_can_be_a_gang_is_sent_to_us_and_may_be_followed(default
 
 def test_options_grant_and_withdraw_their_own_rights(default, everything):
     runs = {("example.com", "runs", verb) for verb in ("list", "watch", "patch")}
-    assert rights(everything) - rights(default) == {("", "nodes", "patch"), *runs}
+    blocks = {("karpenter.k8s.aws", "ec2nodeclasses", verb) for verb in ("list", "watch")}
+    assert rights(everything) - rights(default) == {("", "nodes", "patch"), *runs, *blocks}
     withdrawn = rights(default) - rights(everything)
     assert {resource for _, resource, _ in withdrawn} == {f"{k.lower()}s" for k in CONFIGURATIONS}
     assert "secrets" not in json.dumps(everything["Role", "closeranks"])

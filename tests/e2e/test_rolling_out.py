@@ -26,7 +26,8 @@ def publish(closeranks, policies):
 
 
 def test_the_tutorial(cluster, namespace, serve, tmp_path):
-    closeranks = serve(leaves({"a": 2, "b": 2, "c": 1}), policies=[AUDIT])
+    closeranks = serve(leaves({"a": 2, "b": 2, "c": 1}))
+    publish(closeranks, [AUDIT])
     [replica], live = closeranks.replicas, ("--cluster", "--kubeconfig", cluster.kubeconfig)
     wide = await_running(cluster, cluster.create(job("wide", 3), namespace))
     await_running(cluster, cluster.create(job("next", 2), namespace))

@@ -127,9 +127,11 @@ def _schema(path: str, kind: inspect.Type) -> Object:
     match kind:
         case inspect.StructType(fields=fields):
             names = {field.encode_name: field for field in fields}
+            required = [name for name, field in names.items() if field.required]
             return {
                 "type": "object",
-                "required": [name for name, field in names.items() if field.required],
+                # The API server drops an empty list, which a GitOps tool would take for drift.
+                **({"required": required} if required else {}),
                 "properties": {n: _field(f"{path}.{n}", field.type) for n, field in names.items()},
             }
         case inspect.UnionType(types=(optional, inspect.NoneType())):
