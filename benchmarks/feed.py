@@ -104,7 +104,7 @@ class _Api:
         }
 
     async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
-        resource = request.path.rpartition("/")[2]
+        resource = request.path.removeprefix("/api/v1/")  # so those of one namespace are empty
         if request.path == "/control":
             return web.json_response(self._control(await request.json()))
         if request.method != "GET":
