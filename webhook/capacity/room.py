@@ -14,7 +14,7 @@ from webhook.capacity.table import NodeTable
 from webhook.workloads.shape import PodShape
 
 _ALL = slice(None)
-_MOST_ROOMS = 384
+_MOST_ROOMS = 256
 _MOST_CEILINGS = 2048  # by shape. Most of them are shared, and cost little.
 
 

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 # A review needs about three turns of the event loop, and waits for one slice of our work at each.
 _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.0001, 0.005
-_PAGE_SIZE = 250  # A page of pods is then cut into its items in a millisecond or two.
+_PAGE_SIZE = 200  # A page is in memory whole, and a node takes 15 kB.
 _LIST_SILENCE_SECONDS = 60  # The API server gives up on a list after as long.
 
 
@@ -170,24 +170,22 @@ class Reflector:
         return self.found
 
     async def _read_pages(self) -> str:
-        """The API server works on the next page while this one is taken in."""
-        fetching = asyncio.create_task(self._read_page(None))
-        try:
-            while token := (page := await fetching).metadata.next_page:
-                fetching = asyncio.create_task(self._read_page(token))
-                await asyncio.sleep(0)
-                await self._upsert_all(page.items or ())
-        finally:
-            if not fetching.cancel():
-                fetching.exception()
-        await self._upsert_all(page.items or ())
-        return page.metadata.version
+        token = None
+        while True:
+            page = await self._read_page(token)
+            await self._upsert_all(page.items or ())
+            if not (token := page.metadata.next_page):
+                return page.metadata.version
+            del page  # or two would be in memory at once
 
     async def _read_page(self, token: str | None) -> _Page:
         params = {"limit": _PAGE_SIZE, "continue": token, **self._params}
         silence = min(_LIST_SILENCE_SECONDS, self._stale_after_seconds * 2)
+        body = bytearray()
         async with self._api.stream(self.path, params, silence_seconds=silence) as chunks:
-            return _decode_page(b"".join([chunk async for chunk in chunks]))
+            async for chunk in chunks:
+                body += chunk
+        return _decode_page(body)
 
     async def _upsert_all(self, items: Iterable[msgspec.Raw]) -> None:
         for raw in items:
