@@ -29,6 +29,7 @@ from tests.harness.gangs import GATE, create_all
 from tests.manifests.samples import closeranks, lint_json
 from tests.reference import reference
 from tests.workloads.samples import cron_job
+from webhook.admission.disruption import protect_from_autoscalers
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.mutate.single import without_packing
 from webhook.server.configuration import WORKLOADS
@@ -185,10 +186,11 @@ class Sides:
 
 
 def as_gated(obj):
-    """With the affinity that the pod webhook leaves on a Pod that it gates."""
+    """With the affinity and the annotations that the pod webhook leaves on a Pod that it gates."""
     draft = Draft(obj)
     if "closeranks.dev/placement" in obj["metadata"].get("annotations", {}):
         prefer_our_affinity(draft)
+        protect_from_autoscalers(draft)
     return draft.object
 
 

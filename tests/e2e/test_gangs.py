@@ -124,7 +124,7 @@ def test_a_gang_that_outranks_running_pods_preempts_as_few_as_it_needs(cluster, 
 
     assert domains(cluster, await_running(cluster, urgent)) == {"a"}
     assert len(cluster.list("Pod", "default")) == 3
-    assert "will preempt" in await_event(cluster, urgent, "Placed")
+    assert "will be preempted" in await_event(cluster, urgent, "Placed")
 
 
 def test_a_gang_widens_once_it_has_waited(cluster, namespace, serve):

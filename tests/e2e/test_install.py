@@ -134,7 +134,12 @@ def test_serve_does_its_whole_job_with_the_charts_rights_and_needs_them_all(
     # Other operators' kinds are not installed here.
     served = {group["name"] for group in cluster.request("GET", "/apis")["groups"]} | {""}
     unused = {right for right in granted - used if right[0] in served}
-    assert (used - granted, unused) == (set(), set())
+    # The leader looks for requests for nodes that were left behind, and takes a 403 for none.
+    optional = {
+        ("", "podtemplates", "list"),
+        ("autoscaling.x-k8s.io", "provisioningrequests", "list"),
+    }
+    assert (used - granted - optional, unused) == (set(), set())
     assert not any("Forbidden" in replica.output for replica in closeranks.replicas)
 
 

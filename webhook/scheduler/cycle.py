@@ -19,7 +19,7 @@ from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.actions.allocate import allocate
 from webhook.scheduler.actions.backfill import backfill, end_overrun
 from webhook.scheduler.actions.give_way import give_way
-from webhook.scheduler.actions.preempt import preempt
+from webhook.scheduler.actions.preempt import could_take_cleared_devices, preempt
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
@@ -28,7 +28,7 @@ from webhook.scheduler.actions.requeue import resume
 from webhook.scheduler.actions.reserve import reserve
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gathering import next_ranks
+from webhook.scheduler.gathering import MOMENT_SECONDS, next_ranks
 from webhook.scheduler.queue import EquivalenceClass, QueuedGang
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
@@ -109,7 +109,11 @@ class Cycle:
             if not (allocate(session, gang, room) or backfill(session, gang, room)):
                 preempt(session, gang, room())
         gang = self._gangs.infos[gang.key]
-        if gang.key in self._gangs.queue.gangs and not gang.waits_for_room:
+        if gang.key not in self._gangs.queue.gangs or gang.waits_for_room:
+            return
+        if could_take_cleared_devices(session, gang):
+            session.timers.set(gang.key, session.now + MOMENT_SECONDS)
+        else:
             release_unpinned(session, gang, self._why_let_go(gang))
 
     def _is_let_go(self, gang: GangInfo) -> bool:

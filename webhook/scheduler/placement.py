@@ -90,10 +90,11 @@ class Placement:
             caps = np.full(table.capacity, np.iinfo(np.int16).max)
             caps[[table.slots[node] for node in state.refused_nodes if node in table.slots]] = 0
             found.append(Filter("kube-scheduler's refusal", dict.fromkeys(shapes, caps)))
-        if not self._beside and len(self.ranks) < len(everyone := whole(gang)):
-            # Part of a gang starts only where the rest could join it one day, if there is such.
+        everyone, level = self._to_be_joined_by()
+        if len(self.ranks) < len(everyone):
+            # A part starts only where the rest could join it one day, if there is such.
             request = gang.request(everyone, self._now)
-            if (roomy := could_hold(self._fleet, request, gang.spec.limit)).any():
+            if (roomy := could_hold(self._fleet, request, level)).any():
                 caps = roomy * np.iinfo(np.int16).max
                 cause = f"the need for a domain that could one day hold all {len(everyone)}"
                 found.append(Filter(cause, dict.fromkeys(shapes, caps)))
@@ -127,6 +128,16 @@ class Placement:
                 numbers = np.searchsorted(pool.starts[depth], found, "right") - 1
                 crowd.update(Domain(pool, depth, number) for number in numbers.tolist())
         return sorted(crowd, key=lambda domain: (-domain.depth, -crowd[domain], domain.number))
+
+    def _to_be_joined_by(self) -> tuple[list[Rank], str]:
+        """The gang or the partition that these ranks begin, if any, and the level that it needs."""
+        gang, partition = self.gang, self.gang.partition(self.ranks[0])
+        if not self._beside:
+            return whole(gang), gang.spec.limit
+        if partition is None or any(r.pod and gang.partition(r) == partition for r in self._beside):
+            return [], ""
+        ranks = [rank for rank in whole(gang) if gang.partition(rank) == partition]
+        return ranks, self.request.partition_level
 
     def _best(self, snapshot: Snapshot) -> Assignment | None:
         if self.bounds is None and self.request.pods == 1 and self.gang.spec.single:

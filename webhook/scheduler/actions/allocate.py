@@ -175,7 +175,7 @@ def _announce_start(
     message += f", after {waited:.0f} s" if waited >= 1 else ""
     message += f"; room is kept for {kept} more" if kept else ""
     message += "; it borrows kept room, for its time limit" * gang.state.backfilled
-    message += "; kube-scheduler will preempt pods of lower priority" * preempts
+    message += "; pods of lower priority will be preempted" * preempts
     admitted_at = domain.pool.depth_of(pods_of(released)[0].spec.level) or 0
     reason = events.WIDENED if domain.depth < admitted_at else events.PLACED
     told: list[Operation] = [Started(gang.key, waited), events.event(gang, reason, f"{message}.")]

@@ -58,6 +58,17 @@ def preempt(session: Session, gang: GangInfo, room: Snapshot) -> bool:
     return False
 
 
+def could_take_cleared_devices(session: Session, gang: GangInfo) -> bool:
+    """kube-scheduler keeps no device for a preemptor, so no replacement may race it."""
+    preemptors = filter(None, map(session.gangs.infos.get, session.unsettled))
+    return any(pod.device_claims for pod in pods_of(gang.waiting)) and any(
+        other.state.assumed[pod.uid].evicts
+        for other in preemptors
+        if other.priority > gang.priority
+        for pod in pods_of(other.unbound)
+    )
+
+
 def _wanted(gang: GangInfo, now: float) -> Iterator[list[Rank]]:
     if not gang.placed:
         yield least(gang)
