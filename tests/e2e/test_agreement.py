@@ -24,6 +24,7 @@ from tests.builders import (
     policy,
     stateful_set,
 )
+from tests.devices import efa_slice
 from tests.harness import Refused, kueue
 from tests.harness.gangs import GATE, create_all
 from tests.manifests.samples import closeranks, lint_json
@@ -135,7 +136,8 @@ class Sides:
     def __init__(self, cluster, policies, folder):
         self.cluster, self.folder = cluster, folder
         self.policies, self.fleet = policies, folder / "fleet.json"
-        self.fleet.write_text(cluster.kubectl("get", "nodes,pods", "-A", "-o", "json").stdout)
+        kinds = "nodes,pods,resourceslices"
+        self.fleet.write_text(cluster.kubectl("get", kinds, "-A", "-o", "json").stdout)
 
     def live(self, obj, namespace):
         try:
@@ -251,7 +253,7 @@ def sides(control_plane, shared_closeranks, tmp_path_factory):
         cluster.create_namespace(name, enabled=name != DISABLED)
     cluster.patch("Namespace", {"metadata": {"labels": {"governed": "true"}}}, GOVERNED)
     nodes = able_nodes("p5.48xlarge") + leaves({"reserved": 4}, taints=[TAINT])
-    create_all(cluster, nodes)
+    create_all(cluster, [*nodes, efa_slice("a-00", [0])])  # or a snapshot wouldn't show the API
     # These leave b, the larger leaf, with less room than a.
     create_all(cluster, [pod(f"tenant-{n}", namespace=DISABLED, on=f"b-0{n}") for n in range(4)])
     devices = (each["status"]["allocatable"].get(name, 0) for each in nodes for name in DEVICES)
