@@ -23,8 +23,8 @@ def follow_releases(state: GangState, pods: Collection[PodInfo], now: float) -> 
     for uid, pod in unbound.items():
         assumed = state.assumed.get(uid)
         if pod.state is State.RELEASED and not (assumed and assumed.landed):
-            assignment = assumed.assignment if assumed else None
-            state.assumed[uid] = AssumedPod(assignment, now, landed=True)
+            assignment, evicts = (assumed.assignment, assumed.evicts) if assumed else (None, False)
+            state.assumed[uid] = AssumedPod(assignment, now, landed=True, evicts=evicts)
         elif pod.state is State.GATED and assumed and now >= assumed.since + _DELAYED_SECONDS:
             del state.assumed[uid]
             state.queued_at = now  # or it would be given the same room again, for ever
