@@ -92,7 +92,7 @@ class Cycle:
     def _give_back(self, gang: GangInfo) -> None:
         room = partial(self._session.ledger.snapshot, (gang.key, *gang.revisions))
         # A new revision starts with the pods that fit, and then the others may join.
-        while gang.key in self._gangs.owed and not self._is_let_go(gang):
+        while gang.key in self._gangs.owed and not (self._is_let_go(gang) or self._yields(gang)):
             if not allocate(self._session, gang, room, only_owed=True):
                 return
             gang = self._gangs.infos[gang.key]
@@ -104,17 +104,20 @@ class Cycle:
 
     def _take_turn(self, gang: GangInfo) -> None:
         session = self._session
+        if gang.key in self._gangs.owed and self._yields(gang):
+            return
         if not self._is_let_go(gang):
             room = partial(self._room, gang)
             if not (allocate(session, gang, room) or backfill(session, gang, room)):
                 preempt(session, gang, room())
         gang = self._gangs.infos[gang.key]
-        if gang.key not in self._gangs.queue.gangs or gang.waits_for_room:
-            return
-        if could_take_cleared_devices(session, gang):
-            session.timers.set(gang.key, session.now + MOMENT_SECONDS)
-        else:
+        if gang.key in self._gangs.queue.gangs and not (gang.waits_for_room or self._yields(gang)):
             release_unpinned(session, gang, self._why_let_go(gang))
+
+    def _yields(self, gang: GangInfo) -> bool:
+        if yields := could_take_cleared_devices(self._session, gang):
+            self._session.timers.set(gang.key, self._session.now + MOMENT_SECONDS)
+        return yields
 
     def _is_let_go(self, gang: GangInfo) -> bool:
         return gang.exempt or bool(gang.spec.independent and gang.state.refusal)
