@@ -197,7 +197,9 @@ class _Search:
         shapes = (s for group in self._request.groups for s, pods in group for _ in range(pods))
         spare: dict[tuple[int, str], int] = {}
         ports: set[tuple[int, str]] = set()
+        assigned: dict[PodShape, Counts] = defaultdict(lambda: np.zeros_like(self._fits))
         for slot, shape in zip(slots, shapes, strict=True):
+            assigned[shape][slot] += 1
             ports.update((slot, port) for port in shape.ports)
             for resource, needed in shape.requests:
                 free = self._emptied.amounts[resource].item(slot)
@@ -212,14 +214,12 @@ class _Search:
             takes[group].update({(slot, r): n for r, n in footprint.requests if (slot, r) in spare})
             if any((slot, port) in ports for port in footprint.ports):
                 clashing.add(group)
-        is_host = np.zeros(len(self._fits), bool)
-        is_host[slots] = True
         claims = any(shape.devices for shape, _ in self._request.pod_sets)
         holders = set(groups[pods & usage.has_devices].tolist()) if claims else set()
 
         def has_devices_without(gone: list[int]) -> bool:
             room = self._room.freeing(usage.among(pods & np.isin(groups, gone)))
-            return bool(pack(room.only(is_host), self._request, domain))
+            return bool(pack(room.capped(assigned), self._request, domain))
 
         leaving = sorted(takes, key=lambda group: -costs.item(group))
         for group in list(leaving):
