@@ -1,5 +1,6 @@
 """The cheapest pods to clear, held against trying every set of them."""
 
+from collections import Counter
 from itertools import combinations
 from random import Random
 
@@ -8,11 +9,16 @@ import pytest
 
 from tests.builders import leaves, pod
 from tests.capacity.fleets import fleet_of, gang, shape
+from tests.devices import allocated, claim_template, claiming, classes, gpu_slice, wanting
+from webhook.capacity.resolving import resolve, with_devices
+from webhook.capacity.snapshot import add_object
 from webhook.fit.knapsack import cheapest_cover, lower_bounds
 from webhook.fit.request import PodSet
 from webhook.fit.search import find
 from webhook.fit.snapshot import Snapshot
 from webhook.fit.victims import Candidates, cheapest_vacancy
+from webhook.workloads.claims import pod_resource_claims
+from webhook.workloads.shape import shape_of
 
 
 def subsets(count):
@@ -78,3 +84,24 @@ def test_gangs_that_share_nodes_are_cleared_at_close_to_the_least_cost():
 
     assert np.mean(ratios) < 1.1
     assert np.median(ratios) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("costs", [(1, 2, 3, 4), (4, 3, 2, 1), (1, 3, 2, 4), (3, 1, 4, 2)])
+def test_devices_are_cleared_on_the_hosts_that_the_pods_are_assigned_to(costs):
+    nodes = leaves({"a": 2}, gpus=0)
+    names = [node["metadata"]["name"] for node in nodes]
+    hosts = [name for name in names for _ in range(2)]
+    fleet = fleet_of(classes(), nodes, map(gpu_slice, names), [claim_template("half", wanting(4))])
+    for number, host in enumerate(hosts):
+        devices = [f"gpu-{number % 2 * 4 + each}" for each in range(4)]
+        add_object(fleet, allocated(f"of-{number}", host, devices, f"holder-{number}"))
+        add_object(fleet, pod(f"holder-{number}", on=host, **claiming("half")))
+    example = pod("example", **claiming("half"))
+    plain, rows = shape_of(example), np.arange(4)
+    claims = resolve(fleet.claims, fleet, "default", pod_resource_claims(example), plain, 3)
+    request = gang(PodSet(with_devices(plain, claims), 3))
+    candidates = Candidates(fleet.pods.usage(rows), rows, np.array(costs, float))
+
+    found = cheapest_vacancy(Snapshot(fleet), request, candidates)
+
+    assert Counter(hosts[group] for group in found.groups) == Counter(found.assignment.hosts)
