@@ -55,6 +55,15 @@ def holder(name, *numbers, on="n"):
     return [allocated(f"of-{name}", on, devices, name), pod(name, on=on, **claiming("any"))]
 
 
+@pytest.mark.parametrize("field", ["generation", "resourceSliceCount"])
+def test_a_slices_field_that_is_no_integer_is_named(field):
+    edited = gpu_slice("n")
+    edited["spec"]["pool"][field] = "n/a"
+
+    with pytest.raises(ValueError, match=f"spec.pool.{field} should be an integer, not 'n/a'"):
+        one_node(edited)
+
+
 def test_a_selector_runs_once_for_each_kind_of_device():
     names = [f"n-{n}" for n in range(300)]
     slices = [gpu_slice(name, 8, "H100" if n % 2 else "A100") for n, name in enumerate(names)]

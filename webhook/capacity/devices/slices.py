@@ -66,13 +66,13 @@ def read_slice(obj: Json) -> Slice:
             for name, value in mapping(device, section).items():
                 if (section, name) not in written:
                     written[section, name] = [None] * len(devices)
-                written[section, name][number] = _value(mapping(value))
+                written[section, name][number] = _value(mapping(value), name)
     node = intern(str(spec.get("nodeName") or ""))
     reach = "" if node else "a slice that several nodes share"
     return Slice(
         (intern(driver), intern(str(pool.get("name")))),
-        int(str(pool.get("generation") or 0)),
-        int(str(pool.get("resourceSliceCount") or 1)),
+        _integer(pool.get("generation") or 0, "spec.pool.generation"),
+        _integer(pool.get("resourceSliceCount") or 1, "spec.pool.resourceSliceCount"),
         node,
         _shared(tuple(str(device.get("name")) for device in devices)),
         _shared(tuple(field_of(section, name, driver) for section, name in written)),
@@ -82,11 +82,18 @@ def read_slice(obj: Json) -> Slice:
     )
 
 
-def _value(value: Json) -> Hashable:
+def _integer(value: object, field: str) -> int:
+    try:
+        return int(str(value))
+    except ValueError:
+        raise ValueError(f"{field} should be an integer, not {value!r}") from None
+
+
+def _value(value: Json, name: str) -> Hashable:
     if "version" in value:
         return (str(value["version"]),)
     if "int" in value:
-        return int(str(value["int"]))
+        return _integer(value["int"], name)
     return bool(value["bool"]) if "bool" in value else str(value.get("string", value.get("value")))
 
 
