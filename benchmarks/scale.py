@@ -12,7 +12,7 @@ import msgspec
 from benchmarks.bindings import Bindings
 from benchmarks.load import cpu_seconds, megabytes
 from benchmarks.sides import Starter, stock, with_closeranks
-from benchmarks.tables import Report, Table, duration, number
+from benchmarks.tables import Report, Table, at_least, beside, duration, number
 from benchmarks.world import World
 from tests import builders
 from tests.builders import LAYER_3, LAYER_4, Json
@@ -82,5 +82,8 @@ def run() -> Report:
         "In one leaf",
     )
     sides: dict[str, Starter] = {"With closeranks": with_closeranks, "Without": stock}
-    rows = [_row(title, burst(starter, _nodes())) for title, starter in sides.items()]
-    return Report(details=[Table(header, rows)])
+    bursts = {title: burst(starter, _nodes()) for title, starter in sides.items()}
+    ours, theirs = (each.seconds for each in bursts.values())
+    measure = "The rate at which they are bound, beside no closeranks"
+    check = at_least(measure, beside(ours, theirs), theirs / ours, 0.7)
+    return Report([check], [Table(header, [_row(*each) for each in bursts.items()])])
