@@ -56,6 +56,7 @@ def one_life(cluster, closeranks, running):
             for process in project.processes:
                 lines = [each for each in process.output.splitlines() if life.namespace in each]
                 print(process.log.name, *(each[:400] for each in lines[-6:]), sep="\n")
+                process.check()  # An operator that has died explains any failure.
         cluster.erase(lambda key: any(f"/{name}" in key for name in life.namespaces))
         closeranks.await_free(8 * 8)
     assert not closeranks.errors()[errors:]
