@@ -8,11 +8,12 @@ from kubernetes_asyncio.config import incluster_config
 
 from tests.cluster.objects import config_map, grant, plain
 from tests.cluster.tasks import running
-from tests.harness import eventually, free_port
+from tests.harness import ControlPlane, eventually, free_port
 from webhook.cluster import credentials
 from webhook.cluster.api import ApiError, connect
 from webhook.cluster.events import post_event
 from webhook.errors import InputError
+from webhook.tls.issuing import issue_authority
 
 MAPS = "/api/v1/namespaces/default/configmaps"
 
@@ -97,6 +98,39 @@ async def test_a_replaced_token_file_is_read_again_after_a_401(cluster, tmp_path
     token.write_text("expired")
     async with connect(cluster.write_kubeconfig({"tokenFile": str(token)})) as api:
         token.write_text(cluster.token + "\n")
+        assert (await api.get(MAPS))["items"] == []
+
+
+async def test_a_renewed_client_certificate_replaces_the_old(tmp_path, monkeypatch):
+    old, new = issue_authority(3600), issue_authority(3600)
+    (authorities := tmp_path / "ca.crt").write_bytes(old.cert_pem + new.cert_pem)
+    (own := tmp_path / "own.pem").write_bytes(old.cert_pem + old.key_pem)
+    user = {"client-certificate": str(own), "client-key": str(own)}
+    monkeypatch.setattr(credentials, "REFRESH_SECONDS", 0.05)
+
+    async def is_known_as(pair):
+        review = await api.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        name = review["status"]["userInfo"]["username"]
+        return f"CN={name}" == pair.certificate.subject.rfc4514_string()
+
+    with ControlPlane(apiserver_flags=(f"--client-ca-file={authorities}",)) as cluster:
+        async with connect(cluster.write_kubeconfig(user)) as api, asyncio.timeout(60):
+            assert await is_known_as(old)
+            own.write_bytes(new.cert_pem + new.key_pem)
+            is_renewed = False
+            while not is_renewed:
+                is_renewed = await is_known_as(new)
+
+
+async def test_a_server_that_isnt_trusted_is_refused_unless_the_kubeconfig_allows(
+    cluster, tmp_path
+):
+    path, user = tmp_path / "config", {"token": cluster.token}
+    path.write_text(kubeconfig({"server": cluster.url}, user))
+    async with connect(path) as api:
+        assert "certificate verify failed" in str(await failure(api.get(MAPS)))
+    path.write_text(kubeconfig({"server": cluster.url, "insecure-skip-tls-verify": True}, user))
+    async with connect(path) as api:
         assert (await api.get(MAPS))["items"] == []
 
 

@@ -42,6 +42,8 @@ def test_a_terminating_pod_stays_only_while_the_kubelet_is_paused(cluster, names
 
 def test_a_pod_takes_time_to_end_but_no_more_than_its_grace_period(cluster, namespace):
     _, (slow, hurried) = start_job(cluster, namespace)
+    # After one failure, the Job's controller takes its time over the next pod's finalizer.
+    cluster.patch(hurried, {"metadata": {"finalizers": None}})
     began = time.monotonic()
     cluster.delete(slow)
     wait_for(lambda: not cluster.find(slow), "the pod to go")

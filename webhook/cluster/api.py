@@ -1,6 +1,7 @@
 """Calls to the API server, as plain dicts. No model object is ever built."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from importlib.metadata import version
@@ -69,11 +70,19 @@ class Api:
 
     Nothing is retried, except once with fresh credentials after a 401. `timeout_seconds` is for
     reads. A write has WRITE_SECONDS, or what its fence allows.
+
+    `sessions` has one for each path that is streamed, and one under "" for all other calls. A TLS
+    connection keeps the buffers that a large list has grown, so lists must not pass through many.
     """
 
     def __init__(
-        self, credentials: Credentials, timeout_seconds: float, fence: SendWrite | None = None
+        self,
+        credentials: Credentials,
+        sessions: defaultdict[str, aiohttp.ClientSession],
+        timeout_seconds: float,
+        fence: SendWrite | None = None,
     ) -> None:
+        self._sessions = sessions
         self._fence = fence
         self._credentials = credentials
         self._timeout_seconds = timeout_seconds
@@ -85,11 +94,12 @@ class Api:
 
     def lane(self, timeout_seconds: float | None = None) -> "Api":
         """The same connection, for calls that must not queue behind everybody else's."""
-        return Api(self._credentials, timeout_seconds or self._timeout_seconds, self._fence)
+        seconds = timeout_seconds or self._timeout_seconds
+        return Api(self._credentials, self._sessions, seconds, self._fence)
 
     def fenced(self, fence: SendWrite) -> "Api":
         """A lane whose writes go through `fence`, as do those of its own lanes."""
-        return Api(self._credentials, self._timeout_seconds, fence)
+        return Api(self._credentials, self._sessions, self._timeout_seconds, fence)
 
     async def get(self, path: str, /, **params: Param) -> Object:
         async with self._slots:
@@ -127,8 +137,11 @@ class Api:
     ) -> AsyncIterator[AsyncIterator[bytes]]:
         """The body of a GET in small pieces, for as long as they keep coming. It never queues."""
         limits = aiohttp.ClientTimeout(connect=silence_seconds, sock_read=silence_seconds)
+        session = self._sessions[path]
         try:
-            async with await self._send("GET", path, params, None, _JSON, limits) as response:
+            async with await self._send(
+                session, "GET", path, params, None, _JSON, limits
+            ) as response:
                 yield response.content.iter_chunked(_READ_BYTES)
         except (aiohttp.ClientError, OSError) as error:
             raise _no_answer(error, f"GET {path}", silence_seconds) from error
@@ -160,10 +173,11 @@ class Api:
         media_type: str = _JSON,
     ) -> Object:
         payload = None if body is None else msgspec.json.encode(body)
+        session = self._sessions[""]
         try:
             async with (
                 asyncio.timeout(seconds),
-                await self._send(method, path, params, payload, media_type) as response,
+                await self._send(session, method, path, params, payload, media_type) as response,
             ):
                 return _decode_object(await response.read())
         except (aiohttp.ClientError, OSError) as error:
@@ -173,6 +187,7 @@ class Api:
 
     async def _send(
         self,
+        session: aiohttp.ClientSession,
         method: str,
         path: str,
         params: dict[str, Param],
@@ -183,11 +198,11 @@ class Api:
         may_refresh: bool = True,
     ) -> aiohttp.ClientResponse:
         credentials = self._credentials
-        used = (credentials.authorization, credentials.session)
+        used = (credentials.authorization, credentials.request_options)
         headers = {**_HEADERS, "Content-Type": media_type}
         if credentials.authorization:
             headers["Authorization"] = credentials.authorization
-        response = await credentials.session.request(
+        response = await session.request(
             method,
             credentials.server + path,
             params={name: _text(value) for name, value in params.items() if value is not None},
@@ -204,9 +219,9 @@ class Api:
             refusal = _refusal(response, await response.read())
         if refusal.status == 401 and may_refresh:
             await credentials.refresh()
-            if (credentials.authorization, credentials.session) != used:
+            if (credentials.authorization, credentials.request_options) != used:
                 return await self._send(
-                    method, path, params, payload, media_type, limits, may_refresh=False
+                    session, method, path, params, payload, media_type, limits, may_refresh=False
                 )
         raise refusal
 
@@ -220,11 +235,14 @@ async def connect(kubeconfig: Path | None, *, timeout_seconds: float = 15) -> As
     credentials = Credentials(kubeconfig)
     await credentials.load()
     refreshing = asyncio.create_task(credentials.keep_fresh(), name="credentials")
+    sessions: defaultdict[str, aiohttp.ClientSession] = defaultdict(
+        lambda: aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
+    )
     try:
-        yield Api(credentials, timeout_seconds)
+        yield Api(credentials, sessions, timeout_seconds)
     finally:
         refreshing.cancel()
-        await credentials.close()
+        await asyncio.gather(*(session.close() for session in sessions.values()))
         await asyncio.wait([refreshing])
 
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import os
+import ssl
 import time
 from contextlib import suppress
 from ipaddress import ip_address, ip_network
@@ -12,10 +13,8 @@ from typing import Any
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-import aiohttp
 from kubernetes_asyncio import config
 from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.client.rest import RESTClientObject
 from kubernetes_asyncio.config import incluster_config
 
 from webhook.errors import InputError
@@ -29,10 +28,9 @@ _PLUGIN_TIMEOUT_SECONDS = 60
 
 
 class Credentials:
-    """kubernetes-asyncio's connection pool, and what each request through it must carry."""
+    """Where the API server is, and what each request to it must carry."""
 
     server: str
-    session: aiohttp.ClientSession
     authorization: str | None
     request_options: dict[str, Any]
 
@@ -40,7 +38,7 @@ class Credentials:
         self.namespace = "default"  # the context's, which kubectl uses when it is given none
         self._files = _locate(kubeconfig)
         self._context: str | None = None
-        self._pools: dict[bytes, RESTClientObject] = {}
+        self._tls_contexts: dict[bytes, ssl.SSLContext] = {}
         self._loading = asyncio.Lock()
         self._tried_at = -math.inf
         self._good_for_seconds: float = REFRESH_SECONDS
@@ -70,14 +68,9 @@ class Credentials:
                 log.warning("could not refresh credentials: %s", error)
             self._tried_at = time.monotonic()
 
-    async def close(self) -> None:
-        for pool in self._pools.values():
-            await pool.pool_manager.close()
-
     async def _read(self) -> Configuration:
         settings = Configuration()
         settings.host = ""  # In place of a default that would send our token to localhost.
-        settings.trust_env = False  # It costs a thread hop on every call. See `proxy_for`.
         self._good_for_seconds = REFRESH_SECONDS
         if self._files is None:
             config.load_incluster_config(settings)
@@ -94,19 +87,29 @@ class Credentials:
     def _adopt(self, settings: Configuration) -> None:
         if not settings.host or not settings.host.startswith(("https://", "http://")):
             raise ValueError("its cluster needs a server that starts with https://")
-        # A TLS context holds one client certificate, so a renewed one needs a new pool. The old
-        # pool lives on for the watches that use it.
+        # A TLS context holds one client certificate, so a renewed one needs a new context.
+        # aiohttp reuses a connection only for requests with the very same one.
         files = filter(None, (settings.ssl_ca_cert, settings.cert_file))
         identity = b"".join(Path(file).read_bytes() for file in files)
-        if identity not in self._pools:
-            self._pools[identity] = RESTClientObject(settings, maxsize=0)
-        self.session = self._pools[identity].pool_manager
+        if identity not in self._tls_contexts:
+            self._tls_contexts = {identity: _tls_context(settings)}
         self.server = settings.host
         self.authorization = settings.api_key.get("BearerToken", "").strip() or None
         self.request_options = {
+            "ssl": self._tls_contexts[identity],
+            # aiohttp's own `trust_env` costs a thread hop on every call.
             "proxy": settings.proxy or proxy_for(settings.host),
             "server_hostname": settings.tls_server_name,
         }
+
+
+def _tls_context(settings: Configuration) -> ssl.SSLContext:
+    context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    if settings.cert_file:
+        context.load_cert_chain(settings.cert_file, settings.key_file)
+    if not settings.verify_ssl:
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+    return context
 
 
 def proxy_for(server: str) -> str | None:

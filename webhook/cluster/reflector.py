@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 # A review needs about three turns of the event loop, and waits for one slice of our work at each.
 _SHORTEST_SLICE_SECONDS, _LONGEST_SLICE_SECONDS = 0.0001, 0.005
-_PAGE_SIZE = 200  # A page is in memory whole, and a node takes 15 kB.
+_PAGE_SIZE = 200  # Two pages are in memory at once, and a node takes 15 kB.
 _LIST_SILENCE_SECONDS = 60  # The API server gives up on a list after as long.
 
 
@@ -170,13 +170,18 @@ class Reflector:
         return self.found
 
     async def _read_pages(self) -> str:
-        token = None
-        while True:
-            page = await self._read_page(token)
-            await self._upsert_all(page.items or ())
-            if not (token := page.metadata.next_page):
-                return page.metadata.version
-            del page  # or two would be in memory at once
+        """The API server works on the next page while this one is taken in."""
+        fetching = asyncio.create_task(self._read_page(None))
+        try:
+            while token := (page := await fetching).metadata.next_page:
+                fetching = asyncio.create_task(self._read_page(token))
+                await asyncio.sleep(0)
+                await self._upsert_all(page.items or ())
+        finally:
+            if not fetching.cancel():
+                fetching.exception()
+        await self._upsert_all(page.items or ())
+        return page.metadata.version
 
     async def _read_page(self, token: str | None) -> _Page:
         params = {"limit": _PAGE_SIZE, "continue": token, **self._params}
