@@ -89,10 +89,13 @@ class Side:
 
     def history(self) -> list[str]:
         events = self._cluster.list("Event", self.name, fieldSelector="source=closeranks")
-        gangs = self._cluster.list("Gang", self.name)
+        events += self._cluster.list("Event", self.name, fieldSelector="reason=FailedCreate")
+        stored = (
+            o for kind in ("Gang", "ResourceQuota") for o in self._cluster.list(kind, self.name)
+        )
         return [
             *(f"{e['involvedObject']['name']} {e['reason']}: {e['message']}" for e in events),
-            *(f"Gang {gang['metadata']['name']}: {gang.get('status')}" for gang in gangs),
+            *(f"{each['metadata']['name']}: {each.get('status')}" for each in stored),
         ]
 
     def _change(self, step: Step, workload: Workload, obj: Object) -> None:

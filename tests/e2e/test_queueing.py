@@ -6,9 +6,9 @@ from datetime import datetime
 
 import pytest
 
-from tests.builders import GPU, deployment, job, leaves
+from tests.builders import GPU, deployment, job, leaves, pod, stateful_set
 from tests.cluster.objects import grant
-from tests.harness import wait_for
+from tests.harness import Refused, wait_for
 from tests.harness.closeranks import Closeranks
 from tests.harness.gangs import (
     NO_RETRY,
@@ -160,3 +160,19 @@ def test_of_two_gangs_that_share_a_quota_for_one_the_later_gives_way(stage):
 
     await_running(cluster, second, 4)
     assert has_not_failed(cluster, second)
+
+
+def test_a_quota_that_is_charged_for_a_pod_that_was_never_made_is_counted_again(stage):
+    cluster = stage.cluster
+    stage.add_nodes(leaves({"a": 4}))
+    head = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}}
+    quota = stage.create(head | {"spec": {"hard": {f"requests.{GPU}": "32"}}})
+    wait_for(lambda: cluster.get(quota)["status"].get("used"), "the quota to be counted")
+    stage.create(pod("twice", namespace=stage.namespace, gpus=0))
+    with pytest.raises(Refused, match="already exists"):
+        stage.create(pod("twice", namespace=stage.namespace))
+
+    gang = stage.create(stateful_set("train", 4, spec={"podManagementPolicy": "Parallel"}))
+
+    await_message(cluster, gang, "has 3 of its 4 pods, and the ResourceQuota team has no room")
+    await_running(cluster, gang, 4)

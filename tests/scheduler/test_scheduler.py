@@ -11,7 +11,8 @@ from tests.simulation.cluster import Cluster, fleet_of
 from tests.simulation.model import Node, Pod, Workload
 from webhook import keys
 from webhook.scheduler import cycle
-from webhook.scheduler.operations import Evict, Fault, Release
+from webhook.scheduler.cache.quotas import Limit, Quota
+from webhook.scheduler.operations import Evict, EvictPod, Fault, Release
 
 IN_PAIRS = {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3}
 
@@ -539,3 +540,25 @@ def test_a_gang_is_tied_only_to_pods_that_match_all_of_its_affinity(affinity, ex
     started(cluster, Workload("first", 2), second := Workload("second", 2, affinity=affinity))
 
     assert hosts(second) == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "charged_pods", "expected"),
+    [("Deployment", 4, [15, 45, 105]), ("Deployment", 3, []), ("Job", 4, [])],
+)
+def test_only_an_overcharged_quota_costs_a_gated_pod_and_ever_less_often(
+    kind, charged_pods, expected
+):
+    cluster = cluster_of(a=4)
+    started(cluster, Workload("other", 1))
+    full = Quota("team", (Limit(GPU, 8 * charged_pods, left=0),))
+    cluster.replica.cache.put_quota("default", "team", full)
+    began, times = cluster.now, []
+    cluster.on_step = lambda operations: times.extend(
+        cluster.now - began for each in operations if isinstance(each, EvictPod)
+    )
+
+    started(cluster, Workload("train", 3, kind=kind, quota=2))
+    cluster.run(200)
+
+    assert times == pytest.approx(expected, abs=2)

@@ -109,7 +109,7 @@ class Writer:
             log.warning("can't resume a workload yet", extra={**fields, "error": str(error)})
 
     async def _evict_pod(self, event: Event) -> None:
-        """If this fails, the preemptor's pods stay unbound, and it goes back in the queue."""
+        """If this fails, the gang that it was to help goes on waiting, and is tried again."""
         try:
             await evict(self._api, event.namespace, event.regarding)
             self.put(event)

@@ -21,6 +21,7 @@ from webhook.scheduler.actions.backfill import backfill, end_overrun
 from webhook.scheduler.actions.give_way import give_way
 from webhook.scheduler.actions.preempt import could_take_cleared_devices, preempt
 from webhook.scheduler.actions.provision import provision
+from webhook.scheduler.actions.recount import recount
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.actions.repair import give_up, rehost, retry
@@ -64,6 +65,7 @@ class Cycle:
         yield from self._each([gang.key for gang in owed], self._give_back)
         yield from self._each(list(session.unsettled), self._mend)
         give_way(session)
+        recount(session)
         resume(session)
         while True:
             yield from reserve(session)

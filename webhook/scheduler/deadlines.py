@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from webhook.scheduler.gang import GangInfo
 from webhook.scheduler.gangs import REMAKE_SECONDS
-from webhook.scheduler.gathering import MOMENT_SECONDS, gathered_at
+from webhook.scheduler.gathering import MOMENT_SECONDS, SETTLE_SECONDS, gathered_at
 from webhook.scheduler.ledger import Reservations
 from webhook.scheduler.levels import NODE_ON_ITS_WAY_SECONDS
 from webhook.scheduler.limits import overruns_at
@@ -34,7 +34,7 @@ def deadlines(gang: GangInfo, reserved: Reservations, reserve_after: float) -> I
             if state.ordered:
                 yield from (state.ordered.since + settings.timeout, state.ordered.labels_due_at)
         if state.quota:
-            yield state.newest_pod_at + MOMENT_SECONDS
+            yield from (state.newest_pod_at + MOMENT_SECONDS, recount_due_at(gang))
         yield state.too_large_since + NODE_ON_ITS_WAY_SECONDS
         if state.owed or gang.spec.independent:
             yield from (gang.waiting_since + wait for wait in (MOMENT_SECONDS, STUCK_SECONDS))
@@ -47,3 +47,11 @@ def provisioning_due_at(gang: GangInfo) -> float:
         return -math.inf if settings else math.inf
     busy_until = -math.inf if gang.fits_nowhere else gang.queued_at + settings.when_busy_after
     return max(busy_until, state.next_order)
+
+
+def recount_due_at(gang: GangInfo) -> float:
+    """The pauses double, since its quota may well be right."""
+    state, owner = gang.state, gang.owner
+    if not (state.quota and owner and owner.kind.replaces_evicted_pods):
+        return math.inf
+    return max(state.newest_pod_at, state.recounted_at) + SETTLE_SECONDS * 2.0**state.recounts

@@ -169,6 +169,8 @@ class Gangs:
 
     def _note_quota(self, gang: GangInfo, now: float) -> None:
         state = gang.state
+        if gang.placed:
+            state.recounts = 0
         if not is_short(gang):
             state.quota, state.quota_until = "", -math.inf
             return

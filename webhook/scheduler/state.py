@@ -76,6 +76,8 @@ class GangState:
     refusal: str = ""
     quota: str = ""  # the ResourceQuota that keeps it from being whole
     quota_until: float = -math.inf  # when the pods that a quota held back must have come
+    recounts: int = 0  # how often that quota has been checked, since the gang was last placed
+    recounted_at: float = -math.inf
 
     # The room that is kept for its turn
     needed_at: float = -math.inf  # others may use it until then
