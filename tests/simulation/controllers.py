@@ -1,5 +1,6 @@
 """What each kind's controller does next, given the pods that it has."""
 
+import sys
 from typing import NamedTuple
 
 from tests.simulation.model import Pod, Workload
@@ -43,6 +44,7 @@ def _rolling_update(workload: Workload) -> Changes:
         return Changes(sorted(new, key=lambda pod: bool(pod.node))[: len(new) - size], [])
     spare = len(pods) - (size - workload.max_unavailable) - sum(not pod.node for pod in new)
     delete = old[: max(spare, 0)]
-    count = min(size - len(new), size + workload.max_surge - len(pods) + len(delete))
+    most = min(size + workload.max_surge, workload.quota or sys.maxsize)
+    count = min(size - len(new), most - len(pods) + len(delete))
     first = max(workload.pods, default=-1) + 1
     return Changes(delete, list(range(first, first + count)))
