@@ -110,10 +110,12 @@ class _Room:
         workload, scenario = self._workload, self._scenario
         levels = [workload.avoids_lone_pod] if workload.avoids_lone_pod else []
         levels += [scenario.lone_pod_refuses] * workload.avoided_by_lone_pod
+        # All volumes but local ones have one driver, so its limit holds for them all.
+        is_limited = "limited" in scenario.storages and workload.storage not in ("", "local")
         return (
             workload.suits(node)
             and node.host not in self._state.cordoned
-            and (node.attaches or workload.storage != "limited")
+            and (node.attaches or not is_limited)
             and all(getattr(node, level) != getattr(scenario.lone_pod, level) for level in levels)
         )
 

@@ -95,6 +95,10 @@ class Scenario:
     quota: int | None  # of GPUs
     steps: tuple[Step, ...]
 
+    @property
+    def storages(self) -> set[str]:
+        return {each.storage for step in self.steps for each in step.workloads}
+
 
 def scenario(seed: int) -> Scenario:
     chance = Random(seed)

@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from tests.differential.reckoning import FULL_DOMAIN, NO_DOMAIN, NO_QUOTA, NO_ROOM, cause_of_wait
-from tests.differential.scenarios import Node, Scenario, Workload
+from tests.differential.scenarios import Node, Scenario, Step, Workload
 from tests.differential.state import Disk, Pod, State
 
 NODES = tuple(
@@ -65,3 +65,15 @@ def test_a_leaf_needs_a_volume_for_each_pod():
 def test_pods_may_be_missing_only_for_a_quota():
     assert cause(GANG, ["b0"], "a0", quota=16) == NO_QUOTA
     assert cause(GANG, ["b0"], "a0", quota=24) is None
+
+
+@pytest.mark.parametrize(("others", "expected"), [("limited", NO_ROOM), ("local", None)])
+def test_a_limit_on_attached_volumes_holds_for_every_workload_of_that_driver(others, expected):
+    gang = replace(GANG, storage="shared")
+    nodes = tuple(node._replace(zone="z", attaches=False) for node in NODES)
+    steps = (Step("create", (gang, replace(OTHER, storage=others))),)
+    pods = frozenset(Pod(f"u-{n}", "u", 1, "") for n in range(2))
+    state = State({"u": gang}, pods, (), frozenset())
+    scenario = Scenario(0, nodes, nodes[0], "host", None, steps)
+
+    assert cause_of_wait(scenario, state, gang, has_run=False) == expected
