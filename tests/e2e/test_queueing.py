@@ -135,12 +135,16 @@ def test_the_namespace_that_holds_least_goes_first(stage):
     await_gated(cluster, early)
 
 
+def add_quota(stage, gpus):
+    head = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}}
+    quota = stage.create(head | {"spec": {"hard": {f"requests.{GPU}": str(gpus)}}})
+    wait_for(lambda: stage.cluster.get(quota)["status"].get("used"), "the quota to be counted")
+
+
 def test_of_two_gangs_that_share_a_quota_for_one_the_later_gives_way(stage):
     cluster = stage.cluster
     stage.add_nodes(leaves({"a": 8}))
-    head = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}}
-    quota = stage.create(head | {"spec": {"hard": {f"requests.{GPU}": "32"}}})
-    wait_for(lambda: cluster.get(quota)["status"].get("used"), "the quota to be counted")
+    add_quota(stage, gpus=32)
     # Each gets two pods, as when they arrive together, and then wants four.
     half = {**NO_RETRY, "parallelism": 2}
     cluster.kubectl("cordon", "--selector=kubernetes.io/hostname")
@@ -165,9 +169,7 @@ def test_of_two_gangs_that_share_a_quota_for_one_the_later_gives_way(stage):
 def test_a_quota_that_is_charged_for_a_pod_that_was_never_made_is_counted_again(stage):
     cluster = stage.cluster
     stage.add_nodes(leaves({"a": 4}))
-    head = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}}
-    quota = stage.create(head | {"spec": {"hard": {f"requests.{GPU}": "32"}}})
-    wait_for(lambda: cluster.get(quota)["status"].get("used"), "the quota to be counted")
+    add_quota(stage, gpus=32)
     stage.create(pod("twice", namespace=stage.namespace, gpus=0))
     with pytest.raises(Refused, match="already exists"):
         stage.create(pod("twice", namespace=stage.namespace))
