@@ -65,7 +65,8 @@ class Cycle:
         yield from self._each([gang.key for gang in owed], self._give_back)
         yield from self._each(list(session.unsettled), self._mend)
         give_way(session)
-        recount(session)
+        short = [key for keys in gangs.short.values() for key in keys]
+        yield from self._each(short, partial(recount, session))
         resume(session)
         while True:
             yield from reserve(session)

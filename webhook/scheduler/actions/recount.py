@@ -13,16 +13,14 @@ from webhook.scheduler.session import Session
 from webhook.workloads.resources import is_accelerator, requested_accelerators
 
 
-def recount(session: Session) -> None:
-    gangs = session.gangs
-    for gang in [gangs.infos[key] for keys in gangs.short.values() for key in keys]:
-        if session.now >= recount_due_at(gang):
-            with session.guarding(gang.key):
-                gang.state.recounts += 1
-                gang.state.recounted_at = session.now
-                if _is_overcharged(session, gang):
-                    _evict_one(session, gang)
-                session.sync(gang.key)
+def recount(session: Session, gang: GangInfo) -> None:
+    if session.now < recount_due_at(gang):
+        return
+    gang.state.recounts += 1
+    gang.state.recounted_at = session.now
+    if _is_overcharged(session, gang):
+        _evict_one(session, gang)
+    session.sync(gang.key)
 
 
 def _is_overcharged(session: Session, gang: GangInfo) -> bool:
