@@ -33,12 +33,13 @@ class Credentials:
     server: str
     authorization: str | None
     request_options: dict[str, Any]
+    _tls: ssl.SSLContext
 
     def __init__(self, kubeconfig: Path | None) -> None:
         self.namespace = "default"  # the context's, which kubectl uses when it is given none
         self._files = _locate(kubeconfig)
         self._context: str | None = None
-        self._tls_contexts: dict[bytes, ssl.SSLContext] = {}
+        self._certificates: bytes | None = None  # that `_tls` was made from
         self._loading = asyncio.Lock()
         self._tried_at = -math.inf
         self._good_for_seconds: float = REFRESH_SECONDS
@@ -90,13 +91,13 @@ class Credentials:
         # A TLS context holds one client certificate, so a renewed one needs a new context.
         # aiohttp reuses a connection only for requests with the very same one.
         files = filter(None, (settings.ssl_ca_cert, settings.cert_file))
-        identity = b"".join(Path(file).read_bytes() for file in files)
-        if identity not in self._tls_contexts:
-            self._tls_contexts = {identity: _tls_context(settings)}
+        certificates = b"".join(Path(file).read_bytes() for file in files)
+        if certificates != self._certificates:
+            self._tls, self._certificates = _tls_context(settings), certificates
         self.server = settings.host
         self.authorization = settings.api_key.get("BearerToken", "").strip() or None
         self.request_options = {
-            "ssl": self._tls_contexts[identity],
+            "ssl": self._tls,
             # aiohttp's own `trust_env` costs a thread hop on every call.
             "proxy": settings.proxy or proxy_for(settings.host),
             "server_hostname": settings.tls_server_name,
