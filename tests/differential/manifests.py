@@ -21,8 +21,7 @@ URGENT = {
 
 def surroundings(scenario: Scenario, side: str) -> Iterator[Object]:
     """All that the workloads find there, and no more than they use."""
-    workloads = [each for step in scenario.steps for each in step.workloads]
-    uses = scenario.storages
+    workloads, uses = scenario.workloads, scenario.storages
     for node in scenario.nodes:
         name, zone = f"{side}-{node.host}", f"{side}-{node.zone}"
         levels = {LAYER_1: f"{side}-core", LAYER_2: f"{zone}-spine", LAYER_3: f"{side}-{node.leaf}"}

@@ -96,8 +96,13 @@ class Scenario:
     steps: tuple[Step, ...]
 
     @property
+    def workloads(self) -> list[Workload]:
+        """Each as it is at every step that names it."""
+        return [each for step in self.steps for each in step.workloads]
+
+    @property
     def storages(self) -> set[str]:
-        return {each.storage for step in self.steps for each in step.workloads}
+        return {each.storage for each in self.workloads}
 
 
 def scenario(seed: int) -> Scenario:

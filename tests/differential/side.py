@@ -37,12 +37,11 @@ class Side:
         cluster.create_namespace(name, enabled=self._enabled)
         for each in manifests.surroundings(scenario, name):
             cluster.create(each, name)
-        workloads = [each for step in scenario.steps for each in step.workloads]
-        if any(each.storage == "shared" for each in workloads):
+        if "shared" in scenario.storages:
             bind_claim(cluster, name, "shared", ZONE, f"{name}-z", "ReadWriteMany")
         if scenario.quota:
             wait_for(lambda: cluster.get("ResourceQuota", "gpus", name)["status"], "the quota")
-        if any(each.avoids_lone_pod or each.avoided_by_lone_pod for each in workloads):
+        if any(each.avoids_lone_pod or each.avoided_by_lone_pod for each in scenario.workloads):
             cluster.create(manifests.lone_pod(scenario, name))
 
     def erase(self) -> None:

@@ -7,7 +7,7 @@ from datetime import datetime
 import pytest
 
 from tests.builders import GPU, deployment, job, leaves, pod, stateful_set
-from tests.cluster.objects import grant
+from tests.cluster.objects import grant, plain
 from tests.harness import Refused, wait_for
 from tests.harness.closeranks import Closeranks
 from tests.harness.gangs import (
@@ -136,8 +136,9 @@ def test_the_namespace_that_holds_least_goes_first(stage):
 
 
 def add_quota(stage, gpus):
-    head = {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "team"}}
-    quota = stage.create(head | {"spec": {"hard": {f"requests.{GPU}": str(gpus)}}})
+    quota = stage.create(
+        plain("ResourceQuota", "team", spec={"hard": {f"requests.{GPU}": str(gpus)}})
+    )
     wait_for(lambda: stage.cluster.get(quota)["status"].get("used"), "the quota to be counted")
 
 
