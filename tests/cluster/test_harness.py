@@ -54,6 +54,26 @@ def test_a_pod_takes_time_to_end_but_no_more_than_its_grace_period(cluster, name
     wait_for(lambda: not cluster.find(hurried), "the pod to be killed")
 
 
+def test_a_deleted_pod_is_marked_as_failed_before_it_goes(cluster, namespace):
+    _, (pod, _) = start_job(cluster, namespace)
+    cluster.patch(pod, {"metadata": {"finalizers": None}})
+    query = {"watch": 1, "resourceVersion": pod["metadata"]["resourceVersion"]}
+    with closing(cluster.connect()) as connection:
+        stream = cluster.send(connection, "GET", f"/api/v1/namespaces/{namespace}/pods", **query)
+        cluster.delete(pod)
+        removal = next(event for event in map(json.loads, stream) if event["type"] == "DELETED")
+    assert removal["object"]["status"]["phase"] == "Failed"
+
+
+def test_a_rejecting_node_fails_new_pods_and_keeps_those_that_run(cluster, namespace):
+    _, (earlier, _) = start_job(cluster, namespace)
+    cluster.kubelet.rejecting.add("a")
+    new = cluster.create(plain("Pod", "new", spec=earlier["spec"]), namespace)
+    wait_for(lambda: cluster.get(new)["status"]["phase"] == "Failed", "the new pod to fail")
+    assert cluster.get(new)["status"]["reason"] == "UnexpectedAdmissionError"
+    assert cluster.get(earlier)["status"]["phase"] == "Running"
+
+
 def test_pods_of_a_deleted_node_fail_as_disrupted(cluster, namespace):
     _, (kept, other) = start_job(cluster, namespace)
     cluster.patch(kept, {"metadata": {"finalizers": ["example.com/keep"]}}, kind="strategic")

@@ -19,7 +19,7 @@ from tests.harness.client import Client, Object, Refused
 from tests.harness.etcd import Etcd
 from tests.harness.kubelet import Kubelet
 from tests.harness.processes import Process, free_port
-from tests.harness.programs import program
+from tests.harness.programs import KUBERNETES_VERSION, kubernetes_program, program
 from tests.harness.proxy import FaultProxy
 from tests.harness.waiting import wait_for
 
@@ -42,16 +42,22 @@ class ControlPlane(Client):
     """A context manager, and an administrator's `Client` for the cluster that it starts.
 
     `apiserver_flags` and `scheduler_flags` are added to the usual ones. Logs are in `folder`.
+    `version` is a release of Kubernetes that conda-forge has, such as "1.31.4".
     """
 
     def __init__(
-        self, *, apiserver_flags: tuple[str, ...] = (), scheduler_flags: tuple[str, ...] = ()
+        self,
+        *,
+        apiserver_flags: tuple[str, ...] = (),
+        scheduler_flags: tuple[str, ...] = (),
+        version: str | None = KUBERNETES_VERSION,
     ) -> None:
         super().__init__(free_port(), secrets.token_hex(16))
         self.url = f"https://127.0.0.1:{self.port}"
         self.kubelet = Kubelet(self)
         self._apiserver_flags = apiserver_flags
         self._scheduler_flags = scheduler_flags
+        self._version = version
 
     def __enter__(self) -> Self:
         with ExitStack() as stack:
@@ -223,8 +229,9 @@ class ControlPlane(Client):
         )
 
     def _launch(self, name: str, *flags: str) -> Process:
+        command = [kubernetes_program(name, self._version), *flags]
         # Collecting garbage less often trades memory for the CPU that parallel tests lack.
-        return Process([program(name), *flags], self.folder / f"{name}.log", {"GOGC": "300"})
+        return Process(command, self.folder / f"{name}.log", {"GOGC": "300"})
 
     def _launch_apiserver(self) -> Process:
         return self._launch(

@@ -9,6 +9,7 @@ from http.client import HTTPException
 from queue import SimpleQueue
 from typing import Self
 
+from tests.builders import GPU
 from tests.harness.client import Client, Object, Refused
 from tests.harness.watching import Watch
 
@@ -21,11 +22,15 @@ class Kubelet:
     """Bound pods become Running and Ready, terminating pods go, and so do a deleted node's.
 
     A running pod takes `termination_seconds` to end, or its grace period if that is shorter.
+    It is then marked as Failed, and only then removed.
+    A node whose name is in `rejecting` looks well, but fails each new pod, as when its device
+    plugin can't allocate.
     Nothing happens to the pods of a node whose `Ready` is `Unknown`: its kubelet is dead.
     """
 
     def __init__(self, client: Client) -> None:
         self.termination_seconds = _TERMINATION_SECONDS
+        self.rejecting: set[str] = set()
         self._client = client
         self._ends_at: dict[str, float] = {}
         # A kubelet hears only of bound pods.
@@ -68,6 +73,7 @@ class Kubelet:
 
     def reset(self) -> None:
         self.termination_seconds = _TERMINATION_SECONDS
+        self.rejecting.clear()
         self._deleted_nodes.clear()
         self.resume()
 
@@ -91,6 +97,11 @@ class Kubelet:
         ready = {"status": {"conditions": [{"type": "Ready", "status": "True"}]}}
         self._client.patch("Node", ready, node, subresource="status")
         self._client.patch("Node", {"spec": {"taints": None}}, node)
+
+    def report_accelerators(self, node: str, count: int) -> None:
+        """With 0, as while its device plugin restarts. The pods that it has run on."""
+        room = {"allocatable": {GPU: str(count)}}
+        self._client.patch("Node", {"status": room}, node, subresource="status")
 
     def evict_from_dead_node(self, pod: Object) -> None:
         """As the taint manager does. With no kubelet to end it, the pod stays Terminating."""
@@ -148,7 +159,8 @@ class Kubelet:
                 now = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod["metadata"]["uid"]}}
                 self._client.request("DELETE", _path(pod), now)
         elif phase == "Pending":
-            self._set_status(pod, _running(pod), only_if="resourceVersion")
+            status = _rejected() if node in self.rejecting else _running(pod)
+            self._set_status(pod, status, only_if="resourceVersion")
 
     def _is_ending(self, pod: Object) -> bool:
         """Whether its containers still run. They get their signal when this is first asked."""
@@ -189,6 +201,15 @@ def _status(pod: Object, phase: str, state: Object) -> Object:
             {"name": c["name"], "image": c["image"], "ready": ready, "state": state}
             for c in pod["spec"]["containers"]
         ],
+    }
+
+
+def _rejected() -> Object:
+    return {
+        "phase": "Failed",
+        "reason": "UnexpectedAdmissionError",
+        "message": "Pod was rejected: Allocate failed due to no healthy devices present",
+        "startTime": _now(),
     }
 
 

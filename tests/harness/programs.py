@@ -1,6 +1,7 @@
 """Finds the programs that tests run: on PATH, or else fetched into .tools/."""
 
 import fcntl
+import os
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -22,6 +23,8 @@ PACKAGES = (
     "gtk3",  # these two, which Firefox loads even when headless
     "alsa-lib",
 )
+# A version such as 1.31.4, for every control plane in place of the usual one.
+KUBERNETES_VERSION = os.environ.get("KUBERNETES_VERSION")
 # conda-forge's Prometheus comes without promtool.
 FROM_DEBIAN = ("prometheus", "promtool")
 
@@ -37,15 +40,25 @@ def program(name: str) -> Path:
     if name in FROM_DEBIAN:
         problem, fetched = _unpack_prometheus(TOOLS), TOOLS / "debian" / "usr" / "bin" / name
     else:
-        problem, fetched = _fetch(TOOLS), TOOLS / "env" / "bin" / name
+        problem, fetched = _fetch(TOOLS, PACKAGES), TOOLS / "env" / "bin" / name
     if problem or not fetched.exists():
         raise ProgramMissing(f"{name} is not on PATH, and {problem or 'not in ' + str(TOOLS)}")
     return fetched
 
 
+def kubernetes_program(name: str, version: str | None) -> Path:
+    """kube-apiserver and the like. Any `version` is fetched, whatever is on PATH."""
+    if version is None:
+        return program(name)
+    tools = TOOLS / f"kubernetes-{version}"
+    if problem := _fetch(tools, (f"kubernetes-server={version}",)):
+        raise ProgramMissing(f"Kubernetes {version} is not in {TOOLS}, and {problem}")
+    return tools / "env" / "bin" / name
+
+
 @contextmanager
 def _locked(tools: Path) -> Iterator[None]:
-    tools.mkdir(exist_ok=True)
+    tools.mkdir(parents=True, exist_ok=True)
     with (tools / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)  # Parallel test workers all arrive here at once.
         yield
@@ -69,9 +82,9 @@ def _unpack_prometheus(tools: Path) -> str | None:
 
 
 @cache
-def _fetch(tools: Path) -> str | None:
+def _fetch(tools: Path, packages: tuple[str, ...]) -> str | None:
     """Fills `tools` unless that is done already. Returns what went wrong, if anything did."""
-    wanted = "\n".join(PACKAGES)
+    wanted = "\n".join(packages)
     receipt = tools / "installed"
     with _locked(tools):
         if receipt.exists() and receipt.read_text() == wanted:
@@ -82,7 +95,7 @@ def _fetch(tools: Path) -> str | None:
         shutil.rmtree(tools / "env", ignore_errors=True)
         options = ["--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
         result = subprocess.run(
-            [micromamba, "create", *options, "--prefix", str(tools / "env"), *PACKAGES],
+            [micromamba, "create", *options, "--prefix", str(tools / "env"), *packages],
             capture_output=True,
             text=True,
             timeout=900,
