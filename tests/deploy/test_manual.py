@@ -14,7 +14,8 @@ from tests.manifests.samples import lint_json
 from webhook.cli.serve import command as serve
 
 ROOT = DEPLOY.parent
-PAGES = ["README.md", "certs/README.md", *sorted(f"docs/{p.name}" for p in ROOT.glob("docs/*.md"))]
+PAGES = ["README.md", "CHANGELOG.md", "certs/README.md"]
+PAGES += sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
 OPERATIONS = (ROOT / "docs/operations.md").read_text()
 AUDIT_POLICY, _, ARGO_SETTINGS = re.findall(
     r"```yaml\n(.*?) *```", (ROOT / "docs/tutorial.md").read_text() + OPERATIONS, re.S
