@@ -1,25 +1,49 @@
-"""From the released version, as this repository's history has it, to this one."""
+"""From each released version, as this repository's history has it, to this one."""
 
 import pytest
 
-from tests.builders import deployment, job, leaves, stateful_set
+from tests.builders import deployment, job, leaves, priority_class, stateful_set
 from tests.harness import wait_for
 from tests.harness.chart import CHART
 from tests.harness.closeranks import COMMAND
 from tests.harness.gangs import (
+    NO_RETRY,
     await_event,
+    await_gang,
     await_gated,
     await_replaced,
     await_running,
     domains,
+    has_not_failed,
     hosts,
     is_gated,
     pods_of,
     uids,
 )
-from tests.harness.released import unpack_released, why_not_released
+from tests.harness.released import FIRST_RELEASE, SECOND_RELEASE, unpack_released, why_not_released
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+@pytest.fixture
+def install_release(tmp_path, install):
+    def install_release(commit, nodes, **values):
+        if reason := why_not_released(commit):
+            pytest.skip(reason)
+        command = unpack_released(commit, tmp_path)
+        return install(nodes, command=command, chart=tmp_path / "deploy" / "chart", **values)
+
+    return install_release
+
+
+def upgrade(closeranks, **values):
+    closeranks.chart, closeranks.command = CHART, COMMAND
+    closeranks.upgrade(**values)
+    for old in list(closeranks.replicas):
+        closeranks.join(closeranks.add_replica())
+        closeranks.terminate(old)
+        assert old.wait() == 0
+    closeranks.leader()
 
 
 def gangs(namespace, prefix, pods):
@@ -32,15 +56,9 @@ def gangs(namespace, prefix, pods):
 
 
 def test_an_upgrade_rolls_nothing_and_starts_the_held_gangs_whole(
-    tmp_path, cluster, namespace, install
+    cluster, namespace, install_release
 ):
-    if reason := why_not_released():
-        pytest.skip(reason)
-    closeranks = install(
-        leaves({"a": 2, "b": 2, "c": 2}),
-        command=unpack_released(tmp_path),
-        chart=tmp_path / "deploy" / "chart",
-    )
+    closeranks = install_release(FIRST_RELEASE, leaves({"a": 2, "b": 2, "c": 2}))
     started, held = gangs(namespace, "started", 2), gangs(namespace, "held", 2)
     everything = {"apiVersion": "v1", "kind": "List", "items": started + held}
 
@@ -71,12 +89,7 @@ def test_an_upgrade_rolls_nothing_and_starts_the_held_gangs_whole(
     before = list(map(state, started + held))
     assert not cluster.list("CustomResourceDefinition")
 
-    closeranks.chart, closeranks.command = CHART, COMMAND
-    closeranks.upgrade()
-    for old in list(closeranks.replicas):
-        closeranks.join(closeranks.add_replica())
-        closeranks.terminate(old)
-        assert old.wait() == 0
+    upgrade(closeranks)
 
     await_phases(("Running", started), ("Waiting", held))
     diff = kubectl("diff", everything)
@@ -96,3 +109,71 @@ def test_an_upgrade_rolls_nothing_and_starts_the_held_gangs_whole(
         assert all(is_gated(pod) for each in held[number + 1 :] for pod in pods_of(cluster, each))
     assert [uids(pods_of(cluster, each)) for each in held] == [pods for _, pods, _ in before[3:]]
     await_phases(("Running", held))
+
+
+def test_an_upgrade_keeps_the_queue_and_the_room_that_is_kept(cluster, namespace, install_release):
+    nodes = leaves({"a": 4, "b": 2, "c": 2, "d": 2})
+    closeranks = install_release(SECOND_RELEASE, nodes, replicas=1, reserveAfter="1s")
+    started = gangs(namespace, "started", 2)
+    in_the_way = job("in-the-way", 2, namespace=namespace, settings={"time-limit": "1h"})
+    large, small = job("large", 4, namespace=namespace), job("small", 2, namespace=namespace)
+    everything = {"apiVersion": "v1", "kind": "List", "items": [*started, in_the_way, large, small]}
+
+    def apply(workload):
+        cluster.kubectl("apply", "--filename=-", input=workload)
+        return cluster.get(workload)
+
+    def state():
+        return [(cluster.get(w)["spec"], uids(pods_of(cluster, w))) for w in everything["items"]]
+
+    for workload in (*started, in_the_way):
+        await_running(cluster, apply(workload))
+    kept = await_gang(cluster, apply(large), "is kept for it")
+    await_gang(cluster, apply(small), position=2)
+    before = state()
+
+    upgrade(closeranks, reserveAfter="5m")
+
+    # The new leader has looked at the queue once it has put a newcomer behind it.
+    await_gang(cluster, cluster.create(job("last", 2), namespace), position=3)
+    assert await_gang(cluster, cluster.get(large), waitingSince=kept["waitingSince"], position=1)
+    await_gated(cluster, small)
+    diff = cluster.kubectl("diff", "--filename=-", input=everything, check=False)
+    assert (diff.returncode, diff.stdout, diff.stderr) == (0, "", "")
+    assert state() == before
+
+    pods = pods_of(cluster, started[2])
+    cluster.delete(pods[1])
+    assert hosts(await_replaced(cluster, started[2], pods[1:])) == hosts(pods)
+    cluster.kubelet.finish(pods_of(cluster, in_the_way))
+    assert domains(cluster, await_running(cluster, large)) == {"a"}
+    cluster.delete(started[0])
+    await_running(cluster, small)
+
+
+def test_an_upgrade_in_the_middle_of_a_preemption_finishes_it(cluster, namespace, install_release):
+    closeranks = install_release(SECOND_RELEASE, leaves({"a": 3, "b": 3}), replicas=1)
+    cluster.create(priority_class("urgent", 100))
+    cluster.create(priority_class("normal", 50))
+
+    def running(name, pods, **traits):
+        stored = cluster.create(job(name, pods, spec=NO_RETRY, **traits), namespace)
+        return stored, await_running(cluster, stored)
+
+    spared, spared_pods = running("spared", 3, priorityClassName="normal")
+    (gang, taken), (single, [single_pod]) = running("gang", 2), running("single", 1)
+    with cluster.kubelet.paused():
+        urgent = cluster.create(job("urgent", 3, priorityClassName="urgent"), namespace)
+        wait_for(lambda: not pods_of(cluster, single), "the single pod's eviction")
+        await_event(cluster, gang, "Preempted")
+        # That release holds a Job of one pod suspended until the preemptor has started.
+        assert cluster.get(single)["spec"]["suspend"]
+        upgrade(closeranks)
+
+    started = await_running(cluster, urgent)
+    assert sorted(hosts(started)) == sorted(hosts([*taken, single_pod]))
+    cluster.kubelet.finish(started)
+    for victim in (gang, single):
+        await_running(cluster, victim)
+        assert has_not_failed(cluster, victim)
+    assert uids(pods_of(cluster, spared)) == uids(spared_pods)
