@@ -82,7 +82,7 @@ async def test_an_object_that_breaks_the_sink_hides_no_other(cluster, api, caplo
         cluster.create(config_map("c"))
         cluster.create(config_map("d", x="1"))
         await store.holds("b", "d")
-    assert "skipped an object" in caplog.text
+    assert [each.object for each in caplog.records if "skipped an" in each.message] == ["a", "c"]
 
 
 @pytest.mark.parametrize("status", [403, 429, 500, 502])

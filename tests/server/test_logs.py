@@ -60,3 +60,10 @@ def test_the_cluster_client_never_logs_response_bodies(logged):
 def test_an_unknown_level_is_an_error():
     with pytest.raises(InputError, match="unknown log level 'loud'"):
         configure_logging("loud")
+
+
+def test_a_fault_in_a_task_group_is_logged_as_itself(logged):
+    group = ExceptionGroup("outer", [ExceptionGroup("inner", [KeyError("parallelism")])])
+    log.error("failed", exc_info=group)
+    line = json.loads(logged())
+    assert (line["error"], line["detail"]) == ("KeyError", "'parallelism'")

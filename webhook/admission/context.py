@@ -17,6 +17,7 @@ class Context:
     policies: PolicySet
     fleet: Fleet | None = None
     namespaces: Mapping[str, Json] = field(default_factory=dict)
+    is_enabled: Callable[[str], bool] = lambda namespace: True
     # Stored workloads that ask for accelerators, as JSON: by resource, then namespace and name.
     workloads: dict[str, Mapping[tuple[str, str], bytes]] = field(default_factory=dict)
     # By namespace and name, as they are noted on a TrainJob.

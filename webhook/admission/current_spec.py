@@ -12,7 +12,7 @@ from webhook.admission.request import Request
 from webhook.admission.single_pods import read_single
 from webhook.admission.stored import StoredSubject
 from webhook.admission.validate.partitions import partition_faults
-from webhook.fit.gang_spec import GangSpec, read_gang_spec
+from webhook.fit.gang_spec import GangSpec, read_gang_spec, without_grants
 from webhook.workloads.kinds.pods import POD
 from webhook.workloads.workload import Role, Workload
 
@@ -24,7 +24,7 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     `role` is the first that is gated.
     """
     stored = {role.name: spec for role in workload.roles if (spec := _stored_spec(role))}
-    if not stored:
+    if not stored or not context.is_enabled(namespace):
         return None
     if (first := next(iter(stored.values()))).single:
         return _of_single(workload, first, namespace, context)
@@ -37,7 +37,7 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     roles = [role for role in written.roles if role.name in stored]
     faults = (*subject.annotations.faults, *partition_faults(subject, written.object))
     if not roles or any(fault.severity is Severity.ERROR for fault in faults):
-        return first
+        return _granted(first, requested_spec(subject, policy, roles or workload.roles, None))
     # One that has shrunk to a single pod may grow again.
     if sum(role.count for role in roles) > 1 and not subject.gang:
         return None
@@ -56,7 +56,7 @@ def _of_single(
     if workload.kind is POD:
         single = read_single(workload, Request(workload.object, namespace), context)
         if single and single.is_owner_unseen:
-            return stored
+            return _granted(stored, single.turn.spec)
         return single.turn.spec if single and single.policy.spec.single_pods == "queue" else None
     subject = StoredSubject(workload, namespace, context)
     policy = subject.policy
@@ -64,6 +64,18 @@ def _of_single(
         return None
     plan = plan_single(subject, policy)
     return plan.spec if plan else None
+
+
+def _granted(stored: GangSpec, requested: GangSpec) -> GangSpec:
+    """What the annotation says, with no more than the policy gives."""
+    return replace(
+        without_grants(stored),
+        min_runtime=requested.min_runtime,
+        provisioning=requested.provisioning,
+        spare_nodes=requested.spare_nodes,
+        regroup=stored.regroup and requested.regroup,
+        size=requested.size,
+    )
 
 
 def _stored_spec(role: Role) -> GangSpec | None:

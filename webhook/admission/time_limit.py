@@ -7,7 +7,7 @@ from webhook import keys
 from webhook.admission.annotations import parse_time_limit
 from webhook.policy.placement import PlacementPolicy
 from webhook.workloads.objects import dig
-from webhook.workloads.workload import Role, Workload
+from webhook.workloads.workload import LONGEST_LIMIT_SECONDS, Role, Workload
 
 _KUEUE_LIMIT = "kueue.x-k8s.io/max-exec-time-seconds"
 _DEADLINE = "activeDeadlineSeconds"
@@ -35,7 +35,7 @@ def stated_limit(workload: Workload, role: Role) -> float:
     limits += [
         _annotated(notes.get(keys.TIME_LIMIT)) for notes in (workload.annotations, role.annotations)
     ]
-    return min(filter(None, limits), default=math.inf)
+    return min((min(each, LONGEST_LIMIT_SECONDS) for each in limits if each), default=math.inf)
 
 
 def always_restarts(workload: Workload, role: Role) -> bool:

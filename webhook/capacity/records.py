@@ -14,6 +14,7 @@ from webhook.workloads.quantity import amount
 from webhook.workloads.reference import Reference
 from webhook.workloads.resources import POD_SLOTS, host_ports, pod_requests, requested_accelerators
 from webhook.workloads.selectors import Taint
+from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
 
 # These only repeat a node's cordon and readiness, which pass.
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"
@@ -247,7 +248,7 @@ class PodRecord(_Record):
         start, deletion = self.status.get("startTime"), self.metadata.deletion_timestamp
         limit = self.spec.get("activeDeadlineSeconds") or math.inf
         if (notes := self.metadata.annotations) and notes.limit_seconds.isdecimal():
-            limit = min(limit, float(notes.limit_seconds) or math.inf)
+            limit = min(limit, min(float(notes.limit_seconds), LONGEST_LIMIT_SECONDS) or math.inf)
         return Lifetime(
             start.timestamp() if start else math.inf,
             limit,

@@ -102,7 +102,8 @@ def _own_namespace() -> str:
     default="closeranks",
     show_default=True,
     metavar="NAME",
-    help="With --cert-secret: the two configurations whose caBundle is kept right.",
+    help="The webhook configurations. They say which namespaces are enabled, and with "
+    "--cert-secret their caBundle is kept right.",
 )
 @click.option(
     "--client-ca-file",

@@ -112,6 +112,7 @@ class Service:
             self._context,
             self._fleet,
             namespace=settings.namespace,
+            webhook_configuration=settings.webhook_configuration,
             label_nodes=settings.label_nodes,
             features=Features(settings.resource_claims, settings.capacity_blocks),
             placeholders=PlaceholderSettings(

@@ -12,6 +12,7 @@ from typing import Literal, Protocol
 import msgspec
 
 from webhook.cluster.api import Api, ApiError, Param, Status
+from webhook.cluster.faults import log_fault
 from webhook.cluster.framing import LineSplitter
 from webhook.cluster.freshness import Freshness, Metadata
 
@@ -101,7 +102,6 @@ class Reflector:
         self._watch_limit: asyncio.Timeout | None = None
         self._last_status = 0
         self._failures = 0
-        self._rejects = 0
         self._slice_ends_at = 0.0
         self._nudged = asyncio.Event()
 
@@ -269,10 +269,9 @@ class Reflector:
     def _deliver(self, receive: Callable[[msgspec.Raw], None], raw: msgspec.Raw) -> None:
         try:
             receive(raw)
-        except Exception:  # One odd object must not blind us to all the others.
-            self._rejects += 1
-            if self._rejects.bit_count() == 1:  # The 1st, 2nd, 4th, 8th...
-                log.exception("skipped an object of %s (%d so far)", self.path, self._rejects)
+        except Exception as error:  # One odd object must not blind us to all the others.
+            whose = _decode_versioned(raw).metadata
+            log_fault(f"skipped an object of {self.path}", whose.namespace, whose.name, error)
 
     def _note_working(self) -> None:
         if self.error:

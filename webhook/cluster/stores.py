@@ -6,6 +6,7 @@ from typing import Generic, TypeVar
 import msgspec
 
 from webhook.cluster.api import Object
+from webhook.cluster.faults import contained
 
 T = TypeVar("T")
 Key = tuple[str, str]
@@ -47,7 +48,8 @@ class DictStore(Generic[T]):
 
     def end_list(self) -> None:
         while self._unseen:
-            self._set(self._unseen.pop(), None)
+            with contained("can't forget an object that has gone", *(key := self._unseen.pop())):
+                self._set(key, None)
 
     def _set(self, key: Key, new: T | None) -> None:
         old = self.objects.get(key)

@@ -12,6 +12,7 @@ from weakref import WeakValueDictionary
 import msgspec
 
 from webhook.cluster.api import Api, ApiError, Object
+from webhook.cluster.faults import log_fault
 from webhook.cluster.gangs import from_object, gang_name, gangs_path, to_object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
@@ -186,6 +187,8 @@ class GangObjects:
             if self._may_write() and self._failures.bit_count() == 1:  # the 1st, 2nd, 4th, 8th...
                 fields = {"namespace": key[0], "gang": key[1], "error": str(error)}
                 log.warning("can't write a Gang yet", extra=fields)
+        except Exception as error:
+            log_fault("can't write a Gang", *key, error)
 
     async def _sync(self, key: Key) -> None:
         async with self._locks.setdefault(key, asyncio.Lock()):

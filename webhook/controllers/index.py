@@ -10,12 +10,25 @@ from webhook.admission.context import Context
 from webhook.admission.current_spec import current_spec
 from webhook.admission.picks import LIFETIME_SECONDS
 from webhook.capacity.records import PodRecord, decode_node, decode_pod
+from webhook.cluster.faults import contained
+from webhook.fit.gang_spec import GangSpec, without_grants
 from webhook.scheduler.cache.cache import Cache
-from webhook.scheduler.cache.pods import State, read_pod
+from webhook.scheduler.cache.pods import PodInfo, State, read_pod
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.objects import dig
+from webhook.workloads.objects import Json, dig
 
 Raw = bytes | msgspec.Raw
+
+
+class _Uid(msgspec.Struct):
+    uid: str
+
+
+class _Head(msgspec.Struct):
+    metadata: _Uid
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class NodeStore:
@@ -53,6 +66,7 @@ class PodStore:
         self._unseen: set[str] = set()  # of gangs' pods
         self._is_unseen = bytearray()  # by row of the index: a set of uids would take megabytes
         self._bare: dict[str, bytes] = {}  # the gated Pods that are their own workloads
+        self._is_first_list = True
 
     def begin_list(self) -> None:
         self._unseen = set(self._cache.pods)
@@ -71,21 +85,23 @@ class PodStore:
         self._on_change()
 
     def delete(self, raw: Raw) -> None:
-        self._remove(decode_pod(raw).metadata.uid)
+        self._remove(_decode_head(raw).metadata.uid)  # its last state may be one that we can't read
         self._on_change()
 
     def end_list(self) -> None:
         self._unseen.update(filter(None, compress(self._bound.uids, self._is_unseen)))
         for uid in self._unseen:
             self._remove(uid)
-        self._unseen, self._is_unseen = set(), bytearray()
+        self._unseen, self._is_unseen, self._is_first_list = set(), bytearray(), False
         self._on_change()
 
     def reread(self, namespaces: Container[str]) -> Iterator[None]:
         """Asks the policies again about bare Pods, and yields after each."""
         for uid in list(self._bare):
-            if uid in self._bare and self._cache.pods[uid].gang.namespace in namespaces:
-                self.upsert(self._bare[uid])
+            pod = self._cache.pods.get(uid)
+            if pod and uid in self._bare and pod.gang.namespace in namespaces:
+                with contained("can't apply the policies to a Pod", pod.gang.namespace, pod.name):
+                    self.upsert(self._bare[uid])
                 yield
 
     def _put_gang_pod(self, raw: Raw, record: PodRecord) -> None:
@@ -100,13 +116,33 @@ class PodStore:
                 uid, succeeded=record.status.get("phase") == "Succeeded" and not was_stopped
             )
             return
+        old = cache.pods.get(uid)
+        pod.spec = without_grants(pod.spec)
+        if not (pod.is_bound or self._was_released_by_us(pod, old)):
+            pod.node, pod.partition = "", None
         cache.put_pod(pod)
-        if pod.state is State.GATED and pod.spec.kind == POD.resource:
-            self._bare[uid] = bytes(raw)
-            workload = POD.read(POD, obj | {"apiVersion": "v1", "kind": POD.kind})
-            cache.put_bare_spec(pod, current_spec(workload, pod.gang.namespace, context))
+        if pod.spec.kind == POD.resource:
+            if pod.state is State.GATED:
+                self._bare[uid] = bytes(raw)
+            if pod.state is State.GATED or old is None:
+                cache.put_bare_spec(pod, self._spec_of_bare_pod(obj, pod))
+        elif not context.is_enabled(pod.gang.namespace):
+            cache.put_bare_spec(pod, None)  # in case no workload speaks for it
         if context.picks and pod.state is State.BOUND and now - pod.since < LIFETIME_SECONDS:
             context.picks.forget(pod.gang[:2])
+
+    def _was_released_by_us(self, pod: PodInfo, old: PodInfo | None) -> bool:
+        """Only then does its `host` hold room. A pod can be created with any annotation while the
+        webhook is down, but the guard lets no tenant lift its gate or change its host."""
+        if pod.state is State.GATED or not self._context.is_enabled(pod.gang.namespace):
+            return False
+        if old is None:
+            return self._is_first_list  # an earlier leader may have released it
+        return old.state is State.GATED or old.node == pod.node
+
+    def _spec_of_bare_pod(self, obj: Json, pod: PodInfo) -> GangSpec | None:
+        workload = POD.read(POD, obj | {"apiVersion": "v1", "kind": POD.kind})
+        return current_spec(workload, pod.gang.namespace, self._context)
 
     def _remove(self, uid: str) -> None:
         self._bound.remove(uid)

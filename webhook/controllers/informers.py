@@ -11,6 +11,7 @@ from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.devices import follow_devices
 from webhook.controllers.index import NodeStore, PodStore
 from webhook.controllers.integrations import Integrations
+from webhook.controllers.namespaces import Namespaces
 from webhook.controllers.workloads import Known, OnChange, Workloads, WorkloadStore
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
@@ -42,6 +43,7 @@ class Informers:
         on_workload: OnChange = lambda old, new: None,
         gangs: Reflector | None = None,
         features: Features = _EVERYTHING,
+        webhook_configuration: str = "closeranks",
     ) -> None:
         self.changed = asyncio.Event()
         self.behind = True
@@ -54,22 +56,23 @@ class Informers:
         self._integrations = Integrations(api, context)
         self._fleet = cache.fleet
         self._fleet.stale = True
-        self._namespaces: dict[str, Object] = {}
         self._edited_namespaces: set[str] = set()
-        context.namespaces = cache.namespaces = self._namespaces
+        self._namespaces = Namespaces(api, webhook_configuration, self._edited_namespaces.add)
+        context.namespaces = cache.namespaces = self._namespaces.objects
+        context.is_enabled = self._namespaces.is_enabled
         self._pods = PodStore(context, cache, self.changed.set)
         self._index = [
             Reflector(api, "/api/v1/nodes", NodeStore(cache, self.changed.set)),
             Reflector(api, "/api/v1/pods", self._pods),
         ]
-        namespaces = DictStore(_namespace, self._namespace_changed)
-        self._needed = [*self._index, Reflector(api, "/api/v1/namespaces", namespaces)]
+        self._needed = [self._namespaces.reflector, *self._index]
         self._storage = self._follow_storage(api)
         self._devices = (
             follow_devices(api, cache, self.changed.set) if features.resource_claims else []
         )
         blocks = [self._follow_node_classes(api)] if features.capacity_blocks else []
         self._optional = [
+            self._namespaces.configuration,
             *self._storage,
             *self._devices,
             *blocks,
@@ -92,7 +95,7 @@ class Informers:
         return None if self.workloads.tried else "waiting for the first list of workloads"
 
     def hurry(self) -> None:
-        for reflector in (*self._index, *self.workloads.reflectors, *self._devices, *self._gangs):
+        for reflector in (*self._needed, *self.workloads.reflectors, *self._devices, *self._gangs):
             reflector.hurry()
 
     def have_reached(self, moment: float) -> bool:
@@ -113,7 +116,14 @@ class Informers:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for reflector in (*self._needed, *self._optional):
+            # What a pod or a workload may ask for depends on its namespace.
+            first = self._namespaces.reflector, self._namespaces.configuration
+            for reflector in first:
+                tasks.create_task(reflector.run(), name=reflector.path)
+            while not all(r.synced or r.error for r in first):  # noqa: ASYNC110 (no one event)
+                await asyncio.sleep(0.005)
+            self._edited_namespaces.clear()
+            for reflector in (r for r in (*self._needed, *self._optional) if r not in first):
                 tasks.create_task(reflector.run(), name=reflector.path)
             tasks.create_task(self.workloads.run(), name="workloads")
             tasks.create_task(self._integrations.run(), name="integrations")
@@ -127,18 +137,19 @@ class Informers:
         policies = self._context.policies
         while True:
             await asyncio.sleep(_TICK_SECONDS)
-            edited, self._edited_namespaces = self._edited_namespaces, set()
+            edited = set(self._edited_namespaces)
+            self._edited_namespaces.clear()
             is_reloaded, policies = policies is not self._context.policies, self._context.policies
             if is_reloaded or edited:
                 stores: list[PodStore | WorkloadStore] = [self._pods, *self.workloads.stores]
                 for store in stores:
-                    for _ in store.reread(self._namespaces if is_reloaded else edited):
+                    for _ in store.reread(self._namespaces.objects if is_reloaded else edited):
                         await asyncio.sleep(0)
 
     def _relied_on(self) -> list[Reflector]:
         """One kind's broken conversion webhook, or a missing right, must not stop all gangs."""
         others = (*self.workloads.reflectors, *self._devices, *self._gangs)
-        return [*self._index, *(reflector for reflector in others if not reflector.refused)]
+        return [*self._needed, *(reflector for reflector in others if not reflector.refused)]
 
     def _follow_storage(self, api: Api) -> list[Reflector]:
         def changed(*_: object) -> None:
@@ -192,21 +203,9 @@ class Informers:
             ),
         ]
 
-    def _namespace_changed(self, key: Key, old: Object | None, new: Object | None) -> None:
-        if new is None:
-            self._namespaces.pop(key[1], None)
-        else:
-            self._namespaces[key[1]] = new
-            if old:
-                self._edited_namespaces.add(key[1])
-
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:
         self.cache.change_owner(old.owner if old else None, new.owner if new else None)
         self._on_workload(old, new)
         if old and not new and self._context.picks:
             self._context.picks.forget(old.label)
         self.changed.set()
-
-
-def _namespace(obj: Object) -> Object:
-    return {"apiVersion": "v1", "kind": "Namespace", **obj}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from webhook.backends.choice import BACKENDS
 from webhook.cluster.api import Api, ApiError, Object
 from webhook.cluster.events import post_event
+from webhook.cluster.faults import contained
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.workloads.objects import mapping, sequence
@@ -83,7 +84,9 @@ class PodGroups:
             watches.create_task(self._follow(group.api_version).run())
         # Until the watch has seen it, its deletion could go unseen too.
         is_seen = group.key in self._stored[group.api_version].objects
-        return self._is_leader() and await self._ensure(group) and is_seen
+        with contained("can't see to a PodGroup", *group.key):
+            return self._is_leader() and await self._ensure(group) and is_seen
+        return False
 
     def _make_due(self, uid: str) -> None:
         self._due.add(uid)

@@ -37,6 +37,7 @@ class Replica:
         fleet: Fleet,
         *,
         namespace: str,
+        webhook_configuration: str,
         label_nodes: bool,
         features: Features,
         placeholders: PlaceholderSettings,
@@ -73,6 +74,7 @@ class Replica:
             self._workload_changed,
             self.gangs.reflector,
             features,
+            webhook_configuration,
         )
         options = replace(options, held_keys=self.sources.held_keys)
         self.scheduling = Scheduling(

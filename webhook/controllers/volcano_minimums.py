@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from webhook.backends.volcano import VOLCANO
 from webhook.cluster.api import Api, ApiError, Object
+from webhook.cluster.faults import contained
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.workloads.journal import Journal
@@ -80,7 +81,8 @@ class VolcanoMinimums:
                 for key, stored in list(self._stored.objects.items()):
                     pods = self._wanted.get(stored.owner, stored.pods)
                     if pods != stored.pods and self._is_leader():
-                        await self._resize(key, stored, pods)
+                        with contained("can't resize a PodGroup", *key):
+                            await self._resize(key, stored, pods)
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_RETRY_SECONDS):
                         await self._changed.wait()

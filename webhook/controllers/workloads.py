@@ -11,6 +11,7 @@ from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.current_spec import current_spec
 from webhook.cluster.api import Api, Object
+from webhook.cluster.faults import contained
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.pod_groups import PodGroup, pod_group_for
@@ -92,7 +93,8 @@ class WorkloadStore(DictStore[Known]):
         """Asks the policies again, and yields after each workload."""
         for key in [key for key in self._stored if key[0] in namespaces]:
             if stored := self._stored.pop(key, None):
-                self._set(key, self._read(msgspec.json.decode(stored.encoded)))
+                with contained(f"can't apply the policies to a {self._kind.kind}", *key):
+                    self._set(key, self._read(msgspec.json.decode(stored.encoded)))
                 yield
 
     def _read(self, obj: Object) -> Known | None:
@@ -173,8 +175,8 @@ class Workloads:
         for kind in [kind for kind in self._watches if kind not in kinds]:
             watch = self._watches.pop(kind)
             watch.task.cancel()
-            for known in watch.store.objects.values():
-                self._on_change(known, None)
+            watch.store.begin_list()
+            watch.store.end_list()
         owners: dict[str, list[dict[Key, bytes]]] = {}
         for kind in kinds:
             if kind not in self._watches:

@@ -4,10 +4,14 @@ from functools import lru_cache
 from typing import Annotated
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook.policy.placement import ATOMIC_SCALE_UP, ProvisioningMethod, Strategy
+from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
 
 _Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+_Seconds = Annotated[float, msgspec.Meta(ge=0)]
+_LONGEST_TEXT = 4096  # twice what four label keys, a kind and a role can come to
 ANYWHERE = ""  # as a level: the whole fleet
 
 
@@ -31,7 +35,7 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     role: str
     level: str = msgspec.field(name="key")  # that the gang must share
     widen_to: str | None = None  # a key, or ANYWHERE
-    widen_after: float = 0
+    widen_after: _Seconds = 0
     start_when_full: bool = False
     strategy: Strategy = "best-fit"
     regroup: bool = False
@@ -42,7 +46,7 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     size: _Count = 0  # for bare pods, which have no workload to say so
     independent: bool = False  # its pods prefer one domain, but never wait for one
     spare_nodes: _Count = 0  # prefer a domain that has so many to spare
-    time_limit: float = 0  # seconds from its start, or 0 for none
+    time_limit: _Seconds = 0  # seconds from its start, or 0 for none
     min_runtime: float = 0  # seconds from its start in which we don't preempt it
     single: bool = False  # one pod that takes its turn only because of singlePods: queue
     provisioning: Provisioning | None = None
@@ -57,9 +61,25 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
         return msgspec.json.encode(self).decode()
 
 
-@lru_cache(maxsize=1024)
 def read_gang_spec(text: str) -> GangSpec | None:
+    return _read(text) if len(text) <= _LONGEST_TEXT else None
+
+
+@lru_cache(maxsize=1024)
+def _read(text: str) -> GangSpec | None:
     try:
-        return msgspec.json.decode(text, type=GangSpec)
+        spec = msgspec.json.decode(text, type=GangSpec)
     except (ValueError, RecursionError):
         return None
+    return replace(
+        spec,
+        widen_after=min(spec.widen_after, LONGEST_LIMIT_SECONDS),
+        time_limit=min(spec.time_limit, LONGEST_LIMIT_SECONDS),
+    )
+
+
+@lru_cache(maxsize=1024)
+def without_grants(spec: GangSpec) -> GangSpec:
+    """A tenant can write the annotation. So what costs others something comes only from the
+    policies, and a size only from a workload."""
+    return replace(spec, min_runtime=0, provisioning=None, spare_nodes=0, regroup=False, size=0)

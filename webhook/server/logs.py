@@ -37,6 +37,7 @@ def write_line(level: str, logger: str, message: str, fields: Json) -> None:
 
 def describe_fault(error: BaseException) -> Json:
     """The type and the stack, but not the text, which may quote an object and its secrets."""
+    error = _innermost(error)
     frames = traceback.extract_tb(error.__traceback__, limit=-20)
     return {
         "error": type(error).__name__,
@@ -44,12 +45,17 @@ def describe_fault(error: BaseException) -> Json:
     }
 
 
+def _innermost(error: BaseException) -> BaseException:
+    """A TaskGroup wraps the fault that ended it, in a group that says nothing."""
+    return _innermost(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
+
+
 class _JsonHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         try:
             fields = {k: v for k, v in vars(record).items() if k not in _RECORD_ATTRIBUTES}
             if record.exc_info and (error := record.exc_info[1]):
-                fields = describe_fault(error) | {"detail": str(error)[:500]} | fields
+                fields = describe_fault(error) | {"detail": str(_innermost(error))[:500]} | fields
             write_line(record.levelname.lower(), record.name, record.getMessage(), fields)
         except Exception:
             self.handleError(record)

@@ -20,6 +20,8 @@ T = TypeVar("T")
 ASSUMED_COUNT = 2
 LARGEST_COUNT = 2**31 - 1
 MOST_ROLES = 128
+# A longer time limit is taken as this one, so that the end of a queue of them is still a date.
+LONGEST_LIMIT_SECONDS = 10 * 365 * 86_400.0
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _DEADLINES = ("activeDeadlineSeconds", "preRunningDeadlineSeconds")

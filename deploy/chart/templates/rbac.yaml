@@ -93,6 +93,11 @@ rules:
     resources: [nodes]
     verbs: [patch]
   {{- end }}
+  # Which namespaces are enabled.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [closeranks]
+    verbs: [list, watch]
   {{- if $selfIssued }}
   # Keeping caBundle right.
   - apiGroups: [admissionregistration.k8s.io]

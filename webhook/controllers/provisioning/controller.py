@@ -11,6 +11,7 @@ from contextlib import suppress
 
 from webhook import keys
 from webhook.cluster.api import Api, ApiError, Object
+from webhook.cluster.faults import contained
 from webhook.controllers.provisioning.objects import (
     KINDS,
     PlaceholderSettings,
@@ -114,7 +115,10 @@ class Provisioner:
         withdrawn = set(self._withdrawn)
         found = await stored_objects(self._api, self._namespace, keys.NODE_REQUEST)
         stored = {_identity(each): each for each in found}
-        made = {name: list(objects_of(r, self._settings)) for name, r in self._wanted.items()}
+        made = {}
+        for name, request in self._wanted.items():
+            with contained("can't ask for nodes", *request.gang.partition("/")[::2]):
+                made[name] = list(objects_of(request, self._settings))
         wanted = {_identity(each) for objects in made.values() for each in objects}
         knows_all = time.monotonic() >= self._began_at + _TAKEOVER_SECONDS
         # Placeholders that have no node go first, or they would move into the others' room.
