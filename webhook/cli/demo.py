@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 from rich.text import Text
 
+from webhook.documents import refuse_special_file
 from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
 
@@ -47,6 +48,7 @@ def _save(inputs: dict[str, bytes], folder: Path) -> None:
     try:
         folder.mkdir(parents=True, exist_ok=True)
         for name, content in inputs.items():
+            refuse_special_file(folder / name)
             if (folder / name).exists() and (folder / name).read_bytes() != content:
                 raise InputError(f"already holds another {name}", source=str(folder))
         for name, content in inputs.items():

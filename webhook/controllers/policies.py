@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
+from webhook.documents import read_bytes
 from webhook.errors import InputError
 from webhook.policy.files import policy_files
 from webhook.policy.loading import load_policies
@@ -63,6 +64,6 @@ class PolicyFolder:
     def _read(self) -> _Contents:
         try:
             paths = policy_files(self._folder) if self._folder else []
-            return {path: path.read_bytes() for path in paths}
-        except (InputError, OSError) as error:
+            return {path: read_bytes(path) for path in paths}
+        except InputError as error:
             return str(error)

@@ -2,7 +2,9 @@
 
 import json
 import os
+import stat
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -15,6 +17,15 @@ LIMIT_BYTES = 32 * _MIB
 def source_name(path: str | Path) -> str:
     """What messages call the input at `path`."""
     return "<stdin>" if str(path) == "-" else str(path)
+
+
+def refuse_special_file(path: str | Path) -> None:
+    """Opening a pipe waits for a writer. That is right only for one that is named on the command
+    line and read once, and not for one that is found in a folder or is read again and again."""
+    with suppress(OSError):  # reading it will say why
+        mode = Path(path).stat().st_mode
+        if not (stat.S_ISREG(mode) or stat.S_ISDIR(mode)):
+            raise InputError("is a pipe, a socket or a device, not a file", source=str(path))
 
 
 def read_bytes(path: str | Path, limit_bytes: int = LIMIT_BYTES) -> bytes:

@@ -8,7 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from webhook.documents import Document, decode_text, parse, read_bytes, source_name
+from webhook.documents import (
+    Document,
+    decode_text,
+    parse,
+    read_bytes,
+    refuse_special_file,
+    source_name,
+)
 from webhook.errors import InputError
 from webhook.manifests.report import Note
 from webhook.manifests.templates import parse_around_placeholders, template_line
@@ -84,6 +91,8 @@ def read_manifest(given: Input) -> Manifest:
     if given.error:
         return Manifest(source, errors=(given.error,))
     try:
+        if not given.named:
+            refuse_special_file(given.path)
         data = read_bytes(given.path)
         text = decode_text(data, source)
     except InputError as error:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from webhook import keys
-from webhook.documents import Document, parse, read_bytes
+from webhook.documents import Document, parse, read_bytes, refuse_special_file
 from webhook.errors import InputError
 from webhook.policy.base import Resource
 from webhook.workloads.objects import Path as FieldPath
@@ -40,6 +40,8 @@ def policy_files(folder: Path) -> list[Path]:
         seen.add(real)
         folders[:] = sorted(name for name in folders if name[0] != ".")
         found += [Path(parent, n) for n in names if n[0] != "." and n.lower().endswith(_SUFFIXES)]
+    for path in found:
+        refuse_special_file(path)
     return sorted(found)
 
 

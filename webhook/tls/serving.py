@@ -13,6 +13,7 @@ from pathlib import Path
 
 from cryptography import x509
 
+from webhook.documents import refuse_special_file
 from webhook.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -64,7 +65,10 @@ class ServerCertificate:
 
     def load_folder(self, folder: Path) -> None:
         """`load`, from the tls.crt and tls.key in a folder."""
-        pair = _read(folder / "tls.crt"), _read(folder / "tls.key")
+        paths = folder / "tls.crt", folder / "tls.key"
+        for path in paths:
+            refuse_special_file(path)
+        pair = [_read(path) for path in paths]
         try:
             self.load(*pair)
         except InputError as error:
@@ -96,6 +100,7 @@ class ServerCertificate:
         context.num_tickets = 0
         if self._client_ca is not None:
             context.verify_mode = ssl.CERT_OPTIONAL
+            context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # the CA may be an intermediate
             context.load_verify_locations(cadata=self._client_ca.decode("ascii", "ignore"))
         return context
 

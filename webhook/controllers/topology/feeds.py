@@ -8,7 +8,7 @@ from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore
 from webhook.controllers.topology.snapshot import Content
-from webhook.documents import read_bytes
+from webhook.documents import read_bytes, refuse_special_file
 from webhook.errors import InputError
 from webhook.policy.topology import ConfigMapKey, HyperNodeSource, TextSource
 from webhook.topology import hypernodes
@@ -43,6 +43,7 @@ class _File:
         self.name = path
 
     async def read(self, nodes: NodeLabels) -> Content | None:
+        await asyncio.to_thread(refuse_special_file, self.name)
         return await asyncio.to_thread(read_bytes, self.name)
 
     def reference(self) -> Object | None:
