@@ -17,6 +17,7 @@ from kubernetes_asyncio import config
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config import incluster_config
 
+from webhook.documents import refuse_special_file
 from webhook.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -105,7 +106,14 @@ class Credentials:
 
 
 def _tls_context(settings: Configuration) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=settings.ssl_ca_cert)
+    """Trusts what kubectl trusts. Python's default context depends on its version: from 3.13 it
+    refuses a CA with no key identifiers, and before that, a CA that is an intermediate."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+    if settings.ssl_ca_cert:
+        context.load_verify_locations(settings.ssl_ca_cert)
+    else:
+        context.load_default_certs()
     if settings.cert_file:
         context.load_cert_chain(settings.cert_file, settings.key_file)
     if not settings.verify_ssl:
@@ -128,6 +136,7 @@ def proxy_for(server: str) -> str | None:
 def _locate(kubeconfig: Path | None) -> str | None:
     """The kubeconfig files to read, joined as in $KUBECONFIG. None means the pod's own account."""
     if kubeconfig is not None:
+        refuse_special_file(kubeconfig)
         if not kubeconfig.is_file():
             raise InputError("no such kubeconfig file", source=str(kubeconfig))
         return str(kubeconfig)
