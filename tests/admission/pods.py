@@ -25,6 +25,9 @@ def pod_from(workload):
     if kind == "Deployment":
         kind, name = "ReplicaSet", f"{name}-5d8f"
         sent = edited(sent, "metadata.labels.pod-template-hash", "5d8f")
+    elif kind == "Job":
+        for key in ("batch.kubernetes.io/job-name", "batch.kubernetes.io/controller-uid"):
+            sent = edited(sent, ("metadata", "labels", key), name)
     sent = edited(owned(sent, workload["apiVersion"], kind), "metadata.generateName", f"{name}-")
     return edited(sent, "metadata.ownerReferences.0.name", name)
 

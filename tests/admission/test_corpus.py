@@ -89,7 +89,8 @@ def rewritten(site, name):
     sent, outcome = found
     before, after = dict(templates_in(sent)), dict(templates_in(outcome.object))
     changed = {path for path, each in after.items() if each != before.get(path)}
-    assert all(GANG in after[path]["metadata"]["labels"] for path in changed)
+    is_a_gang = "independent" not in outcome.text
+    assert {GANG in after[path]["metadata"].get("labels", {}) for path in changed} == {is_a_gang}
     affinity = {
         after[path]["spec"].get("affinity") != before.get(path, {}).get("spec", {}).get("affinity")
         for path in changed
@@ -107,7 +108,8 @@ def test_the_gangs_their_sizes_and_their_roles(name, live):
     gangs, size, roles, adds_affinity = GANGS[name]
     outcome, changed, affinity = rewritten(Site(able_nodes("p5.48xlarge") if live else None), name)
     assert (outcome.note("gang-size"), changed, affinity) == (str(size), roles, {adds_affinity})
-    assert f"{'A gang' if gangs == 1 else f'{gangs} gangs'} of {size} pods" in outcome.text
+    said = f"{'A gang' if gangs == 1 else f'{gangs} gangs'} of {size} pods"
+    assert ("2 independent pods" if name == "aioneks-timeslicing" else said) in outcome.text
 
 
 @pytest.mark.parametrize("name", WITHOUT_TOPOLOGY)

@@ -74,7 +74,7 @@ def test_a_when_on_the_request_holds_as_it_did_at_admission():
 
 def test_regroup_needs_evictions_to_be_safe():
     assert now(stored(job(), REGROUP), REGROUP).regroup
-    assert now(stored(deployment()), REGROUP).regroup
+    assert now(stored(stateful_set()), REGROUP).regroup
     assert not now(stored(job()), REGROUP).regroup
     assert not now(stored(SAMPLES["Pod"]()), REGROUP).regroup
 
@@ -105,4 +105,4 @@ def with_fabric(workload):
 def test_which_workloads_are_independent(workload, policies, independent):
     nodes = [edited(n, ("status", "allocatable", "vpc.amazonaws.com/efa"), "4") for n in NODES]
     workload = Site(nodes, *policies).store(workload)
-    assert now(workload, *policies).independent is independent
+    assert (now(workload, *policies) is None) is independent

@@ -3,9 +3,19 @@
 import pytest
 
 from tests.admission.site import GANG, PREFERRED, REQUIRED, Site, edited, together, with_setting
-from tests.builders import LAYER_2, LAYER_3, LAYER_4, ZONE, deployment, job, leaves, pod, policy
+from tests.builders import (
+    LAYER_2,
+    LAYER_3,
+    LAYER_4,
+    ZONE,
+    deployment,
+    job,
+    leaves,
+    pod,
+    policy,
+    stateful_set,
+)
 from tests.workloads.samples import SAMPLES, grouped_pod
-from webhook import keys
 from webhook.admission.gating import gate
 from webhook.admission.request import Request
 
@@ -108,7 +118,7 @@ def test_a_gang_that_may_widen_prefers_both_levels():
     ],
 )
 def test_a_users_own_term_stays_required(site, own, expected):
-    once = gated(site, pod_of(site, deployment(affinity=own))).object
+    once = gated(site, pod_of(site, stateful_set(affinity=own))).object
     assert once["spec"]["schedulingGates"] == [{"name": GANG}]
     assert pod_affinity(once) == expected
 
@@ -118,7 +128,6 @@ def test_both_webhooks_may_be_called_again_on_a_bare_pod(site):
     assert not site.admit(once).changed
     assert gated(site, once).object is once
     opted_out = with_setting(grouped_pod(), "skip", "true")
-    opted_out["metadata"]["annotations"] |= keys.DO_NOT_DISRUPT  # which might be its owner's
     assert site.admit(with_setting(once, "skip", "true")).object == opted_out
 
 
@@ -137,5 +146,5 @@ def test_with_no_leader_only_independent_pods_lose_the_required_term(site):
 def test_pods_are_gated_though_the_index_was_stale_for_their_workload(site, nodes):
     earlier = Site(nodes)
     earlier.fleet.stale = True
-    sent = pod_of(earlier, deployment())
+    sent = pod_of(earlier, stateful_set())
     assert gated(site, sent).object["spec"]["schedulingGates"] == [{"name": GANG}]

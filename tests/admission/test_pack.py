@@ -120,7 +120,8 @@ def test_serving_replicas_share_nodes_but_not_all_the_same_one():
     site, serving = Site(leaves({"a": 4})), deployment(pods=4, gpus=1, settings={"role": "serving"})
     assert not site.admit(serving).affinity("podAntiAffinity", REQUIRED)
     assert preferences(pod_of(site, serving))[0] == ["a-00", "a-01"]
-    site.add(*(pod(n, namespace="team", on="a-00", gpus=1, labels={"app": "train"}) for n in "xy"))
+    fellow = pod_from(serving)["metadata"]["labels"]
+    site.add(*(pod(name, namespace="team", on="a-00", gpus=1, labels=fellow) for name in "xy"))
     assert preferences(pod_of(site, serving))[0] == ["a-01"]
 
 

@@ -115,7 +115,7 @@ def test_affinity_does_not_pile_up_over_updates(site, build):
     for version in range(3):
         image = "spec.template.spec.containers.0.image"
         outcome = site.admit(edited(stored, image, f"trainer:{version + 2}"), stored)
-        assert (len(outcome.required), len(outcome.soft_pins)) == (1, 1)
+        assert (len(outcome.required + outcome.preferred), len(outcome.soft_pins)) == (1, 1)
         stored = outcome.object
 
 
@@ -168,7 +168,7 @@ def test_the_domain_holds_the_whole_gang_or_the_numbers_are_given():
 
 @pytest.mark.parametrize("pin", ["preferred", "required"])
 def test_a_new_revision_is_not_held_in_the_domain_that_the_old_one_fills(pin):
-    site = Site(leaves({"a": 2, "b": 3}), policy(domain={"pin": pin}))
+    site = Site(leaves({"a": 2, "b": 3}), policy(colocate={}, domain={"pin": pin}))
     stored = site.store(deployment(pods=2))
     site.fill("a-00", "a-01")
     outcome = site.admit(edited(stored, "spec.template.spec.containers.0.image", "new"), stored)

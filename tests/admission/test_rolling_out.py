@@ -26,7 +26,7 @@ def test_independent_pods_and_excepted_workloads_would_pass():
     )
     site = Site(leaves({"a": 5}), policy(mode="audit", rules=[CAP]), excepted).fill("a-00")
 
-    assert site.admit(deployment(pods=5)).decision.audit.keys() == {"findings", "would-be-gang"}
+    assert site.admit(deployment(pods=5)).decision.audit.keys() == {"findings"}
 
 
 @pytest.mark.parametrize(

@@ -68,8 +68,8 @@ def test_a_bad_limit_in_a_template_is_warned_of():
         (job(settings={"time-limit": "1m"}, spec={"activeDeadlineSeconds": 90}), 60),
         (job(settings={"time-limit": "2m"}, spec={"activeDeadlineSeconds": 90}), 90),
         (edited(SAMPLES["PyTorchJob"](), "spec.runPolicy.activeDeadlineSeconds", 50), 50),
-        (deployment(), 0),
-        (deployment(settings={"time-limit": "1h"}), HOUR),
+        (stateful_set(), 0),
+        (stateful_set(settings={"time-limit": "1h"}), HOUR),
         (stateful_set(), 0),
         (SAMPLES["LeaderWorkerSet"](), 0),
         (SAMPLES["RayCluster"](), 0),
@@ -91,7 +91,7 @@ def test_one_roles_deadline_does_not_end_the_others():
     assert limit(edited(workload, path.format("Worker"), 70)) == 70
 
 
-@pytest.mark.parametrize("build", [job, deployment])
+@pytest.mark.parametrize("build", [job, stateful_set])
 def test_an_edit_takes_effect_and_rolls_nothing(build):
     site = Site(NODES)
     old = site.store(build(settings={"time-limit": "1h"}))
@@ -107,6 +107,6 @@ def test_a_new_policy_reaches_a_stored_gang():
 
 
 def test_a_policy_about_time_alone_makes_no_gang_strict():
-    assert now(stored(deployment(), DEFAULT), DEFAULT).independent
+    assert now(stored(deployment(), DEFAULT), DEFAULT) is None
     strict = policy(gang={"timeLimit": "4h", "backend": "gate"})
-    assert not now(stored(deployment(), strict), strict).independent
+    assert now(stored(deployment(), strict), strict)

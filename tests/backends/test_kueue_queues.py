@@ -88,7 +88,7 @@ def test_a_pod_that_kueue_places_after_all_is_not_held_or_tied():
 
 def test_a_pod_that_kueue_has_yet_to_admit_stays_ours_when_the_webhook_is_called_again():
     built = site({"plain": 64})
-    template = built.store(kueue.queued(deployment()))["spec"]["template"]
+    template = built.store(kueue.queued(SAMPLES["Deployment"]()))["spec"]["template"]
     gates = [{"name": f"kueue.x-k8s.io/{name}"} for name in ("admission", "topology")]
     first = gate(Request(edited(template, "spec.schedulingGates", gates), "team"), built.context)
     assert first.object["spec"]["schedulingGates"] == [*gates, {"name": "closeranks.dev/gang"}]
@@ -124,7 +124,7 @@ def test_bare_pods_are_admitted_as_one_group_and_replicas_stay_independent():
     built = site({"plain": 64})
     labels = built.store(kueue.queued(grouped_pod()))["metadata"]["labels"]
     assert labels["kueue.x-k8s.io/pod-group-name"] == "pod-train"
-    assert built.admit(kueue.queued(deployment())).gang_spec["independent"]
+    assert "4 independent pods" in built.admit(kueue.queued(deployment())).text
 
 
 def test_a_train_jobs_job_set_is_never_put_in_a_queue():

@@ -135,7 +135,7 @@ def test_mutating_real_world_manifests_twice_equals_once_and_keeps_their_comment
     assert changed >= 10
 
 
-def test_it_says_that_independent_pods_will_not_keep_the_required_term():
+def test_it_says_why_independent_pods_get_no_required_term():
     result = mutate(json.dumps(deployment(nodeSelector=ON_P5)))
     assert (result.exit_code, result.stderr.count("[independent]")) == (0, 1)
-    assert "requiredDuringScheduling" in result.stdout
+    assert "requiredDuringScheduling" not in result.stdout

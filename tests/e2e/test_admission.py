@@ -117,11 +117,11 @@ def test_a_finalizer_can_be_removed_even_from_a_job_that_would_be_denied_today(s
 
 def test_a_change_of_replicas_rolls_nothing(stage):
     stage.add_nodes(leaves({"a": 5}))
-    first = stage.apply(deployment(pods=2))
+    first = stage.apply(deployment(pods=2, settings=STRICT))
     pods = await_running(stage.cluster, first)
     make_a_tighter_domain(stage, 3)
 
-    applied = stage.apply(deployment(pods=3))
+    applied = stage.apply(deployment(pods=3, settings=STRICT))
     stage.kubectl("scale", "deployment/train", "--replicas=4")
 
     grown = await_running(stage.cluster, first, 4)
@@ -160,7 +160,7 @@ def test_opting_out_takes_our_edits_away_under_either_kind_of_apply(stage):
 
 def test_a_live_object_that_was_copied_under_a_new_name_is_a_gang_of_its_own(stage):
     stage.add_nodes(leaves({"a": 2, "b": 2}))
-    live = stage.create(deployment(pods=2))
+    live = stage.create(deployment(pods=2, settings=STRICT))
     await_running(stage.cluster, live)
     copy = edited(live, "spec.template.metadata.labels.app", "copy")
     copy["spec"]["selector"]["matchLabels"]["app"] = "copy"

@@ -30,7 +30,7 @@ from tests.harness.gangs import GATE, create_all
 from tests.manifests.samples import closeranks, lint_json
 from tests.reference import reference
 from tests.workloads.samples import cron_job
-from webhook.admission.disruption import protect_from_autoscalers
+from webhook.admission.autoscalers import protect_from_autoscalers
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.mutate.single import without_packing
 from webhook.server.configuration import WORKLOADS

@@ -168,7 +168,6 @@ def test_only_as_many_replicas_are_evicted_as_hold_the_devices_needed(stage):
     await_running(cluster, urgent)
 
     assert len(uids(pods_of(cluster, serving)) & uids(before)) == 1
-    await_event(cluster, serving, "Unpinned")  # which the replacements are, once it is bound
 
 
 def test_single_pods_are_packed(stage):

@@ -62,7 +62,7 @@ def test_pods_with_one_host_port_get_a_node_each(stage):
     stage.add_nodes(leaves({"a": 2, "b": 3, "c": 4}))
     found = []
     for name in ("one", "two"):
-        train = job(name, 3, gpus=1)
+        train = job(name, 3, gpus=2)
         ports = [{"containerPort": 29500, "hostPort": 29500}]
         train["spec"]["template"]["spec"]["containers"][0]["ports"] = ports
         found.append(hosts(placed(stage, train)))
@@ -73,7 +73,7 @@ def test_pods_with_one_host_port_get_a_node_each(stage):
 def test_pods_that_must_be_apart_get_a_node_each(stage):
     stage.add_nodes(two_zones())
 
-    running = placed(stage, deployment(pods=3, gpus=1, affinity=apart(HOSTNAME)))
+    running = placed(stage, deployment(pods=3, gpus=1, settings=STRICT, affinity=apart(HOSTNAME)))
 
     assert sorted(hosts(running)) == ["b-00", "b-01", "b-02"]
 
@@ -97,7 +97,7 @@ def test_a_gang_keeps_away_from_a_pod_whose_anti_affinity_reaches_its_namespace(
     affinity = {"podAntiAffinity": {REQUIRED: [pod_term(HOSTNAME, app="train") | reach]}}
     run_lone_pod(stage, "a-00", namespace="default", affinity=affinity)
 
-    assert leaves_of(stage, deployment(pods=2)) == {expected}
+    assert leaves_of(stage, deployment(pods=2, settings=STRICT)) == {expected}
 
 
 def test_a_gang_waits_for_such_a_pod_to_go_and_says_so(stage):

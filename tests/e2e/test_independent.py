@@ -1,8 +1,13 @@
 """Independent pods get the tightest domain when that is free, and never wait for it."""
 
-from tests.builders import deployment, job, leaves
-from tests.harness import wait_for
-from tests.harness.gangs import await_event, await_running, domains, hosts, is_gated, pods_of, uids
+from collections import Counter
+
+import pytest
+from click.testing import CliRunner
+
+from tests.builders import deployment, job, leaves, pod
+from tests.harness.gangs import await_running, domains, hosts, uids
+from webhook.cli.main import main
 
 
 def test_a_deployment_starts_in_the_tightest_leaf_and_grows_beyond_it(stage):
@@ -14,29 +19,28 @@ def test_a_deployment_starts_in_the_tightest_leaf_and_grows_beyond_it(stage):
     stage.kubectl("scale", "deployment/train", "--replicas=10")
 
     assert uids(first) < uids(await_running(stage.cluster, serving, 10))
-    await_event(stage.cluster, serving, "Widened")
+    assert not stage.cluster.list("Gang", stage.namespace)
+    where = ("--kubeconfig", str(stage.cluster.kubeconfig), "-n", stage.namespace)
+    told = CliRunner().invoke(main, ["explain", "deployment/train", *where]).stdout
+    assert "10 running" in told
+    assert "independent" in told
 
 
-def test_a_sweep_starts_over_several_leaves_while_no_leaf_has_room(stage):
-    stage.add_nodes(leaves({"a": 3, "b": 2}))
+def test_a_sweep_is_packed_over_several_leaves_while_no_leaf_has_room(stage):
+    stage.add_nodes(leaves({"a": 3, "b": 2, "c": 2}))
     await_running(stage.cluster, stage.create(job("other", 2, settings={"pin": "a"})))
 
-    sweep = stage.create(job("sweep", 20, gpus=1))
+    sweep = await_running(stage.cluster, stage.create(job("sweep", 20, gpus=1)))
 
-    assert domains(stage.cluster, await_running(stage.cluster, sweep)) == {"a", "b"}
-    await_event(stage.cluster, sweep, "Widened")
+    assert len(set(hosts(sweep))) <= 4
 
 
-def test_as_many_replicas_start_as_there_is_room_for(stage):
-    stage.add_nodes(leaves({"a": 3, "b": 1}))
-    other = await_running(stage.cluster, stage.create(job("other", 2)))
+@pytest.mark.parametrize("settings", [{}, {"role": "serving"}], ids=["plain", "serving"])
+def test_the_replicas_of_a_service_never_all_share_a_node(stage, settings):
+    stage.add_nodes(leaves({"a": 1, "b": 6}))
+    stage.create(pod("tenant", namespace=stage.namespace, on="a-00", gpus=2))
 
-    serving = stage.create(deployment(pods=3))
-
-    assert "its pods are independent" in await_event(stage.cluster, serving, "Unpinned")
-    wait_for(
-        lambda: sorted(hosts(pods_of(stage.cluster, serving))) == ["", "a-02", "b-00"], "two pods"
-    )
-    assert not any(map(is_gated, pods_of(stage.cluster, serving)))
-    stage.cluster.kubelet.finish(other)
-    await_running(stage.cluster, serving)
+    for pods in (2, 4, 6):
+        service = stage.create(deployment(f"of-{pods}", pods, gpus=1, settings=settings))
+        by_host = Counter(hosts(await_running(stage.cluster, service)))
+        assert 2 <= len(by_host) <= 3, by_host

@@ -15,6 +15,7 @@ from tests.harness.client import refusal
 from tests.harness.closeranks import COMMAND
 from tests.harness.crds import install_crds
 from tests.harness.gangs import (
+    STRICT,
     await_event,
     await_gang,
     await_replaced,
@@ -114,7 +115,7 @@ def test_serve_does_its_whole_job_with_the_charts_rights_and_needs_them_all(
     wait_for(lambda: not cluster.list("Gang", namespace), "its Gang to be deleted")
 
     scaled = [
-        cluster.create(deployment("one", 2, gpus=1, namespace=namespace)),
+        cluster.create(deployment("one", 2, gpus=1, namespace=namespace, settings=STRICT)),
         cluster.create(stateful_set("two", 2, gpus=1, namespace=namespace)),
         cluster.create(deployment("three", 2, gpus=1, namespace=namespace, **COSCHEDULED)),
     ]

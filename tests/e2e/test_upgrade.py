@@ -8,6 +8,7 @@ from tests.harness.chart import CHART
 from tests.harness.closeranks import COMMAND
 from tests.harness.gangs import (
     NO_RETRY,
+    STRICT,
     await_event,
     await_gang,
     await_gated,
@@ -21,6 +22,7 @@ from tests.harness.gangs import (
     uids,
 )
 from tests.harness.released import FIRST_RELEASE, SECOND_RELEASE, unpack_released, why_not_released
+from tests.manifests.samples import lint_json
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
@@ -50,7 +52,7 @@ def gangs(namespace, prefix, pods):
     parallel = {"podManagementPolicy": "Parallel"}
     return [
         job(f"{prefix}-job", pods, namespace=namespace),
-        deployment(f"{prefix}-deployment", pods, namespace=namespace),
+        deployment(f"{prefix}-deployment", pods, namespace=namespace, settings=STRICT),
         stateful_set(f"{prefix}-set", pods, namespace=namespace, spec=parallel),
     ]
 
@@ -149,6 +151,22 @@ def test_an_upgrade_keeps_the_queue_and_the_room_that_is_kept(cluster, namespace
     assert domains(cluster, await_running(cluster, large)) == {"a"}
     cluster.delete(started[0])
     await_running(cluster, small)
+
+
+def test_a_stored_deployment_stays_as_it_is_and_outgrows_its_leaf(
+    cluster, namespace, install_release
+):
+    closeranks = install_release(SECOND_RELEASE, leaves({"a": 2, "b": 3}), replicas=1)
+    stored = cluster.create(deployment(pods=2), namespace)
+    before = await_running(cluster, stored)
+
+    upgrade(closeranks)
+    cluster.kubectl("scale", "deployment/train", "--replicas=5", "-n", namespace)
+
+    assert uids(before) < uids(await_running(cluster, stored, 5))
+    assert cluster.get(stored)["spec"]["template"] == stored["spec"]["template"]
+    _, report = lint_json("--cluster", "--kubeconfig", cluster.kubeconfig)
+    assert "outdated-term" in {finding["rule"] for finding in report["findings"]}
 
 
 def test_an_upgrade_in_the_middle_of_a_preemption_finishes_it(cluster, namespace, install_release):

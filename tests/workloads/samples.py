@@ -1,5 +1,7 @@
 """One workload of every kind. With the default size, each has four pods that ask for GPUs."""
 
+from functools import partial
+
 from tests.builders import GPU, deployment, job, metadata, stateful_set, template
 
 
@@ -115,7 +117,7 @@ def cron_job(name="train", pods=4, *, settings=None, **pod):
 
 SAMPLES = {
     "Job": job,
-    "Deployment": deployment,
+    "Deployment": partial(deployment, subdomain="train"),  # which makes it a gang
     "StatefulSet": stateful_set,
     "Pod": grouped_pod,
     "JobSet": job_set,

@@ -5,8 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from webhook.admission.findings import Finding, info
+from webhook import keys
+from webhook.admission.findings import Finding, info, warning
+from webhook.admission.gating import stored_spec
 from webhook.admission.plan.model import Plan
+from webhook.admission.plan.requested_spec import is_independent
 from webhook.admission.subject import Subject
 from webhook.admission.validate.gang import gang_summary
 from webhook.capacity.arrays import Ids
@@ -18,17 +21,18 @@ from webhook.fit.search import find
 from webhook.fit.snapshot import Snapshot
 from webhook.workloads.kinds.apps import DEPLOYMENT
 from webhook.workloads.objects import dig
+from webhook.workloads.workload import Workload
 
 OUTCOMES = {"would-be-gang": "gang", "would-wait": "wait", "would-be-denied": "denied"}
 
 
 def would_be_placed(subject: Subject, plan: Plan) -> Iterator[Finding]:
-    if (gang := plan.gang) is None:
+    if (gang := plan.gang) is None or gang.colocation.independent:
         return
     summary = gang_summary(subject, gang)
     yield info("would-be-gang", f"It would be {summary[0].lower()}{summary[1:]}")
     fleet, request, spec = subject.context.fresh_fleet, gang.colocation.topology_request, gang.spec
-    if fleet is None or spec is None or spec.independent or spec.start_when_full:
+    if fleet is None or spec is None or spec.start_when_full:
         return
     room = Snapshot(fleet).without(_own_pods(subject, fleet))
     if request is None:
@@ -40,6 +44,24 @@ def would_be_placed(subject: Subject, plan: Plan) -> Iterator[Finding]:
 def would_be_denied(findings: list[Finding]) -> Iterator[Finding]:
     if rules := sorted({each.rule for each in findings if each.would_deny}):
         yield info("would-be-denied", f"It would be denied by {', '.join(rules)}.")
+
+
+def outdated_term(subject: Subject, stored: Workload) -> Iterator[Finding]:
+    """Earlier releases gave independent workloads a required term, and no upgrade rolls one."""
+    role, policy = stored.roles[0] if stored.roles else None, subject.policy
+    if role is None or policy is None or not role.in_gang:
+        return
+    spec = stored_spec(role.template)
+    if not ((spec and spec.independent) or is_independent(subject, policy)):
+        return
+    for term in role.terms.affinity:
+        if term.required and any(each.key == keys.GANG for each in term.selector or ()):
+            message = (
+                "Its pods are independent, but its template still has our required podAffinity. "
+                "While closeranks is down or removed, new pods can run in one domain only."
+            )
+            remedy = None if stored.kind is DEPLOYMENT else "Its next run won't have the term."
+            yield warning("outdated-term", message, (*role.path, *term.path), remedy)
 
 
 def scattered(subject: Subject) -> Iterator[Finding]:

@@ -2,19 +2,19 @@
 
 from msgspec.structs import replace
 
-from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.findings import Severity
+from webhook.admission.gating import stored_spec
+from webhook.admission.owned_pod import read_owned
 from webhook.admission.plan.regroup import evictions_are_safe
-from webhook.admission.plan.requested_spec import own_term, requested_spec
+from webhook.admission.plan.requested_spec import is_independent, own_term, requested_spec
 from webhook.admission.plan.single import plan_single
 from webhook.admission.request import Request
-from webhook.admission.single_pods import read_single
 from webhook.admission.stored import StoredSubject
 from webhook.admission.validate.partitions import partition_faults
-from webhook.fit.gang_spec import GangSpec, read_gang_spec, without_grants
+from webhook.fit.gang_spec import GangSpec, without_grants
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.workload import Role, Workload
+from webhook.workloads.workload import Workload
 
 
 def current_spec(workload: Workload, namespace: str, context: Context) -> GangSpec | None:
@@ -23,7 +23,7 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     It doesn't depend on the nodes, so its levels are names or keys, as they were asked for. Its
     `role` is the first that is gated.
     """
-    stored = {role.name: spec for role in workload.roles if (spec := _stored_spec(role))}
+    stored = {role.name: spec for role in workload.roles if (spec := stored_spec(role.template))}
     if not stored or not context.is_enabled(namespace):
         return None
     if (first := next(iter(stored.values()))).single:
@@ -31,6 +31,8 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     subject = StoredSubject(workload, namespace, context)
     policy, written = subject.policy, subject.workload
     if subject.annotations.skip or policy is None:
+        return None
+    if first.independent or is_independent(subject, policy):
         return None
     if policy.spec.mode == "audit" or policy.spec.gang.backend == "none":
         return None
@@ -54,7 +56,7 @@ def _of_single(
     workload: Workload, stored: GangSpec, namespace: str, context: Context
 ) -> GangSpec | None:
     if workload.kind is POD:
-        single = read_single(workload, Request(workload.object, namespace), context)
+        single = read_owned(workload, Request(workload.object, namespace), context)
         if single and single.is_owner_unseen:
             return _granted(stored, single.turn.spec)
         return single.turn.spec if single and single.policy.spec.single_pods == "queue" else None
@@ -76,8 +78,3 @@ def _granted(stored: GangSpec, requested: GangSpec) -> GangSpec:
         regroup=stored.regroup and requested.regroup,
         size=requested.size,
     )
-
-
-def _stored_spec(role: Role) -> GangSpec | None:
-    text = role.annotations.get(keys.PLACEMENT)
-    return read_gang_spec(text) if isinstance(text, str) else None

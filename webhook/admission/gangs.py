@@ -32,6 +32,18 @@ def gang_roles(workload: Workload, annotations: Annotations, policies: PolicySet
     return roles if sum(role.count for role in roles) > 1 else []
 
 
+def placed_roles(stored: Workload) -> list[Role]:
+    """Those that admission has put in a gang, or else has given a hint."""
+    in_gang = [role for role in stored.roles if role.in_gang]
+    if in_gang or keys.GANG_SIZE not in stored.annotations:
+        return in_gang
+    return [role for role in stored.roles if keys.INJECTED in role.annotations]
+
+
+def is_only_hinted(stored: Workload) -> bool:
+    return any(not role.in_gang for role in placed_roles(stored))
+
+
 def is_serving(workload: Workload, annotations: Annotations) -> bool:
     return annotations.serving or any(
         term.key != keys.HOSTNAME and role.is_selected_by(term)

@@ -4,19 +4,23 @@ import secrets
 
 from webhook import keys
 from webhook.admission.context import Context
-from webhook.admission.disruption import protect_from_autoscalers
 from webhook.admission.findings import warning
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.request import Decision, Request
 from webhook.backends.kueue import is_placed_by_kueue
-from webhook.fit.gang_spec import read_gang_spec
+from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.workloads.draft import Draft
 from webhook.workloads.kinds.pods import POD
-from webhook.workloads.objects import annotation_path, annotations, dig, labels, sequence
+from webhook.workloads.objects import Json, annotation_path, annotations, dig, labels, sequence
 from webhook.workloads.workload import label_value
 
 GATE = {"name": keys.GANG}
 GATES = ("spec", "schedulingGates")
+
+
+def stored_spec(template: Json) -> GangSpec | None:
+    text = annotations(template).get(keys.PLACEMENT)
+    return read_gang_spec(text) if isinstance(text, str) else None
 
 
 def gate(request: Request, context: Context, *, has_leader: bool = True) -> Decision:
@@ -27,13 +31,10 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     # Only the scheduler may say these, and a copied pod still has them.
     draft.remove(annotation_path(keys.HOST))
     draft.remove(annotation_path(keys.PARTITION))
-    text = annotations(pod).get(keys.PLACEMENT)
-    spec = read_gang_spec(text) if isinstance(text, str) else None
+    spec = stored_spec(pod)
     # The API server refuses a gate on a bound pod.
     if spec is None or dig(pod, "spec", "nodeName"):
         return Decision(draft.object)
-    if not (spec.independent or spec.single or spec.disruptable):
-        protect_from_autoscalers(draft)
     gates, findings = sequence(pod, *GATES), []
     if is_placed_by_kueue(pod) and GATE not in gates:  # its queue has come to have a Topology
         draft.remove(annotation_path(keys.PLACEMENT))
@@ -48,16 +49,15 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     elif GATE not in gates:
         draft.put(GATES, gates := [*gates, GATE])
     # The gate replaces the affinity, which could not be changed later and would tie the pod down.
-    if GATE in gates or spec.independent:
+    if GATE in gates:
         prefer_our_affinity(draft)
     return Decision(draft.object, tuple(findings))
 
 
 def _label_apart(pod: Draft) -> None:
-    """Pods of one generateName have no name yet, and would else be taken for one gang."""
-    if pod.get(("metadata", "name")):
-        return
-    shared = POD.read(POD, pod.object).gang_label
-    if labels(pod.object)[keys.GANG] == shared:
+    """The pods of one generateName, or of a group, would else be taken for one gang."""
+    read = POD.read(POD, pod.object)
+    is_shared = read.group or not pod.get(("metadata", "name"))
+    if is_shared and read.labels[keys.GANG] == (shared := read.gang_label):
         own = label_value(f"{shared[:52]}-{secrets.token_hex(5)}")
         pod.put(("metadata", "labels", keys.GANG), own)

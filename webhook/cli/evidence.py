@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from webhook import keys
 from webhook.admission.owners import was_placed_above
 from webhook.backends.choice import named_backend
 from webhook.cluster.api import Api, ApiError, if_installed
@@ -15,7 +14,7 @@ from webhook.errors import InputError
 from webhook.explain.accounts import Evidence
 from webhook.explain.backends import SOURCES, reasons
 from webhook.explain.choices import gang_spec_of
-from webhook.explain.pods import gang_label, own_pods
+from webhook.explain.pods import gang_label, own_pods, pod_selector
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.kinds.jobset import JOB_SET
@@ -57,11 +56,11 @@ class _Reader:
         with self._doing_without("its Events"):
             about = f"involvedObject.uid={workload.object['metadata']['uid']}"
             evidence.events = await self._list(f"{self._scope}/events", fieldSelector=about)
-        if label := gang_label(workload):
-            pods = await self._list(f"{self._scope}/pods", labelSelector=f"{keys.GANG}={label}")
+        if selector := pod_selector(workload):
+            pods = await self._list(f"{self._scope}/pods", labelSelector=selector)
             evidence.pods = own_pods(workload, pods)
             if gang_spec_of(workload):
-                await self._read_gangs(evidence, label)
+                await self._read_gangs(evidence, gang_label(workload))
         if named_backend(workload):
             await self._read_backends(evidence)
             evidence.integrations = await read_integrations(self._api)

@@ -84,7 +84,7 @@ def _output(manifests: list[Manifest], values: list[list[Any]], *, as_diff: bool
 
 def _tell(report: Report) -> None:
     for result, finding, line in report.findings():
-        # The output shows every change, but not that the required term will be lifted.
+        # The output shows every change, but not why a term is only preferred.
         if finding.severity is not Severity.INFO or finding.rule == "independent":
             click.echo(finding_lines(result, finding, line), err=True)
     for note in report.skipped:

@@ -14,7 +14,7 @@ import msgspec
 
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
-from webhook.admission.gating import gate
+from webhook.admission.single_pods import mutate_pod
 from webhook.server.admit import Handlers
 from webhook.server.metrics import Metrics
 from webhook.server.server import Server
@@ -71,7 +71,7 @@ async def serving(context: Context) -> AsyncIterator[Caller]:
     certificate.load(leaf.cert_pem, leaf.key_pem)
     handlers = Handlers(
         mutate=partial(decide, context=context),
-        mutate_pod=partial(gate, context=context),
+        mutate_pod=partial(mutate_pod, context=context),
         validate=partial(review, context=context),
     )
     server = Server(handlers, Metrics(), not_ready=lambda: None)

@@ -7,6 +7,7 @@ from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding, Severity
+from webhook.admission.gangs import is_only_hinted, placed_roles
 from webhook.admission.owners import was_placed_above
 from webhook.admission.plan.model import Colocation
 from webhook.admission.plan.workload import plan_workload
@@ -151,9 +152,9 @@ def _describe_gang(
     backend = named_backend(placed)
     account.policy = placed.annotations.get(keys.POLICY, "")
     account.backend = "gate" if gang_spec_of(placed) else backend.title if backend else ""
-    account.independent = plan is not None and plan.independent
+    account.independent = is_only_hinted(placed) or bool(plan and plan.independent)
     account.roles = [RoleSummary(role.name, role.count, role.in_gang) for role in placed.roles]
-    account.gang_size = sum(role.count for role in placed.roles if role.in_gang)
+    account.gang_size = sum(role.count for role in placed_roles(placed))
     account.level = level_choice(subject, placed, plan, settled_key)
     if account.level and account.level.strength != "delegated":
         account.domain = domain_choice(subject, placed, plan, status, account.level.key)

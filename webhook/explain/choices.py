@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from webhook import keys
 from webhook.admission.gangs import is_serving, own_network_term
+from webhook.admission.gating import stored_spec
 from webhook.admission.plan.model import Colocation
 from webhook.admission.subject import Subject
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
 from webhook.explain.model import Candidate, DomainChoice, LevelChoice
-from webhook.fit.gang_spec import GangSpec, read_gang_spec
+from webhook.fit.gang_spec import GangSpec
 from webhook.fit.request import TopologyRequest
 from webhook.fit.search import pools_for
 from webhook.scheduler.status import Status
@@ -28,8 +29,8 @@ _STRATEGIES = {
 
 def gang_spec_of(placed: Workload) -> GangSpec | None:
     """None unless its pods are gated."""
-    found = (role.annotations.get(keys.PLACEMENT) for role in placed.roles)
-    return next((read_gang_spec(text) for text in found if isinstance(text, str)), None)
+    found = (stored_spec(role.template) for role in placed.roles)
+    return next((spec for spec in found if spec and not spec.independent), None)
 
 
 def level_choice(

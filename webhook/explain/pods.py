@@ -4,24 +4,45 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from webhook import keys
+from webhook.admission.gangs import placed_roles
 from webhook.capacity.fleet import Fleet
 from webhook.explain.model import GangReport, GangStatus, InTheWay, Reserved, Whereabouts
 from webhook.fit.search import common_domain
 from webhook.scheduler.status import Gang, Phase
 from webhook.topology.levels import BOTTOM
 from webhook.wording import counted
+from webhook.workloads.kinds.apps import DEPLOYMENT
+from webhook.workloads.kinds.batch import JOB
 from webhook.workloads.objects import Json, dig, labels, name_of, sequence
+from webhook.workloads.selectors import label_selector
 from webhook.workloads.workload import Workload
 
 STATES = ("running", "starting", "pending", "gated", "terminating", "succeeded", "failed")
 UNSCHEDULED = ("pending", "gated")
 ENDED = ("succeeded", "failed")
+_SELECTOR_FORMS = {
+    "In": "{} in ({})",
+    "NotIn": "{} notin ({})",
+    "Exists": "{}",
+    "DoesNotExist": "!{}",
+}
 
 
 def gang_label(workload: Workload) -> str:
     """The stored one: a name that came from generateName is not what the label was made of."""
     found = (role.labels.get(keys.GANG) for role in workload.roles)
     return next(filter(None, found), "")
+
+
+def pod_selector(workload: Workload) -> str:
+    """In kubectl's form. An independent workload's pods have no gang label."""
+    if workload.kind in (DEPLOYMENT, JOB) and placed_roles(workload):
+        selector = label_selector(dig(workload.object, "spec", "selector"))
+        return ",".join(
+            _SELECTOR_FORMS[each.operator].format(each.key, ",".join(each.values))
+            for each in selector
+        )
+    return f"{keys.GANG}={label}" if (label := gang_label(workload)) else ""
 
 
 def own_pods(workload: Workload, labelled: Iterable[Json]) -> list[Json]:

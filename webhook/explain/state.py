@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from webhook.admission.gangs import placed_roles
 from webhook.explain.model import Condition, State
 from webhook.explain.pods import UNSCHEDULED, state_of
 from webhook.scheduler.status import Gang, Phase
@@ -46,7 +47,7 @@ def state_of_workload(
         return "degraded" if lack or Phase.DEGRADED in phases else "placed", lack
     if states.keys() == {"succeeded"} or dig(workload.object, "status", "completionTime"):
         return "finished", []
-    if not (workload.gangs and any(role.count for role in workload.roles if role.in_gang)):
+    if not (workload.gangs and any(role.count for role in placed_roles(workload))):
         return "no-pods", ["It is scaled to zero."]
     if states["terminating"]:
         return "no-pods", ["All of its pods are terminating."]
@@ -54,7 +55,7 @@ def state_of_workload(
 
 
 def _lack(workload: Workload, bound: int, succeeded: int) -> list[str]:
-    roles = [role for role in workload.roles if role.in_gang]
+    roles = placed_roles(workload)
     size = sum(role.count for role in roles)
     left = sum(role.count if role.left is None else min(role.count, role.left) for role in roles)
     wanted = min(left * workload.gangs, size * workload.gangs - succeeded)

@@ -44,11 +44,12 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     min_partitions: _Count = 0
     spread_level: str = msgspec.field(default="", name="spreadKey")
     size: _Count = 0  # for bare pods, which have no workload to say so
-    independent: bool = False  # its pods prefer one domain, but never wait for one
+    independent: bool = False  # no gang at all. Only earlier releases stored such a spec.
     spare_nodes: _Count = 0  # prefer a domain that has so many to spare
     time_limit: _Seconds = 0  # seconds from its start, or 0 for none
     min_runtime: float = 0  # seconds from its start in which we don't preempt it
     single: bool = False  # one pod that takes its turn only because of singlePods: queue
+    most_per_node: _Count = 0  # for a single replica: prefer a node with fewer of its fellows
     provisioning: Provisioning | None = None
     disruptable: bool = False  # the policy lets autoscalers evict its pods
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from webhook.admission.audit import scattered, would_be_placed
+from webhook.admission.audit import outdated_term, scattered, would_be_placed
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
 from webhook.admission.findings import Finding, warning
@@ -125,7 +125,7 @@ class DryRun:
         subject = StoredSubject(stored, request.namespace, self.context)
         is_a_gang = any(role.in_gang for role in stored.roles)
         placed = () if is_a_gang else would_be_placed(subject, plan_workload(subject))
-        return [*placed, *scattered(subject)]
+        return [*placed, *scattered(subject), *outdated_term(subject, stored)]
 
     def _placement_turned_off(self, request: Request, decision: Decision) -> Iterator[Finding]:
         is_audited = "would-be-gang" in decision.audit

@@ -149,6 +149,12 @@ _RULES = (
         "Roll the workload out again, or create it anew.",
     ),
     Rule(
+        "outdated-term",
+        "An independent workload's stored template has our required podAffinity. Only `lint "
+        "--cluster` says this.",
+        "Run `kubectl rollout restart` on it, while closeranks is up.",
+    ),
+    Rule(
         "deadline",
         "The gang has to wait, and its deadline runs meanwhile.",
         "Allow for the wait in it, or set closeranks.dev/level to a broader level.",

@@ -85,8 +85,11 @@ class ProvisioningSettings(Model):
     """A request whose nodes have not all come by then is withdrawn."""
     class_name: str = Field(default=ATOMIC_SCALE_UP, min_length=1)
     """The `provisioningClassName` of a ProvisioningRequest."""
-    do_not_disrupt: bool = True
-    """Whether the pods of strict gangs ask autoscalers not to evict them, whatever the method."""
+    do_not_disrupt: bool | None = None
+    """Whether gangs' pods ask autoscalers not to evict them. By default, those that will end do."""
+
+    def protects(self, *, ends: bool) -> bool:
+        return ends if self.do_not_disrupt is None else self.do_not_disrupt
 
 
 class Rule(Model):

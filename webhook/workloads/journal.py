@@ -4,7 +4,7 @@ Each pod template has its own journal, and so has the workload. Users can write 
 too: nothing in one is trusted, and no content makes these functions fail.
 """
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from typing import Any, Literal
 
 import msgspec
@@ -98,18 +98,24 @@ class Journal(msgspec.Struct, frozen=True):
                 edits[index] = replace(edit, value=value)
         draft.put(ANNOTATION, msgspec.json.encode(replace(self, edits=tuple(edits))).decode())
 
-    def swap(self, draft: Draft, old: Edit, new: Edit) -> "Journal":
-        """Undoes one edit of the object that holds this journal, and makes another in its place."""
-        new.apply(draft, ())
-        old.undo(draft, ())
-        swapped = replace(self, edits=tuple(new if edit is old else edit for edit in self.edits))
-        draft.put(ANNOTATION, msgspec.json.encode(swapped).decode())
-        return swapped
-
     def undo(self, draft: Draft, scope: Path) -> None:
         draft.remove(scope + ANNOTATION)
         for edit in reversed(self.edits):
             edit.undo(draft, scope)
+
+
+def rewrite_edits(draft: Draft, change: Callable[[Edit], Edit | None]) -> None:
+    """Puts what `change` returns in the place of each edit in the object's own journal."""
+    if (journal := Journal.read(draft.object)) is None:
+        return
+    changed = [change(edit) for edit in journal.edits]
+    for old, new in zip(journal.edits, changed, strict=True):
+        if new != old:
+            old.undo(draft, ())
+            if new:
+                new.apply(draft, ())
+    if (edits := tuple(filter(None, changed))) != journal.edits:
+        draft.put(ANNOTATION, msgspec.json.encode(replace(journal, edits=edits)).decode())
 
 
 class Editor:

@@ -46,7 +46,7 @@ def test_a_new_template_is_decided_anew_whether_patched_or_replaced(site):
     stored = site.store(deployment())
     site.fill("a-00")
     patched = site.admit(edited(stored, IMAGE, "trainer:2"), stored)
-    assert (patched.required, patched.soft_pins) == ([LAYER_3], [{LAYER_3: "b"}])
+    assert (patched.preferred, patched.soft_pins) == ([LAYER_3], [{LAYER_3: "b"}])
     assert site.admit(edited(deployment(), IMAGE, "trainer:2"), stored).object == patched.object
 
 
@@ -75,9 +75,10 @@ def test_a_job_keeps_its_template_and_is_told_what_a_change_does(site, workload,
 
 
 def test_a_deployment_that_grows_into_a_gang_is_not_rolled_but_told(site):
-    stored = site.store(deployment(pods=1))
-    outcome = site.admit(deployment(pods=4), stored)
-    assert (outcome.changed, outcome.warned) == (False, ["not-rolled"])
+    for traits, warned in (({"subdomain": "train"}, ["not-rolled"]), ({}, [])):
+        stored = site.store(deployment(pods=1, **traits))
+        outcome = site.admit(deployment(pods=4, **traits), stored)
+        assert (outcome.changed, outcome.warned) == (False, warned)
 
 
 @pytest.mark.parametrize("build", [job, deployment])

@@ -6,12 +6,12 @@ from webhook.admission.plan.model import GangPlan
 from webhook.admission.subject import Subject
 from webhook.workloads.affinity import NODE_PREFERENCES, terms_path
 from webhook.workloads.draft import Draft
-from webhook.workloads.journal import Edit, Editor, Journal
+from webhook.workloads.journal import Edit, Editor, rewrite_edits
 from webhook.workloads.objects import Json
 
 _WEIGHT = 100
-_REQUIRED = terms_path("podAffinity", required=True)
-_PREFERRED = terms_path("podAffinity", required=False)
+REQUIRED_PEERS = terms_path("podAffinity", required=True)
+PREFERRED_PEERS = terms_path("podAffinity", required=False)
 
 
 def add_affinity(subject: Subject, gang: GangPlan, editor: Editor) -> None:
@@ -27,9 +27,9 @@ def add_affinity(subject: Subject, gang: GangPlan, editor: Editor) -> None:
     for role in gang.roles:
         if not own_network_term(role, subject.policies.levels):
             if required_key:
-                editor.add(role, _REQUIRED, {**peers, "topologyKey": required_key})
+                editor.add(role, REQUIRED_PEERS, {**peers, "topologyKey": required_key})
             if required_key != key:
-                editor.add(role, _PREFERRED, _preferred({**peers, "topologyKey": key}))
+                editor.add(role, PREFERRED_PEERS, _preferred({**peers, "topologyKey": key}))
         for requirement in gang.required_nodes:
             editor.require(role, requirement)
         if gang.preferred_nodes:
@@ -45,10 +45,12 @@ def correct_key(gang: GangPlan, editor: Editor, wrong: str, right: str) -> None:
 
 def prefer_our_affinity(pod: Draft) -> None:
     """Turns the required term that the pod's journal calls ours into a preferred one."""
-    if journal := Journal.read(pod.object):
-        for edit in journal.edits:
-            if edit.op == "add" and edit.path == _REQUIRED:
-                journal = journal.swap(pod, edit, Edit("add", _preferred(edit.value), _PREFERRED))
+
+    def as_preferred(edit: Edit) -> Edit:
+        is_required = edit.op == "add" and edit.path == REQUIRED_PEERS
+        return Edit("add", _preferred(edit.value), PREFERRED_PEERS) if is_required else edit
+
+    rewrite_edits(pod, as_preferred)
 
 
 def _preferred(term: Json) -> Json:

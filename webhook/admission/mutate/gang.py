@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from webhook import keys
 from webhook.admission.findings import Finding, warning
 from webhook.admission.mutate.colocation import add_affinity, correct_key
+from webhook.admission.mutate.hint import add_hint
 from webhook.admission.mutate.regroup import allow_evictions
 from webhook.admission.plan.model import GangPlan
 from webhook.admission.subject import Subject
@@ -19,10 +20,13 @@ def add_gang(subject: Subject, gang: GangPlan, editor: Editor) -> list[Finding]:
     findings = []
     if gang.colocation.corrected:
         correct_key(gang, editor, *gang.colocation.corrected)
-    for role in gang.roles:
-        editor.set(role, ("metadata", "labels", keys.GANG), subject.workload.gang_label)
-    if gang.has_affinity:
-        add_affinity(subject, gang, editor)
+    if gang.colocation.independent:
+        add_hint(subject.workload, gang, editor)
+    else:
+        for role in gang.roles:
+            editor.set(role, ("metadata", "labels", keys.GANG), subject.workload.gang_label)
+        if gang.has_affinity:
+            add_affinity(subject, gang, editor)
     if gang.backend:
         order = _order(subject, gang, gang.backend, editor)
         gang.backend.translate(order)

@@ -3,7 +3,7 @@
 from webhook import keys
 from webhook.admission.plan.model import SinglePlan
 from webhook.admission.plan.packing import Packing
-from webhook.workloads.affinity import NODE_PREFERENCES
+from webhook.workloads.affinity import NODE_PREFERENCES, SPREADS
 from webhook.workloads.draft import Draft
 from webhook.workloads.journal import Editor
 from webhook.workloads.objects import Json, annotation_path, sequence
@@ -14,7 +14,9 @@ from webhook.workloads.workload import Workload
 # share. So with each weight near half of the last, the best tier that has room leads by more than
 # the 87 points that an idle node gains over one that is seven eighths full.
 _TIER_WEIGHTS = (100, 55, 30, 16, 8, 4, 1)
-# Every node meets it. It tells our terms from the owner's, in a pod that is copied or seen twice.
+# A spread takes up to 100 points off a node of the first tier, which must still lead.
+_TIER_WEIGHTS_WITH_SPREAD = (100, 16, 8, 4, 2, 1, 1)
+# Every node and every pod meets it. It tells our terms from the owner's, in a pod that is copied.
 _OURS = Requirement(keys.PACKED, "DoesNotExist").expression()
 
 
@@ -27,8 +29,9 @@ def add_single(workload: Workload, single: SinglePlan, editor: Editor) -> None:
 
 
 def add_packing(pod: Draft, packing: Packing) -> None:
+    weights = _TIER_WEIGHTS_WITH_SPREAD if packing.spread else _TIER_WEIGHTS
     weighted = [
-        *zip(_TIER_WEIGHTS, packing.tiers, strict=False),
+        *zip(weights, packing.tiers, strict=False),
         *((1, each) for each in (packing.domains, packing.not_kept) if each),
     ]
     terms = [
@@ -37,11 +40,20 @@ def add_packing(pod: Draft, packing: Packing) -> None:
     ]
     if terms:
         pod.put(NODE_PREFERENCES, [*sequence(pod.get(NODE_PREFERENCES)), *terms])
+    if spread := packing.spread:
+        constraint = {
+            "maxSkew": spread.max_skew,
+            "topologyKey": keys.HOSTNAME,
+            "whenUnsatisfiable": "ScheduleAnyway",
+            "labelSelector": {"matchLabels": spread.labels, "matchExpressions": [_OURS]},
+        }
+        pod.put(SPREADS, [*sequence(pod.get(SPREADS)), constraint])
 
 
 def without_packing(pod: Json) -> Json:
     draft = Draft(pod)
-    for index, term in reversed(list(enumerate(sequence(pod, *NODE_PREFERENCES)))):
-        if _OURS in sequence(term, "preference", "matchExpressions"):
-            draft.remove((*NODE_PREFERENCES, index))
+    for path, selector in ((NODE_PREFERENCES, "preference"), (SPREADS, "labelSelector")):
+        for index, term in reversed(list(enumerate(sequence(pod, *path)))):
+            if _OURS in sequence(term, selector, "matchExpressions"):
+                draft.remove((*path, index))
     return draft.object

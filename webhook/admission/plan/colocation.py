@@ -6,6 +6,7 @@ from webhook.admission.findings import Finding, error, warning
 from webhook.admission.gangs import conflict, uncountable
 from webhook.admission.plan.level import LevelResolver, ResolvedLevel, Weakness
 from webhook.admission.plan.model import Colocation
+from webhook.admission.subject import Subject
 from webhook.backends.base import Backend
 from webhook.capacity.fleet import Fleet
 from webhook.fit.diagnosis import shortfall
@@ -44,9 +45,11 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
         found = warning("weakened-affinity", message, remedy=weakness.remedy)
         return Colocation(corrected=corrected, findings=(found,))
 
-    independent = resolver.spec.independent and not placing
+    if resolver.spec.independent and not placing:
+        return _hint(resolver, resolved, key, is_countable=not (clash or uncounted))
+
     is_stale = fleet is not None and fleet.stale
-    missing = next((role.claims.missing for role in resolver.roles if role.claims.missing), "")
+    missing = _missing_claim(resolver)
     is_counted = not (clash or uncounted or missing or is_stale)
     findings = list(_level_findings(resolver, resolved, key, clash))
     provisions = bool(fleet and resolver.spec.provisioning) and not (clash or uncounted or placing)
@@ -62,12 +65,10 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
         elif is_stale:
             findings.append(warning("not-counted", _STALE))
         elif missing:
-            message = f"It gets no domain yet, and its pods can't run: {missing}."
-            findings.append(warning("not-counted", message, remedy=_SUPPLY))
+            findings.append(missing)
         elif fleet and resolved.request and resolved.domain is None:
-            findings += _wait_findings(resolver, fleet, resolved.level, independent=independent)
-    # Only the gate could lift a required term from independent pods.
-    only_preferred = (weakness and not is_fixed) or (independent and uncounted)
+            findings += _wait_findings(resolver, fleet, resolved.level)
+    only_preferred = weakness and not is_fixed
     widest = ANYWHERE if only_preferred else resolver.spec.widen_to
     # An index that has yet to be filled says nothing, and the scheduler will look again.
     may_fit = provisions or resolved.request or (fleet and is_stale and not fleet.table.slots)
@@ -78,12 +79,42 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
         domain=resolved.domain if is_counted and not placing else None,
         topology_request=resolved.request if is_counted else None,
         can_be_gated=bool(may_fit) and not (clash or uncounted),
-        independent=independent,
         family=resolved.families[0] if resolved.families else "",
         corrected=corrected,
         doubt=doubt,
         findings=tuple(findings),
     )
+
+
+def _hint(
+    resolver: LevelResolver, resolved: ResolvedLevel, key: str, *, is_countable: bool
+) -> Colocation:
+    """Nothing is required of independent pods, so there is no weaker outcome to warn of."""
+    subject, missing = resolver.subject, _missing_claim(resolver)
+    fleet = subject.context.fresh_fleet if is_countable and not missing else None
+    findings = [missing] if missing else []
+    if fleet and resolved.request and resolved.domain is None and _denies_when_full(subject):
+        findings += _wait_findings(resolver, fleet, resolved.level)
+    return Colocation(
+        resolved.levels,
+        key,
+        domain=resolved.domain if fleet else None,
+        topology_request=resolved.request if fleet else None,
+        independent=True,
+        family=resolved.families[0] if resolved.families else "",
+        doubt=resolved.weakness.reason if resolved.weakness and resolved.is_guess else "",
+        findings=tuple(findings),
+    )
+
+
+def _missing_claim(resolver: LevelResolver) -> Finding | None:
+    missing = next((role.claims.missing for role in resolver.roles if role.claims.missing), "")
+    message = f"It gets no domain yet, and its pods can't run: {missing}."
+    return warning("not-counted", message, remedy=_SUPPLY) if missing else None
+
+
+def _denies_when_full(subject: Subject) -> bool:
+    return subject.policy is not None and subject.policy.spec.domain.when_full == "deny"
 
 
 def _obstacles(resolver: LevelResolver) -> tuple[Weakness | None, str | None]:
@@ -128,22 +159,17 @@ def _weakened(weakness: Weakness, *, is_fixed: bool) -> Finding:
     return warning("weakened-affinity", message, remedy=weakness.remedy)
 
 
-def _wait_findings(
-    resolver: LevelResolver, fleet: Fleet, level: str, *, independent: bool
-) -> Iterator[Finding]:
+def _wait_findings(resolver: LevelResolver, fleet: Fleet, level: str) -> Iterator[Finding]:
     subject, spec = resolver.subject, resolver.spec
     # On an update its own old pods are in the way, and will make room.
     if subject.workload.idle or subject.request.old_object is not None:
-        return
-    denies = subject.policy is not None and subject.policy.spec.domain.when_full == "deny"
-    if independent and not denies:
         return
     at_once = spec.widen_to is not None and not spec.widen_after
     request = resolver.request(level, (spec.widen_to or ANYWHERE) if at_once else level)
     if at_once and (spec.start_when_full or find(Snapshot(fleet), request)):
         return
     why = shortfall(Snapshot(fleet), request)
-    if denies:
+    if _denies_when_full(subject):
         yield error("no-room", f"There is no room now: it {why}.")
         return
     yield warning("no-room", f"The gang will wait: it {why}.", remedy="")

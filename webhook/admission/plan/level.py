@@ -1,8 +1,9 @@
 """Which label key a level stands for: on the nodes that can run the gang, or else by a guess."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from webhook.admission.plan.serving import most_per_node
 from webhook.admission.subject import Subject
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Pool
@@ -74,7 +75,7 @@ class LevelResolver:
 
     def _on_nodes(self, fleet: Fleet, pools: list[Pool], level: str) -> ResolvedLevel:
         request, idle = self.request(level, level), IdleSnapshot(fleet)
-        domain = self._pick(fleet, request)
+        domain = self._pick_for_a_service(fleet, request) or self._pick(fleet, request)
         if home := domain or find(idle, request):
             return _held(request, domain, home)
         too_large, is_fixed = shortfall(idle, request), self.own and self.own.required
@@ -85,6 +86,15 @@ class LevelResolver:
         whose = "the gang" if is_fixed else "no level can hold the gang, which"
         weakness = Weakness(f"{whose} {too_large}", _GROW)
         return ResolvedLevel(pools[0].levels, level, weakness=weakness)
+
+    def _pick_for_a_service(self, fleet: Fleet, request: TopologyRequest) -> Domain | None:
+        """One where its replicas needn't share a node."""
+        most = most_per_node(self.subject) if self.spec.independent else 0
+        shape, pods = request.pod_sets[0]
+        if not 0 < most < fleet.ceiling(shape).most_per_node:
+            return None
+        apart = PodSet(shape._replace(per_node=most), pods)
+        return self._pick(fleet, replace(request, groups=((apart,),)))
 
     def _pick(self, fleet: Fleet, request: TopologyRequest) -> Domain | None:
         subject, context = self.subject, self.subject.context

@@ -23,7 +23,7 @@ class Colocation(NamedTuple):
     domain: Domain | None = None
     topology_request: TopologyRequest | None = None  # where the index can count the gang now
     can_be_gated: bool = False
-    independent: bool = False
+    independent: bool = False  # its pods are single pods, to which all of this is a hint
     family: str = ""  # of the nodes that can hold it
     corrected: tuple[str, str] | None = None  # a key in its own podAffinity, and its replacement
     doubt: str = ""  # why its nodes may not have the key at all

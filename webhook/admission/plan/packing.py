@@ -13,13 +13,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from webhook import keys
+from webhook.admission.autoscalers import may_prefer_hosts
 from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout
 from webhook.capacity.summary import accelerators, bottom_domains
 from webhook.workloads.affinity import NODE_PREFERENCES, PodTerm
 from webhook.workloads.objects import dig, sequence
-from webhook.workloads.selectors import Requirement, node_term
+from webhook.workloads.selectors import Requirement, Selector, node_term
 from webhook.workloads.workload import Role
 
 # kube-scheduler spreads pods within a tier, so the first ones are small.
@@ -30,19 +31,29 @@ _MOST_DOMAINS = 16
 _MOST_SPREAD_DOMAINS = 8
 
 
+class Spread(NamedTuple):
+    """Over hosts, of the pods with these labels."""
+
+    labels: dict[str, str]
+    max_skew: int
+
+
 class Packing(NamedTuple):
     """Requirements on nodes, none of which has to be met."""
 
     tiers: tuple[Requirement, ...] = ()  # of hosts, the best first
     domains: Requirement | None = None  # where to go once those are full
     not_kept: Requirement | None = None
+    spread: Spread | None = None  # so that a burst of replicas doesn't take one host of a tier
 
 
 class Replicas(NamedTuple):
     """The pods of the workload that a pod belongs to."""
 
-    pods: int = 1
-    most_per_node: int | None = None
+    pods: int
+    labels: dict[str, str]  # that they share, and no other pod has. Empty if they aren't known.
+    most_per_node: int  # or 0 for any number
+    hint: Selector | None  # of an independent workload: its picked domain, if it has one
 
 
 def plan_packing(
@@ -60,7 +71,8 @@ def plan_packing(
         return Requirement(keys.HOSTNAME, operator, tuple(sorted(names)))
 
     peers = _peers(fleet, role.terms.parting, namespace)
-    room = _room_apart(fleet, role, namespace, fits, peers, replicas)
+    bound = _bound_replicas(fleet, namespace, replicas)
+    room = _room_apart(fleet, role, namespace, fits, bound, replicas)
     wanted = _most_preferred(fleet, role, room > 0) & (hostnames.ids > 0)
     kept = np.zeros_like(wanted)
     kept[[fleet.table.slots[host] for host in kept_hosts if host in fleet.table.slots]] = True
@@ -68,22 +80,58 @@ def plan_packing(
         return Packing()
 
     ranking = _Ranking(fleet, is_sampled=_is_sampled(fleet, fits))
-    order = ranking.best_first(wanted & ~kept)
+    order = ranking.best_first(wanted & ~kept, _near(fleet, bound, replicas))
     zones = _own_domains(fleet, role, wanted & ~kept)
-    share = math.ceil(replicas.pods / len(zones)) if zones and role.terms.parting else 1
+    is_burst = role.terms.parting or replicas.most_per_node or replicas.hint is not None
+    share = math.ceil(replicas.pods / len(zones)) if zones and is_burst else 1
+    counted = peers if role.terms.parting else bound
     each_zone = [
         ranking.tiers(
-            order[zone[order]], room, share - int(zone[peers].sum()), _MOST_HOSTS // len(zones)
+            order[zone[order]], room, share - int(zone[counted].sum()), _MOST_HOSTS // len(zones)
         )
         for zone in zones
     ]
     tiers = zip_longest(*each_zone, fillvalue=order[:0])
     avoided = np.flatnonzero(kept & wanted)[:_MOST_HOSTS]
+    domains = ranking.domains(order, kept) if len(zones) == 1 and not len(peers) else None
+    spread = _spread(role, fits, replicas)
+    if not may_prefer_hosts(fleet):
+        return Packing(domains=domains, spread=spread)
     return Packing(
         tuple(hosts("In", np.concatenate(tier)) for tier in tiers),
-        ranking.domains(order, kept) if len(zones) == 1 and not len(peers) else None,
+        domains,
         hosts("NotIn", avoided) if len(avoided) else None,
+        spread,
     )
+
+
+def _bound_replicas(fleet: Fleet, namespace: str, replicas: Replicas) -> Ids:
+    """The node of each, less those that are ending."""
+    if replicas.pods < 2 or not replicas.labels:
+        return np.zeros(0, np.intp)
+    shared = set(replicas.labels.items())
+    rows = fleet.pods.matching(namespace.__eq__, lambda traits: shared.issubset(traits.labels))
+    staying: Ids = rows[np.isinf(fleet.pods.lifetimes["deletion"][rows])]
+    return fleet.pods.slots[staying]
+
+
+def _near(fleet: Fleet, bound: Ids, replicas: Replicas) -> Mask:
+    """The nodes that an independent workload's hint draws its pods to."""
+    if replicas.hint is None:
+        return np.zeros_like(fleet.table.present)
+    leaves = _places_in(fleet).leaves
+    near: Mask = np.isin(leaves, leaves[bound]) & (leaves < fleet.layout().size)
+    return near | fleet.table.labels.selecting(replicas.hint) if replicas.hint else near
+
+
+def _spread(role: Role, fits: Counts, replicas: Replicas) -> Spread | None:
+    has_its_own = any(term.key == keys.HOSTNAME for term in role.terms.parting)
+    if has_its_own or not (replicas.labels and 0 < replicas.most_per_node < fits.max()):
+        return None
+    # kube-scheduler counts each replica on a node as so much, and adds the skew less one. A node
+    # that has all the others then loses 100 points: more than an idle node gains over one in use.
+    each = math.log(np.count_nonzero(fits) + 2)
+    return Spread(replicas.labels, 1 + round((replicas.pods - 1) * each))
 
 
 def _peers(fleet: Fleet, terms: Collection[PodTerm], namespace: str) -> Ids:
@@ -97,13 +145,13 @@ def _peers(fleet: Fleet, terms: Collection[PodTerm], namespace: str) -> Ids:
 
 
 def _room_apart(
-    fleet: Fleet, role: Role, namespace: str, fits: Counts, peers: Ids, replicas: Replicas
+    fleet: Fleet, role: Role, namespace: str, fits: Counts, bound: Ids, replicas: Replicas
 ) -> Counts:
     """How many such pods each node may take, if they keep as far apart as they would like."""
-    most = replicas.most_per_node
+    most, peers = replicas.most_per_node, bound
     if by_host := [term for term in role.terms.parting if term.key == keys.HOSTNAME]:
         most, peers = 1, _peers(fleet, by_host, namespace)
-    if most is None:
+    if not most:
         return fits
     return np.clip(most - np.bincount(peers, minlength=len(fits)), 0, fits)
 
@@ -166,10 +214,11 @@ class _Ranking:
         in_use_beside = layout.sums(self._in_use.view("i1"))[self._leaves]
         self._in_whole_domain = (in_use_beside == 0) & (self._idle_beside > 0)
 
-    def best_first(self, nodes: Mask) -> Ids:
+    def best_first(self, nodes: Mask, near: Mask) -> Ids:
         """Nodes in use, the fullest first. Then broken domains, the fewest idle nodes first."""
         slots = np.flatnonzero(nodes)
         criteria = (
+            ~near,
             np.where(self._in_use, self._free, np.iinfo(np.int64).max),
             self._in_whole_domain,
             self._idle_beside,

@@ -34,12 +34,10 @@ def requested_spec(
     elif colocate.widen_to and subject.policies.levels.may_contain(colocate.widen_to, level):
         widen_to = colocate.widen_to
     partition_level = (annotations.partition_level or BOTTOM) if annotations.partition_size else ""
-    # Its PodGroup makes a batch scheduler wait for all the pods, whatever the gate would release.
-    backend = subject.named_backend or BACKENDS.get(policy.spec.gang.backend)
-    may_start_in_part = not (backend and backend.scheduler)
-    independent = own is None and may_start_in_part and is_independent(subject, policy)
-    # The pods of the others are let go when there is no room, and an autoscaler sees them.
+    independent = is_independent(subject, policy)
+    # The pods of the others are not held when there is no room, and an autoscaler sees them.
     waits = not (independent or domain.when_full == "start")
+    limit = time_limit(subject.workload, roles, policy)
     return GangSpec(
         kind=kind.resource,
         role=roles[0].name,
@@ -51,17 +49,23 @@ def requested_spec(
         regroup=policy.spec.gang.on_failure == "regroup",
         partition_size=annotations.partition_size,
         partition_level=partition_level,
-        min_partitions=annotations.min_partitions * may_start_in_part,
+        min_partitions=annotations.min_partitions * _may_start_in_part(subject, policy),
         spread_level=annotations.spread_level
         or ((partition_level or level) if annotations.serving else ""),
         size=roles[0].count if kind is POD else 0,
         independent=independent,
         spare_nodes=domain.spare_nodes,
-        time_limit=time_limit(subject.workload, roles, policy),
+        time_limit=limit,
         min_runtime=policy.spec.gang.min_runtime,
         provisioning=_provisioning(policy.spec.provisioning) if waits else None,
-        disruptable=not policy.spec.provisioning.do_not_disrupt,
+        disruptable=not policy.spec.provisioning.protects(ends=bool(limit) or not kind.endless),
     )
+
+
+def _may_start_in_part(subject: Subject, policy: PlacementPolicy) -> bool:
+    """Its PodGroup makes a batch scheduler wait for all the pods, whatever the gate releases."""
+    backend = subject.named_backend or BACKENDS.get(policy.spec.gang.backend)
+    return not (backend and backend.scheduler)
 
 
 def _provisioning(given: ProvisioningSettings) -> Provisioning | None:
@@ -80,6 +84,8 @@ def is_independent(subject: Subject, policy: PlacementPolicy) -> bool:
     if subject.annotations.opts_in or policy.name in policies.strict_placements:
         return False
     role = workload.roles[0]
+    if own_network_term(role, policies.levels) or not _may_start_in_part(subject, policy):
+        return False
     # A claim that can't be read may be for any number of accelerators, and so may a `${VAR}`.
     is_known = not (role.claims.unknown_accelerators or role.unreadable)
     at_most_one = is_known and role.shape.accelerators + role.claims.shared_accelerators <= 1

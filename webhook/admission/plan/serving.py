@@ -1,11 +1,13 @@
 """Serving replicas keep apart, so that one failure takes few of them."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
 
 from webhook import keys
 from webhook.admission.findings import Finding, warning
+from webhook.admission.gangs import working_roles
 from webhook.admission.plan.model import Plan
 from webhook.admission.subject import Subject
 from webhook.policy.placement import PlacementPolicy
@@ -14,6 +16,14 @@ from webhook.workloads.affinity import SPREADS, terms_path
 from webhook.workloads.kinds.trainer import TRAIN_JOB
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Role
+
+
+def most_per_node(subject: Subject) -> int:
+    """Of a service's replicas, so that one node's failure leaves it up. 0 for any other work."""
+    workload = subject.workload
+    replicas = sum(role.count for role in working_roles(workload)) * workload.gangs
+    is_a_service = workload.kind.endless or subject.annotations.serving
+    return math.ceil(replicas / 2) if is_a_service and replicas > 1 else 0
 
 
 def one_per_node(

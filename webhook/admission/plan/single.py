@@ -27,7 +27,9 @@ def plan_single(subject: Subject, policy: PlacementPolicy) -> SinglePlan | None:
     return SinglePlan(policy, role, single_spec(workload, role, policy, limit))
 
 
-def single_spec(workload: Workload, role: Role, policy: PlacementPolicy, limit: float) -> GangSpec:
+def single_spec(
+    workload: Workload, role: Role, policy: PlacementPolicy, limit: float, most_per_node: int = 0
+) -> GangSpec:
     return GangSpec(
         kind=workload.kind.resource,
         role=role.name,
@@ -36,6 +38,7 @@ def single_spec(workload: Workload, role: Role, policy: PlacementPolicy, limit: 
         time_limit=limit,
         min_runtime=policy.spec.gang.min_runtime,
         single=True,
+        most_per_node=most_per_node,
     )
 
 

@@ -5,6 +5,8 @@ import hashlib
 import msgspec
 
 from webhook import keys
+from webhook.admission.gating import stored_spec
+from webhook.admission.mutate.hint import hinted_nodes
 from webhook.admission.plan.backend import kueue_for
 from webhook.admission.subject import Subject
 from webhook.admission.update.undo import journals
@@ -46,12 +48,13 @@ def _traits(role: Role) -> tuple[object, ...]:
 
 def still_holds(subject: Subject, sent: Workload) -> bool:
     """A second pass over our own output changes nothing, even if capacity has changed since."""
-    if not _is_intact(sent, digest(subject)):
+    specs = (stored_spec(role.template) for role in sent.roles)
+    if any(spec and spec.independent for spec in specs) or not _is_intact(sent, digest(subject)):
         return False
     fleet = subject.context.fresh_fleet
     # Unless it was made for other nodes, and leaves its pods none of these.
     return fleet is None or not any(
-        role.in_gang
+        _is_placed(role)
         and not fleet.room(role.shape).most_per_node
         and fleet.room(own.shape).most_per_node
         for role, own in zip(sent.roles, subject.workload.roles, strict=False)
@@ -64,10 +67,14 @@ def _is_intact(workload: Workload, inputs: str) -> bool:
     draft = Draft(workload.object)
     for scope, journal in found.items():
         journal.apply(draft, scope)
-    in_gang = any(role.in_gang for role in workload.roles)
+    is_placed = any(map(_is_placed, workload.roles))
     return (
         bool(found)
         and all(journal.inputs == inputs for journal in found.values())
         and draft.object == workload.object
-        and in_gang == (keys.GANG_SIZE in workload.annotations)
+        and is_placed == (keys.GANG_SIZE in workload.annotations)
     )
+
+
+def _is_placed(role: Role) -> bool:
+    return role.in_gang or hinted_nodes(role.template) is not None

@@ -2,6 +2,7 @@
 
 from webhook import keys
 from webhook.admission.annotations import DECISION, PLACEMENT_SETTINGS
+from webhook.admission.gangs import placed_roles
 from webhook.admission.update.undo import cleaned, pairs
 from webhook.backends.choice import BACKENDS
 from webhook.workloads.draft import Draft
@@ -83,8 +84,9 @@ def _restore_template(draft: Draft, role: Role, before: Role, journal: Journal) 
 def resized(workload: Workload) -> Workload:
     """The size is in no template, so following a change of replicas rolls nothing."""
     was = workload.annotations.get(keys.GANG_SIZE)
-    size = str(sum(role.count for role in workload.roles if role.in_gang))
-    if was in (None, size) or not any(role.in_gang for role in workload.roles):
+    roles = placed_roles(workload)
+    size = str(sum(role.count for role in roles))
+    if was in (None, size) or not roles:
         return workload
     draft = Draft(workload.object)
     draft.put(annotation_path(keys.GANG_SIZE), size)

@@ -34,7 +34,7 @@ def without_edits(workload: Workload, old: Workload | None = None) -> Workload:
     for scope, journal in found.items():
         journal.undo(draft, scope)
     for role in workload.roles:
-        _remove_leftovers(draft, role.path)
+        remove_gang_marks(draft, role.path)
         clear_room(draft, role)
     for key in DECISION:
         if key in workload.annotations:
@@ -44,8 +44,8 @@ def without_edits(workload: Workload, old: Workload | None = None) -> Workload:
     return workload.kind.read(workload.kind, draft.object)
 
 
-def _remove_leftovers(draft: Draft, scope: Path) -> None:
-    """Our keys with no journal were copied or forged. Left in, they would bind the wrong pods."""
+def remove_gang_marks(draft: Draft, scope: Path) -> None:
+    """Without a journal too: they may be copied or forged, and would bind the wrong pods."""
     template = mapping(draft.object, *scope)
     if keys.PLACEMENT in annotations(template):
         draft.remove((*scope, *annotation_path(keys.PLACEMENT)))

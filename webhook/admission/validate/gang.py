@@ -47,7 +47,7 @@ def gang_findings(subject: Subject, plan: Plan) -> Iterator[Finding]:
     yield from _missing_compute_domains(subject, gang)
     yield change("placed", gang_summary(subject, gang))
     if colocation.independent:
-        message = "Its pods are independent: if no domain has room, they start elsewhere."
+        message = "Its pods are independent: each starts as soon as a node has room for it."
         yield change("independent", message, remedy=RULES["independent"].remedy)
 
 
@@ -103,7 +103,7 @@ def _gate_limits(subject: Subject, gang: GangPlan, spec: GangSpec) -> Iterator[F
     elif spec.spread_level and subject.workload.kind is not LEADER_WORKER_SET:
         reason = "it has neither partitions nor replica groups"
         yield from ignored(subject.annotations.settings, reason, keys.SPREAD_LEVEL)
-    if not spec.independent and (blocked := blocked_rollout(subject, gang.colocation)):
+    if blocked := blocked_rollout(subject, gang.colocation):
         yield blocked
 
 
@@ -125,6 +125,8 @@ def _missing_compute_domains(subject: Subject, gang: GangPlan) -> Iterator[Findi
 def gang_summary(subject: Subject, gang: GangPlan) -> str:
     gangs, colocation = subject.workload.gangs, gang.colocation
     text = f"{'A gang' if gangs == 1 else f'{gangs} gangs'} of {counted(gang.size, 'pod')}"
+    if colocation.independent:
+        text = counted(gang.size, "independent pod")
     if colocation.key:
         strength = "required" if colocation.required_key == colocation.key else "preferred"
         text += f", {strength} on {colocation.key}"

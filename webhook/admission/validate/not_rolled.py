@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from webhook import keys
 from webhook.admission.current_spec import current_spec
 from webhook.admission.findings import Finding, warning
-from webhook.admission.gangs import working_roles
+from webhook.admission.gangs import placed_roles, working_roles
+from webhook.admission.plan.requested_spec import is_independent
 from webhook.admission.subject import Subject
 from webhook.admission.update.restore import changed_settings
 from webhook.workloads.workload import Workload
@@ -43,5 +44,6 @@ def _asks_in_vain(subject: Subject) -> bool:
 def _has_become_a_gang(subject: Subject, old: Workload) -> bool:
     was_single = sum(role.count for role in working_roles(old)) < 2
     has_grown = was_single or len(subject.workload.roles) > len(old.roles)
-    was_placed = any(role.in_gang for role in old.roles)
-    return has_grown and not (was_placed or subject.annotations.skip) and bool(subject.gang)
+    if not has_grown or placed_roles(old) or subject.annotations.skip or not subject.gang:
+        return False
+    return not (subject.policy and is_independent(subject, subject.policy))
