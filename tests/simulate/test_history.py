@@ -3,7 +3,7 @@
 import pytest
 
 from webhook.errors import InputError
-from webhook.simulate.history import Job, read_history
+from webhook.simulate.history import History, Job, read_history
 
 HEADER = "job_id,submission_time,duration,num_gpu"
 CLEAN = f"{HEADER},team,priority,limit\n9,0,90,1,a,5,120\n10,0,3600,16,b,,\n11,1500,1.5,8,,-1,1h\n"
@@ -54,11 +54,11 @@ SAVED = {
 
 @pytest.mark.parametrize("text", SAVED.values(), ids=SAVED)
 def test_it_reads_alike_however_it_was_saved(read, text):
-    assert read(text) == (JOBS, {})
+    assert read(text) == History(JOBS, {})
 
 
 def test_a_row_of_totals_is_no_job(read):
-    assert read(f"{CLEAN}Total,1500,3691.5,25") == (JOBS, {"totals": 1})
+    assert read(f"{CLEAN}Total,1500,3691.5,25") == History(JOBS, {"totals": 1})
 
 
 def test_it_reads_what_powershell_writes(read):
@@ -127,6 +127,51 @@ def test_sacct_may_give_both_ends_and_a_limit_in_minutes(read):
     )
     assert history.jobs == [Job("1", NOON, 30, 1, limit=120)]
     assert history.left_out == {"jobs that have not ended": 1, "jobs that never started": 1}
+
+
+def test_a_job_arrives_when_it_became_eligible(read):
+    at = "2026-03-31T12:00:00"
+    history = read(
+        "JobID|Submit|Eligible|Elapsed|AllocTRES\n"
+        f"1|{at}|2026-03-31T13:00:00|01:00:00|gres/gpu=8\n"
+        f"2|{at}|{at}|01:00:00|gres/gpu=8\n"
+        f"3|{at}|Unknown|01:00:00|gres/gpu=8\n"
+        f"4|{at}|2026-03-31T11:00:00|01:00:00|gres/gpu=8\n"
+        f"5|{at}|Unknown|00:00:00|\n"
+    )
+    arrivals = [(job.id, job.submitted - NOON) for job in history.jobs]
+    assert arrivals == [("2", 0), ("3", 0), ("4", 0), ("1", 3600)]
+    assert history.assumptions == (
+        "Jobs that arrive when they became eligible, after submission: 1.",
+    )
+
+
+@pytest.mark.parametrize(("column", "is_said"), [("Submit", True), ("Eligible", False)])
+def test_sacct_without_eligible_is_said_to_count_dependencies_as_waits(read, column, is_said):
+    history = read(f"{column}|Elapsed|AllocTRES\n2026-03-31T12:00:00|00:01:00|gres/gpu=1\n")
+    assert history.jobs == [Job("1", NOON, 60, 1)]
+    assert ("no Eligible column" in "".join(history.assumptions)) == is_said
+
+
+def test_a_job_that_was_cancelled_in_the_queue_waits_for_nothing(read):
+    at = "2026-03-31T12:00:00"
+    history = read(f"Submit|Elapsed|ReqTRES\n{at}|00:00:00|gres/gpu=64\n{at}|00:00:09|gres/gpu=1")
+    assert history.jobs == [Job("1", NOON, 9, 1)]
+    assert history.left_out == {"jobs that never started": 1}
+
+
+def test_a_job_does_not_run_while_it_is_suspended(read):
+    at, end = "2026-03-31T12:00:00", "2026-03-31T15:00:00"
+    history = read(f"Submit|Start|End|Suspended|AllocTRES\n{at}|{at}|{end}|02:00:00|gres/gpu=1")
+    assert history.jobs[0].seconds == 3600
+
+
+def test_a_job_is_movable_or_not_or_leaves_it_to_the_policies(read):
+    rows = (f"{n},0,1,1,{cell}" for n, cell in enumerate(["TRUE", "yes", "1", "False", "0", ""]))
+    jobs = read("\n".join([f"{HEADER},movable", *rows])).jobs
+    assert [job.movable for job in jobs] == [True, True, True, False, False, None]
+    with pytest.raises(InputError, match=":2: movable 'maybe' should be true or false"):
+        read(f"{HEADER},movable\na,0,1,1,maybe")
 
 
 @pytest.mark.parametrize(

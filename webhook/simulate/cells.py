@@ -20,6 +20,7 @@ _MONTHS = "JAN FEB MAR APR MAY JUN JUL AUG SEP OCT NOV DEC".split()  # noqa: SIM
 _MONTH_NAMED = re.compile(rf"([0-9]{{1,2}})[- ]({'|'.join(_MONTHS)})[A-Z]*[- ]([0-9]{{4}})" + _TIME)
 # A spreadsheet counts days from 1900. These are the years 2009 to 2036, with a time of day.
 _SPREADSHEET_DAYS = re.compile(r"4[0-9]{4}([.,][0-9]+)?")
+_TRUE, _FALSE = ("true", "yes", "y", "1"), ("false", "no", "n", "0")
 _GPUS = re.compile(r"(?:^|,)gres/gpu(:[^=,]+)?=([^,]*)")
 
 
@@ -57,6 +58,11 @@ class Cells:
         if not (number.is_integer() and least <= number < 2**31):
             raise ValueError(f"should be {wanted}")
         return int(number)
+
+    def truth(self, text: str) -> bool:
+        if text.lower() not in _TRUE + _FALSE:
+            raise ValueError("should be true or false")
+        return text.lower() in _TRUE
 
     def seconds(self, text: str, unit: int = 1) -> float:
         """`unit` is that of a plain number."""

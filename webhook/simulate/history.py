@@ -18,40 +18,49 @@ from webhook.simulate.cells import LONGEST_SECONDS, Cells
 T = TypeVar("T")
 
 LIMIT_BYTES = 64 * 1024 * 1024
-SACCT = "sacct -aX --parsable2 -S START -o JobID,Account,Submit,Elapsed,Timelimit,AllocTRES"
+SACCT = "sacct -aXP -S START -o JobID,Account,Submit,Eligible,Elapsed,Timelimit,AllocTRES"
 
 _SEPARATORS = ",;\t|"
 _MOST_TITLE_LINES = 20
 # Each column's headings, with only their letters. The first that a file has is used.
 _HEADINGS = {
     "job_id": ("jobid", "jobidraw", "id"),
-    "submission_time": ("submissiontime", "submittime", "submit", "timestamp"),
+    "submission_time": ("submissiontime", "submittime", "submit", "timestamp", "eligible"),
+    "eligible": ("eligible", "eligibletime"),
     "duration": ("duration", "elapsed", "elapsedraw"),
     "start": ("start", "starttime"),
     "end": ("end", "endtime"),
+    "suspended": ("suspended",),
     "num_gpu": ("numgpu", "numgpus", "gpus", "alloctres", "reqtres"),
     "team": ("team", "namespace", "account", "cluster", "user"),
     "priority": ("priority",),
     "limit": ("limit", "timelimit", "timelimitraw"),
+    "movable": ("movable", "moveable"),
 }
 _TOTALS = ("total", "totals", "grand total")
 _NO_TIME = ("unknown", "none")
+_NO_ELIGIBLE = (
+    "The history has no Eligible column, so a job that depended on another, or was held, waits "
+    "from its submission. Add Eligible to sacct's -o."
+)
 _NO_LIMIT = ("", "unlimited", "partition_limit", "invalid")
 
 
 class Job(NamedTuple):
     id: str
-    submitted: float
+    submitted: float  # or when it became eligible to run, if that was later
     seconds: float
     gpus: int
     team: str = "default"
     priority: int = 0
     limit: int = 0  # seconds, or 0 for none
+    movable: bool | None = None  # None leaves it to the policies
 
 
 class History(NamedTuple):
     jobs: list[Job]  # in order of submission
     left_out: dict[str, int]  # rows, by why they are no job with GPUs
+    assumptions: tuple[str, ...] = ()  # that reading it took
 
     def with_limits(self, factor: float) -> "History":
         def limit(job: Job) -> int:
@@ -80,7 +89,8 @@ def read_history(path: str | Path) -> History:
     text = decode_text(read_bytes(path, LIMIT_BYTES), source)
     header = _find_header(text, source)
     rows = list(_rows(text, header, source))
-    cells = Cells(header.separator, [row["submission_time"] for _, row in rows])
+    moments = [row[column] for _, row in rows for column in _arrival_columns(row)]
+    cells = Cells(header.separator, moments)
     reader, jobs, left_out = _JobReader(header, cells), [], Counter[str]()
     for line, row in rows:
         try:
@@ -97,7 +107,12 @@ def read_history(path: str | Path) -> History:
     jobs.sort(key=lambda job: (job.submitted, len(job.id), job))
     if "job_id" not in header.columns:
         jobs = [job._replace(id=str(number)) for number, job in enumerate(jobs, 1)]
-    return History(jobs, dict(sorted(left_out.items())))
+    return History(jobs, dict(sorted(left_out.items())), reader.assumptions())
+
+
+def _arrival_columns(row: dict[str, str]) -> tuple[str, ...]:
+    is_known = row.get("eligible", "").lower() not in ("", *_NO_TIME)
+    return ("submission_time", "eligible") if is_known else ("submission_time",)
 
 
 def _find_header(text: str, source: str) -> _Header:
@@ -171,6 +186,12 @@ class _JobReader:
         self._cells = cells
         self._is_sacct = header.has("num_gpu", "alloctres", "reqtres")
         self._limit_unit = 60 if header.has("limit", "timelimitraw") else 1
+        self._eligible_later = 0
+
+    def assumptions(self) -> tuple[str, ...]:
+        if later := self._eligible_later:
+            return (f"Jobs that arrive when they became eligible, after submission: {later:,}.",)
+        return (_NO_ELIGIBLE,) if self._is_sacct and "eligible" not in self._header.columns else ()
 
     def read(self, row: dict[str, str]) -> Job | str:
         """A job, or why the row is none."""
@@ -188,18 +209,29 @@ class _JobReader:
         gpus = self._cell(row, "num_gpu", cells.gpus_in if self._is_sacct else cells.whole)
         if not gpus:
             return "jobs without a GPU"
+        seconds = self._run_time(row)
+        # A job that was cancelled in the queue has its request, and nothing elapsed.
+        if not seconds and self._header.has("num_gpu", "reqtres"):
+            return "jobs that never started"
         # Slurm's priority is a score that grows as a job waits, not a class that preempts.
         has_priority = row.get("priority") and not self._is_sacct
         has_limit = row.get("limit", "").lower() not in _NO_LIMIT
         return Job(
             id=job_id or "",
-            submitted=self._cell(row, "submission_time", cells.moment),
-            seconds=self._run_time(row),
+            submitted=self._arrival(row),
+            seconds=seconds,
             gpus=gpus,
             team=normalize("NFKC", row.get("team", "")).lower() or "default",
             priority=self._cell(row, "priority", self._priority) if has_priority else 0,
             limit=self._cell(row, "limit", self._limit) if has_limit else 0,
+            movable=self._cell(row, "movable", cells.truth) if row.get("movable") else None,
         )
+
+    def _arrival(self, row: dict[str, str]) -> float:
+        """A job that depends on another, is held or has a begin time isn't yet waiting for room."""
+        moments = [self._cell(row, column, self._cells.moment) for column in _arrival_columns(row)]
+        self._eligible_later += max(moments) > moments[0]
+        return max(moments)
 
     def _run_time(self, row: dict[str, str]) -> float:
         if "duration" in row:
@@ -209,7 +241,9 @@ class _JobReader:
             raise ValueError(
                 f"{self._heading('end')} should be from 0 to ten years after the start"
             )
-        return round(end - start, 3)
+        # Elapsed leaves out the time for which a job was suspended, and so must this.
+        suspended = self._cell(row, "suspended", self._seconds) if row.get("suspended") else 0
+        return round(max(end - start - suspended, 0), 3)
 
     def _limit(self, text: str) -> int:
         return math.ceil(self._seconds(text, self._limit_unit))
