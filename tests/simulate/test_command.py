@@ -95,6 +95,102 @@ def test_a_job_that_is_preempted_starts_over(single_pods):
     assert (summary["interruptions"], round(summary["lostGpuHours"])) == (1, 32)
 
 
+@pytest.mark.parametrize(("checkpoint", "lost"), [("10m", 600), ("2h", 3600), ("0", 0)])
+def test_a_restart_loses_what_it_has_run_up_to_the_checkpoint(checkpoint, lost):
+    rows = [("low", 0, 7200, 32), ("high", 3600, 100, 8, "", 10)]
+    summary, schedule = simulate(rows, f"--checkpoint={checkpoint}")
+    start, end, _ = schedule["low"]
+    assert end - start == pytest.approx(3600 + lost, abs=5)
+    assert summary["lostGpuHours"] == pytest.approx(32 * lost / 3600, abs=0.1)
+    gangs = summary["gangs"]
+    assert gangs["meanSeconds"] == gangs["meanDelaySeconds"] == pytest.approx(end - 7200)
+
+
+def test_runs_has_a_row_for_every_run():
+    rows = [("low", 0, 7200, 16), ("high", 1000, 100, 16, "", 9), ("again", 2000, 50, 16, "", 9)]
+    simulate(rows, "--checkpoint=10m", "--runs=runs.csv", fleet=leaves({"a": 2}))
+    assert Path("runs.csv").read_text().splitlines() == [
+        "job_id,start,end,nodes,outcome,wait,delay",
+        "low,0,1000,a-00 a-01,interrupted,,",
+        "low,1100,2000,a-00 a-01,interrupted,,",
+        "low,2050,8550,a-00 a-01,finished,1350,1350",
+        "high,1000,1100,a-00 a-01,finished,0,0",
+        "again,2000,2050,a-00 a-01,finished,0,0",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("slowdowns", "seconds"),
+    [(["bottom=25%"], 1250), (["layer-2=50%"], 1000), (["layer-3=12.5%", "bottom = 10 %"], 1125)],
+)
+def test_a_gang_is_slowed_by_the_worst_level_that_it_spans(slowdowns, seconds):
+    rows = [("wide", 0, 1000, 32), ("narrow", 5000, 1000, 16), ("small", 5000, 1000, 1)]
+    summary, schedule = simulate(rows, *(f"--slowdown={each}" for each in slowdowns))
+    lengths = {job: end - start for job, (start, end, _) in schedule.items()}
+    assert lengths == {"wide": seconds, "narrow": 1000, "small": 1000}
+    gangs = summary["gangs"]
+    assert (gangs["meanSeconds"], gangs["meanDelaySeconds"]) == (0, (seconds - 1000) / 2)
+    shown = run(*inputs(rows), *(f"--slowdown={each}" for each in slowdowns)).stdout
+    assert ("Delay" in shown) == (seconds > 1000)
+
+
+def test_a_checkpoint_saves_only_the_work_that_a_slowed_gang_got_done():
+    rows = [("low", 0, 7200, 32), ("high", 3600, 100, 32, "", 10)]
+    _, schedule = simulate(rows, "--checkpoint=10m", "--slowdown=bottom=100%")
+    start, end, _ = schedule["low"]
+    assert end - start == pytest.approx(2 * (7200 - 3000 / 2), abs=5)
+
+
+def against(**spec):
+    Path("other").mkdir()
+    Path("other/site.yaml").write_text(json.dumps(policy(**spec)))
+    return "--against=other"
+
+
+def test_against_shows_whether_waiting_for_a_leaf_pays():
+    rows = [("x", 0, 600, 16, "a"), ("y", 0, 600, 16, "b"), ("z", 0, 1200, 16, "c")]
+    args = inputs(rows, leaves({"a": 3, "b": 3}))
+    args += [against(colocate={"strength": "preferred"}), "--slowdown=bottom=25%"]
+    summary = json.loads(run(*args, "--format=json").stdout)
+    delays = [side["gangs"]["meanDelaySeconds"] for side in (summary, summary["against"])]
+    assert (delays, "against" in summary["against"]) == ([200, 100], False)
+    shown = [" ".join(line.split()) for line in run(*args, "--html=page.html").stdout.splitlines()]
+    assert {"A: policies", "B: other", "c 1 10.0 min 0 s 10.0 min 5.0 min 2.00x 2.00x"} < {*shown}
+    assert "<td>5.0 min</td><td>2.00x</td>" in Path("page.html").read_text()
+
+
+def test_against_shows_the_jobs_that_only_one_side_runs():
+    rule = {"name": "not-x", "require": "object.metadata.namespace != 'x'", "message": "Not here."}
+    args = inputs([("one", 0, 60, 1, "x"), ("two", 0, 60, 1, "y")])
+    fleet = Path("fleet.json").read_text()
+    result = CliRunner().invoke(main, [*args, against(rules=[rule]), "--nodes=-"], input=fleet)
+    shown = [" ".join(line.split()) for line in result.stdout.splitlines()]
+    assert {"1 job never ran", "x 1 / 0 0 s - 0 s - - -"} < {*shown}
+
+
+@pytest.mark.parametrize(
+    ("match", "warns"),
+    [
+        ({"namespaces": ["x"]}, False),
+        ({"namespaces": ["team-x"]}, True),
+        ({"kinds": ["JobSet"]}, True),
+        ({"when": "workload.pods == 2"}, False),
+        ({"when": "workload.pods > 2"}, True),
+    ],
+)
+def test_a_policy_that_matches_no_job_gives_a_warning(match, warns):
+    said = run(*inputs([("a", 0, 1, 1), ("b", 1, 1, 16, "x")], match=match)).stderr
+    assert ("PlacementPolicy/site matches no job" in said, said.count("\n")) == (warns, warns)
+
+
+def test_chained_jobs_wait_for_each_other_and_not_for_room():
+    args, at = inputs([], leaves({"a": 2})), "2026-03-01T0{}:00:00".format
+    rows = (f"7_{n}|{at(0)}|{at(n)}|01:00:00|gres/gpu=16" for n in range(4))
+    Path("jobs.csv").write_text("\n".join(["JobID|Submit|Eligible|Elapsed|AllocTRES", *rows]))
+    gangs = json.loads(run(*args, "--format=json").stdout)["gangs"]
+    assert (gangs["jobs"], gangs["longestSeconds"]) == (4, 0)
+
+
 def test_small_jobs_make_way_for_a_gang_at_once_and_come_back():
     rows = [*((f"low-{n}", 0, 7200, 8) for n in range(4)), ("high", 3600, 100, 16, "", 10)]
     summary, schedule = simulate(rows, singlePods="pack")
@@ -202,6 +298,13 @@ def test_the_page_charts_use_over_time():
         (["--schedule=jobs.csv"], "--schedule would overwrite the TRACE file"),
         (["--html=x", "--schedule=x"], "--html would overwrite the --schedule file"),
         (["--html=no/page.html"], "no/page.html: can't be written: no such folder"),
+        (["--runs=fleet.json"], "--runs would overwrite the --nodes file"),
+        (["--checkpoint=10"], "10 has no unit"),
+        (["--slowdown=bottom=0.2"], "such as bottom=20%"),
+        (["--slowdown=bottom=1%", "--slowdown=bottom=2%"], "'bottom' is given twice"),
+        (["--slowdown=botom=5%"], "did you mean 'bottom'?"),
+        (["--slowdown=layer-4=5%"], "No node has the level 'layer-4'"),
+        (["--against=absent"], "absent: "),
         (["--limit-factor=0"], "--limit-factor"),
         (["--limit-factor=nan"], "nan is not a number"),
         (["--nodes=absent.json"], "absent.json: no such file"),

@@ -8,17 +8,22 @@ import click
 import msgspec
 
 from webhook.capacity_report import screen
-from webhook.cli.dry_runs import load
+from webhook.cli.costs import check_levels, read_checkpoint, read_slowdowns
+from webhook.cli.dry_runs import load, warn
 from webhook.errors import InputError
 from webhook.scheduler.queue import QueueOrder
-from webhook.simulate import page, schedule, terminal
-from webhook.simulate.history import read_history
-from webhook.simulate.nodes import load_site
+from webhook.simulate import comparison, page, schedule, terminal
+from webhook.simulate.history import History, read_history
+from webhook.simulate.nodes import Site, load_sites
+from webhook.simulate.progress import Costs
+from webhook.simulate.runs import Outcome
 from webhook.simulate.simulation import simulate
+from webhook.simulate.submission import Admission
 from webhook.simulate.summary import summarise
 
 _PATH = click.Path(path_type=Path)
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
+_WHAT_JOBS_ARE = "Each is a Job with a made-up name and no labels, in its team's namespace."
 
 
 @click.command(short_help="Replay a history of jobs through the scheduler.")
@@ -34,10 +39,30 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
     "--policies", type=_PATH, metavar="DIR", help="A policy folder, added to the packaged defaults."
 )
 @click.option(
+    "--against",
+    type=_PATH,
+    metavar="DIR",
+    help="Run it under this policy folder too, and show both side by side.",
+)
+@click.option(
     "--limit-factor",
     type=click.FloatRange(0, 1000, min_open=True),
     metavar="X",
     help="Give each job that has no time limit one of X times its run time.",
+)
+@click.option(
+    "--checkpoint",
+    callback=read_checkpoint,
+    metavar="DURATION",
+    help="A job that is restarted loses at most this much of its run, such as 10m.  [default: all]",
+)
+@click.option(
+    "--slowdown",
+    "slowdowns",
+    multiple=True,
+    callback=read_slowdowns,
+    metavar="LEVEL=N%",
+    help="A gang that spans domains of this level runs N% longer. May be repeated.",
 )
 @click.option(
     "--queue-order",
@@ -54,6 +79,13 @@ _OUTPUT = click.Path(path_type=Path, dir_okay=False)
     help="Also write each job's start, end and nodes, as CSV.",
 )
 @click.option(
+    "--runs",
+    "runs_path",
+    type=_OUTPUT,
+    metavar="FILE",
+    help="Like --schedule, with a row for every run and its outcome.",
+)
+@click.option(
     "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
 )
 @click.option(
@@ -63,9 +95,13 @@ def command(
     trace: Path,
     nodes: Path,
     policies: Path | None,
+    against: Path | None,
     limit_factor: float | None,
+    checkpoint: float,
+    slowdowns: dict[str, float],
     queue_order: QueueOrder,
     schedule_path: Path | None,
+    runs_path: Path | None,
     output: str,
     html: Path | None,
 ) -> None:
@@ -82,29 +118,48 @@ def command(
     if str(trace) == str(nodes) == "-":
         raise click.UsageError("Standard input can hold the jobs or the nodes, not both.")
     _check_outputs(
-        {"TRACE": trace, "--nodes": nodes}, {"--schedule": schedule_path, "--html": html}
+        {"TRACE": trace, "--nodes": nodes},
+        {"--schedule": schedule_path, "--runs": runs_path, "--html": html},
     )
     history = read_history(trace)
     history = history.with_limits(limit_factor) if limit_factor else history
-    site = load_site(nodes, load(policies))
+    folders = [policies, against] if against else [policies]
+    sites = load_sites(nodes, *map(load, folders))
+    for folder, site in zip(folders, sites, strict=True):
+        check_levels(slowdowns, site)
+        for name in Admission(site).unmatched_policies(history.jobs):
+            warn(str(folder), f"{name} matches no job. {_WHAT_JOBS_ARE}")
+    costs = Costs(checkpoint, slowdowns)
+    outcomes = _simulate(history, costs, sites, queue_order)
+    summaries = [summarise(history, costs, *each) for each in zip(sites, outcomes, strict=True)]
+    summary, runs = summaries[0], outcomes[0].runs
+    sides = comparison.sides(folders, summaries) if against else []
+    if output == "json":
+        both = msgspec.structs.replace(summary, against=summaries[1]) if against else summary
+        click.echo(msgspec.json.format(msgspec.json.encode(both)))
+    else:
+        screen.show(terminal.render_comparison(*sides) if sides else terminal.render(summary))
+    if schedule_path:
+        _write(schedule_path, schedule.finished(runs))
+    if runs_path:
+        _write(runs_path, schedule.every_run(runs))
+    if html:
+        _write(html, page.render(summary, runs, sides))
+
+
+def _simulate(
+    history: History, costs: Costs, sites: list[Site], order: QueueOrder
+) -> list[Outcome]:
+    jobs = len(history.jobs) * len(sites)
     with click.progressbar(
-        length=len(history.jobs),
+        length=jobs,
         label="Simulating",
         file=sys.stderr,
         hidden=not sys.stderr.isatty(),
         show_pos=True,
-        update_min_steps=len(history.jobs) // 500 + 1,
+        update_min_steps=jobs // 500 + 1,
     ) as bar:
-        outcome = simulate(history.jobs, site, queue_order, lambda: bar.update(1))
-    summary = summarise(history, site, outcome)
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(summary)))
-    else:
-        screen.show(terminal.render(summary))
-    if schedule_path:
-        _write(schedule_path, schedule.render(outcome.runs))
-    if html:
-        _write(html, page.render(summary, outcome.runs))
+        return [simulate(history.jobs, site, order, lambda: bar.update(1), costs) for site in sites]
 
 
 def _check_outputs(inputs: dict[str, Path], outputs: dict[str, Path | None]) -> None:

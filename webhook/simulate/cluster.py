@@ -21,6 +21,7 @@ from webhook.scheduler.cache.pods import read_pod
 from webhook.simulate.history import Job
 from webhook.simulate.kube_scheduler import KubeScheduler
 from webhook.simulate.nodes import Site
+from webhook.simulate.progress import Costs, Interruption, Progress
 from webhook.simulate.submission import Admission, Admitted
 from webhook.workloads.kinds.batch import COMPLETION_INDEX, JOB
 from webhook.workloads.objects import Json
@@ -38,17 +39,22 @@ class ActiveJob:
     nodes: dict[str, str] = field(default_factory=dict)  # by uid
     started_at: float = math.inf
     attempts: int = 0
-    interrupted: list[tuple[float, float]] = field(default_factory=list)  # from when to when
+    interrupted: list[Interruption] = field(default_factory=list)
+
+    @property
+    def nodes_by_rank(self) -> list[str]:
+        return [self.nodes[uid] for uid in self.pods]
 
 
 class Cluster:
-    def __init__(self, site: Site) -> None:
+    def __init__(self, site: Site, costs: Costs) -> None:
         self.cache = Cache(site.fleet)
         self.cache.namespaces = site.context.namespaces
         self.now = 0.0
         self.active: dict[str, ActiveJob] = {}  # by name
         self.admission = Admission(site)
         self._site = site
+        self._progress = Progress(costs, site)
         self._kube_scheduler = KubeScheduler(site.fleet, site.hardware.resource)
         self._by_pod: dict[str, ActiveJob] = {}
         self._endings: list[tuple[float, str, int]] = []  # a heap, with each job's attempt
@@ -78,7 +84,7 @@ class Cluster:
     def finish_next(self) -> tuple[ActiveJob, list[str]]:
         """With the node of each of its pods."""
         active = self.active.pop(heapq.heappop(self._endings)[1])
-        nodes = [active.nodes[uid] for uid in active.pods]
+        nodes = active.nodes_by_rank
         self._delete_pods(active, succeeded=True)
         self.cache.change_owner(active.owner, None)
         return active, nodes
@@ -88,7 +94,7 @@ class Cluster:
             self._released[uid], self._tried_at = assignment, -1
 
     def evict(self, uid: str) -> None:
-        """A job that loses one pod starts over."""
+        """A job that loses one pod is restarted whole."""
         if (active := self._by_pod.get(uid)) is not None:
             self._stop(active)
             self._create_pods(active)
@@ -159,7 +165,8 @@ class Cluster:
 
     def _stop(self, active: ActiveJob) -> None:
         if active.started_at < math.inf:
-            active.interrupted.append((active.started_at, self.now))
+            stopped = self._progress.interrupt(active.started_at, self.now, active.nodes_by_rank)
+            active.interrupted.append(stopped)
         self._delete_pods(active, succeeded=False)
         active.started_at, active.attempts = math.inf, active.attempts + 1
 
@@ -214,8 +221,10 @@ class Cluster:
         active.nodes[uid] = node
         if len(active.nodes) == len(active.pods):
             active.started_at = self.now
-            ending = self.now + active.job.seconds, active.name, active.attempts
-            heapq.heappush(self._endings, ending)
+            left = self._progress.seconds_left(
+                active.job.seconds, active.interrupted, active.nodes_by_rank
+            )
+            heapq.heappush(self._endings, (self.now + left, active.name, active.attempts))
 
     def _observe(self, active: ActiveJob, pod: Json) -> None:
         record = msgspec.convert(pod, PodRecord)

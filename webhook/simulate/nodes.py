@@ -8,9 +8,8 @@ import numpy as np
 
 from webhook.admission.context import Context
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.layout import Domain
 from webhook.capacity.snapshot import LIMIT_BYTES, fleet_from
-from webhook.documents import parse, read_bytes, source_name
+from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.manifests.dry_run import namespaces_among
 from webhook.policy.policy_set import PolicySet
@@ -40,20 +39,24 @@ class Site(NamedTuple):
     hardware: Hardware
     tolerations: list[Json]  # for every taint but those of the policies' tiers
 
-    def bottom_domains(self) -> dict[str, Domain]:
-        """By node, for those that are in one."""
+    def domains(self, level: str = BOTTOM) -> dict[str, tuple[str, ...]]:
+        """The path of each node's domain, for those that are in one."""
         return {
-            self.fleet.table.names[slot]: pool.domain_at(position, depth)
-            for pool in self.fleet.layout().pools
-            if (depth := pool.depth_of(BOTTOM))
+            self.fleet.table.names[slot]: pool.domain_at(position, depth).path
+            for pool in self.fleet.layout(level).pools
+            if (depth := pool.depth_of(level))
             for position, slot in enumerate(pool.slots.tolist())
         }
 
 
-def load_site(path: str | Path, policies: PolicySet) -> Site:
-    """The snapshot's nodes that are in service, with none of its pods."""
+def load_sites(path: str | Path, *policies: PolicySet) -> list[Site]:
+    """For each set of policies, the snapshot's nodes that are in service, with none of its pods."""
     source = source_name(path)
     documents = parse(read_bytes(path, LIMIT_BYTES), source)
+    return [_site(documents, each, source) for each in policies]
+
+
+def _site(documents: list[Document], policies: PolicySet, source: str) -> Site:
     fleet = fleet_from(documents, levels=policies.levels, source=source)
     table = fleet.table
     for uid in list(fleet.pods.rows):

@@ -8,9 +8,9 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from webhook.capacity_report.elements import add, add_header, add_heading, document
-from webhook.simulate import words
-from webhook.simulate.simulation import Run
-from webhook.simulate.summary import Summary, Waits
+from webhook.simulate import comparison, words
+from webhook.simulate.runs import Run
+from webhook.simulate.summary import Summary
 from webhook.simulate.timeline import Series, timeline
 
 _STEPS = 240
@@ -18,7 +18,8 @@ _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 _KEY = {"gangs": "Gangs", "singles": "Single pods"}
 
 
-def render(summary: Summary, runs: Sequence[Run]) -> str:
+def render(summary: Summary, runs: Sequence[Run], sides: Sequence[comparison.Side] = ()) -> str:
+    """A comparison comes first, and the rest of the page is about its first side."""
     body = Element("body")
     figures = (
         ("Jobs that ran", f"{summary.all.jobs:,}", f" of {summary.jobs:,}"),
@@ -28,18 +29,31 @@ def render(summary: Summary, runs: Sequence[Run]) -> str:
     )
     add_header(body, "Simulation", figures, _KEY)
     main = add(body, "main")
-    if remarks := words.remarks(summary):
+    if sides:
+        _compare(main, *sides)
+    if remarks := [*words.remarks(summary), *words.left_out(summary)]:
         add(main, "p", "remarks", " ".join(remarks))
     if runs:
         _charts(add(main, "section"), summary, runs)
     if summary.never_ran:
         lines = [f"{jobs}: {reason}" for jobs, reason in words.never_ran(summary.never_ran)]
         _list(add(main, "section"), f"{words.many(len(summary.never_ran), 'job')} never ran", lines)
-    for title, rows in words.tables(summary).items():
-        _table(add(main, "section"), title, rows)
+    _tables(main, words.tables(summary))
     _list(add(main, "section"), "Assumed", summary.assumptions)
     style = files("webhook.simulate").joinpath("page.css").read_text("utf-8")
     return document("closeranks simulate", body, style)
+
+
+def _compare(main: Element, *sides: comparison.Side) -> None:
+    outcomes = [
+        " ".join(
+            [f"{side.title}.", "".join(words.headline(side.summary)), *words.remarks(side.summary)]
+        )
+        for side in sides
+    ]
+    _list(add(main, "section"), "A beside B", [*outcomes, comparison.KEY])
+    _tables(main, comparison.tables(*sides))
+    add(main, "h2", text=sides[0].title)
 
 
 def _charts(section: Element, summary: Summary, runs: Sequence[Run]) -> None:
@@ -85,13 +99,15 @@ def _unit(seconds: float) -> tuple[str, int]:
     return next((unit for unit in _UNITS if seconds >= 3 * unit[1]), _UNITS[-1])
 
 
-def _table(section: Element, title: str, rows: Sequence[Waits]) -> None:
-    add(section, "h2", text=title)
-    table = add(section, "table")
-    for number, cells in enumerate([["", *words.HEADINGS], *map(words.cells, rows)]):
-        row = add(table, "tr")
-        for cell in cells:
-            add(row, "td" if number else "th", text=cell)
+def _tables(main: Element, tables: words.Tables) -> None:
+    for title, rows in tables.rows.items():
+        section = add(main, "section")
+        add(section, "h2", text=title)
+        table = add(section, "table")
+        for number, cells in enumerate([["", *tables.headings], *rows]):
+            row = add(table, "tr")
+            for cell in cells:
+                add(row, "td" if number else "th", text=cell)
 
 
 def _list(section: Element, title: str, lines: Sequence[str]) -> None:

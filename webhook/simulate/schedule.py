@@ -2,21 +2,38 @@
 
 import csv
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 
 from webhook.manifests.formats.text import printable
-from webhook.simulate.simulation import Run
+from webhook.simulate.progress import Interruption
+from webhook.simulate.runs import Run
 
 _FORMULA_MARKS = ("=", "+", "-", "@")
+_COLUMNS = "job_id", "start", "end", "nodes"
 
 
-def render(runs: Iterable[Run]) -> str:
+def finished(runs: Iterable[Run]) -> str:
+    return _csv([_COLUMNS, *(_cells(run.job.id, run) for run in runs)])
+
+
+def every_run(runs: Iterable[Run]) -> str:
+    rows = (row for run in runs for row in _runs_of_job(run))
+    return _csv([(*_COLUMNS, "outcome", "wait", "delay"), *rows])
+
+
+def _runs_of_job(run: Run) -> Iterator[Sequence[str]]:
+    for earlier in run.interrupted:
+        yield *_cells(run.job.id, earlier), "interrupted", "", ""
+    yield *_cells(run.job.id, run), "finished", _seconds(run.wait), _seconds(run.delay)
+
+
+def _cells(job_id: str, run: Run | Interruption) -> Sequence[str]:
+    return _as_text(job_id), _seconds(run.start), _seconds(run.end), _as_text(" ".join(run.nodes))
+
+
+def _csv(rows: Iterable[Sequence[str]]) -> str:
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(("job_id", "start", "end", "nodes"))
-    for run in runs:
-        job_id, nodes = _as_text(run.job.id), _as_text(" ".join(run.nodes))
-        writer.writerow((job_id, _seconds(run.start), _seconds(run.end), nodes))
+    csv.writer(text, lineterminator="\n").writerows(rows)
     return text.getvalue()
 
 

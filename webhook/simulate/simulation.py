@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
 
 from webhook.admission.findings import Finding
 from webhook.scheduler.operations import Evict, Fault, Operation, Release, Resume
@@ -11,42 +10,12 @@ from webhook.scheduler.scheduler import Options, Scheduler
 from webhook.simulate.cluster import ActiveJob, Cluster
 from webhook.simulate.history import Job
 from webhook.simulate.nodes import Site
+from webhook.simulate.progress import Costs
+from webhook.simulate.runs import NeverRan, Outcome, Run
+from webhook.simulate.submission import name_of
 
 _EPOCH = 1_800_000_000  # where the clock starts. A history may start at 0, and no real clock does.
 _IDLE_SECONDS = 86_400.0  # a job that an idle fleet leaves waiting so long will never start
-
-
-class Run(NamedTuple):
-    """The one that finished, in the history's own seconds."""
-
-    job: Job
-    start: float
-    nodes: Sequence[str]  # one for each pod
-    interrupted: Sequence[tuple[float, float]] = ()  # earlier runs, from when to when
-    expected_start: float | None = None  # the first that it was given
-    held: bool = True  # by closeranks, until its turn
-
-    @property
-    def end(self) -> float:
-        return round(self.start + self.job.seconds, 3)
-
-    @property
-    def is_gang(self) -> bool:
-        return len(self.nodes) > 1
-
-    @property
-    def wait(self) -> float:
-        return self.start - self.job.submitted
-
-
-class NeverRan(NamedTuple):
-    job: Job
-    reason: str
-
-
-class Outcome(NamedTuple):
-    runs: list[Run]  # both in order of submission
-    never_ran: list[NeverRan]
 
 
 def simulate(
@@ -54,20 +23,26 @@ def simulate(
     site: Site,
     queue_order: QueueOrder = "fair",
     on_job_done: Callable[[], object] = lambda: None,
+    costs: Costs | None = None,
 ) -> Outcome:
     """`jobs` are in order of submission. It uses up `site`."""
-    return _Simulation(jobs, site, queue_order, on_job_done).run()
+    return _Simulation(jobs, site, queue_order, on_job_done, costs or Costs()).run()
 
 
 class _Simulation:
     def __init__(
-        self, jobs: Sequence[Job], site: Site, order: QueueOrder, on_job_done: Callable[[], object]
+        self,
+        jobs: Sequence[Job],
+        site: Site,
+        order: QueueOrder,
+        on_job_done: Callable[[], object],
+        costs: Costs,
     ) -> None:
         self._hardware = site.hardware
         self._on_job_done = on_job_done
         self._offset = _EPOCH - math.floor(jobs[0].submitted)
-        self._to_come = [(f"job-{number:08}", job) for number, job in enumerate(jobs)][::-1]
-        self._cluster = cluster = Cluster(site)
+        self._to_come = [(name_of(number), job) for number, job in enumerate(jobs)][::-1]
+        self._cluster = cluster = Cluster(site, costs)
         cluster.now, site.context.clock = _EPOCH, lambda: cluster.now
         options = Options(queue_order=order, reports=False)
         self._scheduler = Scheduler(cluster.cache, options, (), cluster.now)
@@ -130,8 +105,12 @@ class _Simulation:
         run = Run(
             active.job,
             self._in_history(active.started_at),
+            self._in_history(self._cluster.now),
             nodes,
-            [(self._in_history(start), self._in_history(end)) for start, end in active.interrupted],
+            [
+                each._replace(start=self._in_history(each.start), end=self._in_history(each.end))
+                for each in active.interrupted
+            ],
             expected and self._in_history(expected),
             held=active.owner is not None,
         )

@@ -1,6 +1,7 @@
 """From a row of the history to a Job, as admission would store it."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,11 @@ from webhook.admission.decide import decide
 from webhook.admission.findings import Finding
 from webhook.admission.request import Decision, Request
 from webhook.admission.single_pods import mutate_pod
+from webhook.admission.subject import Subject
+from webhook.policy.exceptions import PolicyException
+from webhook.policy.placement import PlacementPolicy
 from webhook.policy.policy_set import PolicySet
+from webhook.policy.tiers import HardwareTier
 from webhook.scheduler.cache.owners import Owner, read_owner
 from webhook.simulate.history import Job
 from webhook.simulate.nodes import Site
@@ -34,14 +39,13 @@ class Admission:
     def __init__(self, site: Site) -> None:
         self._site = site
         self._asks_each_time = _tell_jobs_apart(site.context.policies)
-        self._answers: dict[tuple[str, int, int, bool], Admitted | Finding] = {}
+        self._answers: dict[Job, Admitted | Finding] = {}
 
     def admit(self, job: Job, name: str) -> Admitted | Finding:
         """The finding is the one that denies it."""
         if self._asks_each_time or job.gpus > self._site.hardware.largest_node:
             return self._ask(job, name)
-        alike = job.team, job.gpus, job.priority, bool(job.limit)
-        if alike not in self._answers:
+        if (alike := _likeness(job)) not in self._answers:
             self._answers[alike] = self._ask(job, name)
         answer = self._answers[alike]
         return answer if isinstance(answer, Finding) else _as_its_own(answer, job, name)
@@ -49,6 +53,27 @@ class Admission:
     def warnings(self, job: Job, name: str) -> list[Finding]:
         """That it would get now."""
         return self._decide(job, name).warnings
+
+    def unmatched_policies(self, jobs: Sequence[Job]) -> list[str]:
+        """The user's own that match none of the jobs, as KIND/NAME."""
+        context = self._site.context
+        named = {f"{type(each).__name__}/{each.name}": each for each in _matching(context.policies)}
+        left = {
+            name: each.spec.match
+            for name, each in named.items()
+            if name in context.policies.own
+            # What an expression reads from the fleet is not known before the simulation.
+            and not (each.spec.match.when and "fleet" in each.spec.match.when.variables)
+        }
+        asked = jobs if self._asks_each_time else {_likeness(job): job for job in jobs}.values()
+        for number, job in enumerate(asked):
+            if not left:
+                break
+            namespace = namespace_of(job.team)
+            manifest = self._manifest(job, name_of(number), namespace)
+            subject = Subject(Request(manifest, namespace), context, JOB.read(JOB, manifest))
+            left = {name: match for name, match in left.items() if not subject.matches(match, name)}
+        return sorted(left)
 
     def create_pod(self, pod: Json, stored: Json) -> Json:
         """The pod webhook looks the pod's Job up."""
@@ -102,13 +127,24 @@ def namespace_of(team: str) -> str:
     return re.sub(r"[\W_]+", "-", team).strip("-") or "default"
 
 
+def name_of(number: int) -> str:
+    """Names sort in order of submission."""
+    return f"job-{number:08}"
+
+
+def _matching(policies: PolicySet) -> list[PlacementPolicy | HardwareTier | PolicyException]:
+    return [*policies.placements, *policies.tiers, *policies.exceptions]
+
+
 def _tell_jobs_apart(policies: PolicySet) -> bool:
     """By a name, or by an expression, which may read anything."""
-    matches = [each.spec.match for each in policies.placements]
-    matches += [each.spec.match for each in policies.tiers]
-    matches += [each.spec.match for each in policies.exceptions]
+    matches = [each.spec.match for each in _matching(policies)]
     has_rules = any(each.spec.rules for each in policies.placements)
     return has_rules or any(match.when or match.names for match in matches)
+
+
+def _likeness(job: Job) -> Job:
+    return job._replace(id="", submitted=0, seconds=0, limit=bool(job.limit))
 
 
 def _limit_annotation(job: Job) -> dict[str, str]:

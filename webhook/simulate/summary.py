@@ -2,14 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
+from itertools import groupby
 from typing import TypeVar
 
 import msgspec
 import numpy as np
 
-from webhook.simulate.history import History
+from webhook.simulate.history import History, Job
 from webhook.simulate.nodes import Hardware, Site
-from webhook.simulate.simulation import Outcome, Run
+from webhook.simulate.progress import Costs, spans
+from webhook.simulate.runs import Outcome, Run
 from webhook.wording import counted
 
 K = TypeVar("K", str, int)
@@ -20,7 +22,7 @@ class _Model(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Waits(_Model, frozen=True):
-    """From a job's submission to the start of the run that finished."""
+    """A job waits until the start of the run that finishes, less what checkpoints saved."""
 
     name: str
     jobs: int
@@ -30,6 +32,8 @@ class Waits(_Model, frozen=True):
     median_seconds: float
     p95_seconds: float
     longest_seconds: float
+    mean_delay_seconds: float  # a job's end, less its submission and its run time
+    weighted_delay_seconds: float
 
 
 class NotRun(_Model, frozen=True):
@@ -39,12 +43,12 @@ class NotRun(_Model, frozen=True):
     reason: str
 
 
-class Summary(_Model, frozen=True):
+class Summary(_Model, frozen=True, omit_defaults=True):
     nodes: int
     gpus: int
     jobs: int
     seconds: float  # from the first submission to the last end
-    use: float  # the share of the fleet's GPU time that went to runs that finished
+    use: float  # the share of the fleet's GPU time that went to finished jobs' own run time
     gangs_in_one_domain: int  # of the bottom level
     interruptions: int
     lost_gpu_hours: float
@@ -56,46 +60,50 @@ class Summary(_Model, frozen=True):
     never_ran: list[NotRun]
     rows_left_out: dict[str, int]
     assumptions: list[str]
+    against: "Summary | None" = None  # the same history under other policies
 
 
-def summarise(history: History, site: Site, outcome: Outcome) -> Summary:
+def summarise(history: History, costs: Costs, site: Site, outcome: Outcome) -> Summary:
     runs, first, hardware = outcome.runs, history.jobs[0].submitted, site.hardware
-    gangs, domains = [run for run in runs if run.is_gang], site.bottom_domains()
+    gangs, domains = [run for run in runs if run.is_gang], site.domains()
     seconds = round(max((run.end for run in runs), default=first) - first, 3)
     everyone = waits("All jobs", runs)
-    lost = [run.job.gpus * (end - start) for run in runs for start, end in run.interrupted]
+    lost = [run.job.gpus * each.lost_seconds for run in runs for each in run.interrupted]
     used = sum(run.job.gpus * run.job.seconds for run in runs)
     teams = [waits(team, own) for team, own in _grouped(runs, lambda run: run.job.team)]
-    sizes = _grouped(runs, lambda run: 2 ** math.ceil(math.log2(run.job.gpus)))
+    sizes, names = _grouped(runs, lambda run: _size(run.job.gpus)), _size_names(history.jobs)
     return Summary(
         nodes=hardware.nodes,
         gpus=hardware.gpus,
         jobs=len(history.jobs),
         seconds=seconds,
         use=round(used / (hardware.gpus * seconds), 4) if seconds else 0,
-        gangs_in_one_domain=sum(len({domains.get(n, n) for n in run.nodes}) == 1 for run in gangs),
+        gangs_in_one_domain=sum(not spans(run.nodes, domains) for run in gangs),
         interruptions=len(lost),
         lost_gpu_hours=round(sum(lost) / 3600, 3),
         all=everyone,
         gangs=waits("Gangs", gangs),
         single_pods=waits("Single pods", [run for run in runs if not run.is_gang]),
-        by_size=[waits(_size_name(own), own) for _, own in sizes],
+        by_size=[waits(names[size], own) for size, own in sizes],
         by_team=sorted(teams, key=lambda team: -team.gpu_hours),
         never_ran=[NotRun(job.id, job.team, job.gpus, why) for job, why in outcome.never_ran],
         rows_left_out=history.left_out,
-        assumptions=_assumptions(history, hardware, runs),
+        assumptions=_assumptions(history, costs, hardware, runs),
     )
 
 
 def waits(name: str, runs: Sequence[Run]) -> Waits:
     if not runs:
-        return Waits(name, 0, 0, 0, 0, 0, 0, 0)
+        return Waits(name, 0, 0, 0, 0, 0, 0, 0, 0, 0)
     waited, gpus = np.array([run.wait for run in runs]), [run.job.gpus for run in runs]
+    delays = np.array([run.delay for run in runs])
     figures = (
         sum(run.job.gpus * run.job.seconds for run in runs) / 3600,
         waited.mean(),
         np.average(waited, weights=gpus),
         *np.percentile(waited, (50, 95, 100)),
+        delays.mean(),
+        np.average(delays, weights=gpus),
     )
     return Waits(name, len(runs), *(round(float(figure), 3) for figure in figures))
 
@@ -107,19 +115,43 @@ def _grouped(runs: Sequence[Run], key: Callable[[Run], K]) -> list[tuple[K, list
     return sorted(groups.items())
 
 
-def _size_name(runs: Sequence[Run]) -> str:
-    least, most = min(run.job.gpus for run in runs), max(run.job.gpus for run in runs)
-    return counted(most, "GPU") if least == most else f"{least} to {most} GPUs"
+def _size(gpus: int) -> int:
+    return math.ceil(math.log2(gpus))
 
 
-def _assumptions(history: History, hardware: Hardware, runs: Sequence[Run]) -> list[str]:
+def _size_names(jobs: Sequence[Job]) -> dict[int, str]:
+    """From all the jobs, so that a size has one name whichever of them a policy lets run."""
+    names = {}
+    for size, counts in groupby(sorted({job.gpus for job in jobs}), _size):
+        least, *more = counts
+        names[size] = f"{least} to {more[-1]} GPUs" if more else counted(least, "GPU")
+    return names
+
+
+def _cost_assumptions(costs: Costs) -> str:
+    slower = ", or ".join(
+        f"{by * 100:g}% longer if it spans {level} domains" for level, by in costs.slowdowns.items()
+    )
+    restart = "starts over"
+    if costs.checkpoint < math.inf:
+        restart = f"loses what it has run, up to {costs.checkpoint / 60:,g} min"
+    return (
+        f"A job runs as long as it did, {'or ' + slower if slower else 'wherever it is placed'}. "
+        f"If it is stopped, it {restart}."
+    )
+
+
+def _assumptions(
+    history: History, costs: Costs, hardware: Hardware, runs: Sequence[Run]
+) -> list[str]:
     limited = sum(bool(job.limit) for job in history.jobs)
     said = [
         f"A job of more than {counted(hardware.largest_node, 'GPU')} is a gang, of pods with "
         f"{hardware.usual_node} each. Jobs ask for {hardware.resource} alone.",
-        "A job runs as long as it did, wherever it is placed. If it is stopped, it starts over.",
+        _cost_assumptions(costs),
         "The fleet starts idle, no node fails, and pods start and end at once.",
         f"Jobs with a time limit of their own: {limited:,} of {len(history.jobs):,}.",
+        *history.assumptions,
     ]
     if out := hardware.nodes_out_of_service:
         said.append(f"Left out, as cordoned or not ready: {counted(out, 'node')}.")

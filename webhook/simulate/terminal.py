@@ -7,7 +7,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from webhook.manifests.formats.text import printable
-from webhook.simulate import words
+from webhook.simulate import comparison, words
 from webhook.simulate.summary import Summary
 
 _MOST_ROWS = 12
@@ -15,33 +15,48 @@ _THE_REST = "--format json has them all"
 
 
 def render(summary: Summary) -> Group:
-    title = Text.assemble(
-        (f"{summary.all.jobs:,} of {words.many(summary.jobs, 'job')} ran", "bold"),
-        f" in {words.span(summary.seconds)}, and used {summary.use:.0%} of "
-        f"{words.many(summary.gpus, 'GPU')} on {words.many(summary.nodes, 'node')}.",
-    )
-    parts: list[RenderableType] = [title, *map(Text, words.remarks(summary))]
+    parts = [*_outcome(summary), *map(Text, words.left_out(summary))]
     if summary.all.jobs:
-        parts += ["", _waits(summary)]
-    if reasons := words.never_ran(summary.never_ran):
-        lines = [f"{jobs}: {reason}" for jobs, reason in reasons[:_MOST_ROWS]]
-        if more := len(reasons[_MOST_ROWS:]):
-            lines.append(f"{words.many(more, 'more reason')}; {_THE_REST}.")
-        heading = Text(f"{words.many(len(summary.never_ran), 'job')} never ran", "bold yellow")
-        parts += ["", heading, _listed(lines)]
+        parts += ["", _table(words.tables(summary), "Waits")]
+    parts += _never_ran(summary)
     return Group(*parts, "", Text("Assumed", "bold"), _listed(summary.assumptions))
 
 
-def _waits(summary: Summary) -> Table:
-    figures = (Column(heading, justify="right", no_wrap=True) for heading in words.HEADINGS)
-    names = Column(Text("Waits", "bold"), max_width=28, overflow="fold")
+def render_comparison(*sides: comparison.Side) -> Group:
+    parts: list[RenderableType] = []
+    for side in sides:
+        parts += [Text(printable(side.title), "bold"), *_outcome(side.summary)]
+        parts += [*_never_ran(side.summary), ""]
+    parts += [_table(comparison.tables(*sides), comparison.TITLE), "", Text(comparison.KEY, "dim")]
+    assumed = [*words.left_out(sides[0].summary), *comparison.assumptions(*sides)]
+    return Group(*parts, "", Text("Assumed", "bold"), _listed(assumed))
+
+
+def _outcome(summary: Summary) -> list[RenderableType]:
+    ran, rest = words.headline(summary)
+    return [Text.assemble((ran, "bold"), rest), *map(Text, words.remarks(summary))]
+
+
+def _never_ran(summary: Summary) -> list[RenderableType]:
+    if not (reasons := words.never_ran(summary.never_ran)):
+        return []
+    lines = [f"{jobs}: {reason}" for jobs, reason in reasons[:_MOST_ROWS]]
+    if more := len(reasons[_MOST_ROWS:]):
+        lines.append(f"{words.many(more, 'more reason')}; {_THE_REST}.")
+    heading = Text(f"{words.many(len(summary.never_ran), 'job')} never ran", "bold yellow")
+    return ["", heading, _listed(lines)]
+
+
+def _table(tables: words.Tables, heading: str) -> Table:
+    figures = (Column(each, justify="right", no_wrap=True) for each in tables.headings)
+    names = Column(Text(heading, "bold"), max_width=28, overflow="fold")
     table = Table(names, *figures, box=None, pad_edge=False)
-    for number, (title, rows) in enumerate(words.tables(summary).items()):
+    for number, (title, rows) in enumerate(tables.rows.items()):
         if number:
             table.add_row()
             table.add_row(Text(title, "bold"))
         for row in rows[:_MOST_ROWS]:
-            table.add_row(*(Text(printable(cell)) for cell in words.cells(row)))
+            table.add_row(*(Text(printable(cell)) for cell in row))
         if more := len(rows[_MOST_ROWS:]):
             table.add_row(Text(f"{more:,} more, in JSON and HTML", "dim"))
     return table

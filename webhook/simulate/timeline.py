@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from webhook.simulate.simulation import Run
+from webhook.simulate.runs import Run
 
 Series = NDArray[np.float64]
 
@@ -30,14 +30,15 @@ def timeline(runs: Sequence[Run], steps: int) -> Timeline:
     gangs = [run for run in runs if run.is_gang]
     singles = [run for run in runs if not run.is_gang]
 
-    def lost(own: list[Run]) -> Series:
-        return _mean_gpus([(*span, r.job.gpus) for r in own for span in r.interrupted], edges)
+    def earlier(own: list[Run]) -> Series:
+        return _mean_gpus([(i.start, i.end, r.job.gpus) for r in own for i in r.interrupted], edges)
 
     def running(own: list[Run]) -> Series:
-        return _mean_gpus([(r.start, r.end, r.job.gpus) for r in own], edges) + lost(own)
+        return _mean_gpus([(r.start, r.end, r.job.gpus) for r in own], edges) + earlier(own)
 
     def waiting(own: list[Run]) -> Series:
-        return _mean_gpus([(r.job.submitted, r.start, r.job.gpus) for r in own], edges) - lost(own)
+        before = _mean_gpus([(r.job.submitted, r.start, r.job.gpus) for r in own], edges)
+        return before - earlier(own)
 
     def waits(own: list[Run]) -> Series:
         submitted = [run.job.submitted for run in own]

@@ -2,11 +2,18 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from webhook.simulate.summary import NotRun, Summary, Waits
 
-HEADINGS = ("Jobs", "GPU hours", "Mean", "By GPUs", "Median", "95th", "Longest")
 _MOST_NAMED = 5
+
+
+class Tables(NamedTuple):
+    """They share their columns. A row starts with its name."""
+
+    headings: Sequence[str]
+    rows: dict[str, list[list[str]]]  # by title
 
 
 def span(seconds: float) -> str:
@@ -20,22 +27,42 @@ def many(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def cells(waits: Waits) -> list[str]:
+def headline(summary: Summary) -> tuple[str, str]:
+    return (
+        f"{summary.all.jobs:,} of {many(summary.jobs, 'job')} ran",
+        f" in {span(summary.seconds)}, and used {summary.use:.0%} of "
+        f"{many(summary.gpus, 'GPU')} on {many(summary.nodes, 'node')}.",
+    )
+
+
+def groups(summary: Summary) -> dict[str, list[Waits]]:
+    overall = [each for each in (summary.gangs, summary.single_pods, summary.all) if each.jobs]
+    return {"Waits": overall, "By size": summary.by_size, "By team": summary.by_team}
+
+
+def tables(summary: Summary) -> Tables:
+    headings = ["Jobs", "GPU hours", "Mean", "By GPUs", "Median", "95th", "Longest"]
+    # Only a slowdown sets the two apart, and a terminal has no room for a column that repeats.
+    if summary.gangs.mean_delay_seconds - summary.gangs.mean_seconds >= 1:
+        headings.append("Delay")
+    rows = {
+        title: [_cells(waits)[: 1 + len(headings)] for waits in group]
+        for title, group in groups(summary).items()
+        if len(group) > 1  # one row would repeat the first table
+    }
+    return Tables(headings, rows)
+
+
+def _cells(waits: Waits) -> list[str]:
     seconds = (
         waits.mean_seconds,
         waits.weighted_seconds,
         waits.median_seconds,
         waits.p95_seconds,
         waits.longest_seconds,
+        waits.mean_delay_seconds,
     )
     return [waits.name, f"{waits.jobs:,}", f"{waits.gpu_hours:,.0f}", *map(span, seconds)]
-
-
-def tables(summary: Summary) -> dict[str, list[Waits]]:
-    """A table of one row would repeat the first."""
-    overall = [each for each in (summary.gangs, summary.single_pods, summary.all) if each.jobs]
-    parts = {"Waits": overall, "By size": summary.by_size, "By team": summary.by_team}
-    return {title: rows for title, rows in parts.items() if len(rows) > 1}
 
 
 def remarks(summary: Summary) -> list[str]:
@@ -45,12 +72,15 @@ def remarks(summary: Summary) -> list[str]:
         said.append(f"In one bottom-level domain: {together:,} of {many(gangs, 'gang')}.")
     if summary.interruptions:
         said.append(
-            f"Put back in the queue: {many(summary.interruptions, 'run')}, "
+            f"Stopped and restarted: {many(summary.interruptions, 'run')}, "
             f"which lost {summary.lost_gpu_hours:,.1f} GPU hours."
         )
-    if rows := [f"{why}: {count:,}" for why, count in summary.rows_left_out.items()]:
-        said.append(f"Rows left out. {'; '.join(rows).capitalize()}.")
     return said
+
+
+def left_out(summary: Summary) -> list[str]:
+    rows = [f"{why}: {count:,}" for why, count in summary.rows_left_out.items()]
+    return [f"Rows left out. {'; '.join(rows).capitalize()}."] if rows else []
 
 
 def never_ran(jobs: Sequence[NotRun]) -> list[tuple[str, str]]:
