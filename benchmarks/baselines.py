@@ -2,6 +2,7 @@
 
 Each has one queue, no quotas and no priorities. A job of more than one node takes whole nodes in
 one domain, of the narrowest level at which some domain is large enough, as it does with closeranks.
+Kueue is tuned unless its class says otherwise: a job of one pod asks for a leaf too.
 """
 
 import heapq
@@ -16,7 +17,7 @@ import numpy as np
 
 from webhook.capacity.arrays import Ids, Mask
 from webhook.simulate.history import Job
-from webhook.simulate.simulation import Run
+from webhook.simulate.runs import Run
 
 NODE_GPUS = 8
 
@@ -79,18 +80,19 @@ class Queue:
         if nodes is None:
             return False
         self.free[nodes] -= _each(job)
-        heapq.heappush(self.running, (self.now + job.seconds, len(self._runs), job, nodes))
-        self._runs.append(Run(job, self.now, [self.hosts[node].name for node in nodes]))
+        end = self.now + job.seconds
+        heapq.heappush(self.running, (end, len(self._runs), job, nodes))
+        self._runs.append(Run(job, self.now, end, [self.hosts[node].name for node in nodes]))
         return True
 
     def place(self, job: Job, fits: Mask) -> Ids | None:
-        """Kueue's placement. One pod takes the tightest node, whatever its leaf. A gang takes the
-        tightest domain, and inside it the roomiest leaves until one holds the rest."""
+        """A gang takes the tightest domain, and inside it the roomiest leaves until one holds the
+        rest. Kueue and Slurm's tree plugin agree on that."""
         wanted, candidates = nodes_for(job), np.flatnonzero(fits)
         if len(candidates) < wanted:
             return None
         if wanted == 1:
-            return candidates[[self.free[candidates].argmin()]]
+            return candidates[[self.choose_node(job, candidates)]]
         depth = self.depth_for(wanted)
         if np.bincount(self.levels[depth][candidates]).max() < wanted:
             return None
@@ -98,6 +100,12 @@ class Queue:
             chosen = _fewest(np.bincount(level[candidates]).tolist(), wanted)
             candidates = np.concatenate([candidates[level[candidates] == each] for each in chosen])
         return candidates[:wanted]
+
+    def choose_node(self, job: Job, candidates: Ids) -> int:
+        """Which of the candidates a job of one node takes. In Kueue, one that asks for a leaf takes
+        the leaf that holds the fewest pods of its size, and there the node that holds fewest."""
+        pods, leaves = self.free[candidates] // job.gpus, self.levels[0][candidates]
+        return int(np.lexsort((pods, leaves, np.bincount(leaves, pods)[leaves]))[0])
 
     def _depth_for(self, nodes: int) -> int:
         return next(d for d, level in enumerate(self.levels) if np.bincount(level).max() >= nodes)
@@ -151,6 +159,13 @@ class BestEffortFIFO(Queue):
                 lines = [other for other in lines if other is not line]
 
 
+class Untuned(BestEffortFIFO):
+    """Only gangs ask for a leaf. Any other job takes the tightest node, whatever its leaf."""
+
+    def choose_node(self, job: Job, candidates: Ids) -> int:
+        return int((self.free[candidates] // job.gpus).argmin())
+
+
 class SlurmBackfill(Queue):
     """With the default `SchedulerParameters`. Every job that is planned has its nodes reserved."""
 
@@ -175,6 +190,11 @@ class SlurmBackfill(Queue):
         # A pass over a cluster that hasn't changed is skipped, as Slurm skips it.
         if changed and waiting:
             self.wake_at = min(self.wake_at, (self.now // self._INTERVAL + 1) * self._INTERVAL)
+
+    def choose_node(self, job: Job, candidates: Ids) -> int:
+        """The tree plugin takes the leaf with the fewest nodes that fit, and its first node."""
+        leaves = self.levels[0][candidates]
+        return int(np.bincount(leaves)[leaves].argmin())
 
     def _backfill(self) -> bool:
         """Returns whether it started any job."""

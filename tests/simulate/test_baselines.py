@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from benchmarks.baselines import BestEffortFIFO, Host, SlurmBackfill, StrictFIFO
+from benchmarks.baselines import BestEffortFIFO, Host, SlurmBackfill, StrictFIFO, Untuned
 from webhook.simulate.history import Job
 
 
@@ -28,9 +28,18 @@ def test_kueue_takes_the_roomiest_leaves_and_then_the_tightest_that_holds_the_re
     assert Counter(name[0] for name in run.nodes) == taken
 
 
-def test_kueue_gives_one_pod_the_tightest_node():
+@pytest.mark.parametrize(
+    ("queue", "node"), [(Untuned, "a0"), (BestEffortFIFO, "b0"), (SlurmBackfill, "b0")]
+)
+def test_one_pod_takes_the_tightest_leaf_unless_kueue_is_untuned(queue, node):
+    [run] = queue(hosts(3, 2)).run([Job("x", 0, 1, 1)])
+    assert run.nodes == [node]
+
+
+@pytest.mark.parametrize(("queue", "node"), [(BestEffortFIFO, "a1"), (SlurmBackfill, "a0")])
+def test_in_a_leaf_kueue_takes_the_tightest_node_and_slurm_the_first(queue, node):
     jobs = [Job("x", 0, 9, 4), Job("y", 0, 9, 6), Job("z", 0, 9, 2)]
-    assert [run.nodes for run in BestEffortFIFO(hosts(3)).run(jobs)] == [["a0"], ["a1"], ["a1"]]
+    assert [run.nodes for run in queue(hosts(3)).run(jobs)] == [["a0"], ["a1"], [node]]
 
 
 @pytest.mark.parametrize(("topology", "start"), [(True, 100), (False, 0)])

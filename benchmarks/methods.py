@@ -1,0 +1,66 @@
+"""Each way to run a trace: the real scheduler under some settings, or a model of another queue."""
+
+import json
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
+
+from benchmarks.baselines import BestEffortFIFO, Host, Queue, SlurmBackfill, StrictFIFO, Untuned
+from tests import builders
+from webhook.policy.loading import load_policies
+from webhook.simulate.history import Job
+from webhook.simulate.nodes import load_sites
+from webhook.simulate.runs import Run
+from webhook.simulate.simulation import simulate
+from webhook.workloads.objects import Json
+
+LIMIT_FACTOR = 2
+BASELINE, NO_TOPOLOGY = "kueue", "anywhere"
+
+
+class Method(NamedTuple):
+    title: str
+    play: Callable[[Sequence[Host], Sequence[Job]], list[Run]]
+    limits: bool = False  # gives each job that has none LIMIT_FACTOR times its run time
+
+
+def _closeranks(spec: Json, hosts: Sequence[Host], jobs: Sequence[Job]) -> list[Run]:
+    """`spec` is that of a PlacementPolicy for all work."""
+    layers = builders.LAYER_1, builders.LAYER_2, builders.LAYER_3
+    nodes = [
+        builders.node(name, dict(zip(layers, ("core", spine, leaf), strict=True)))
+        for spine, leaf, name in hosts
+    ]
+    with TemporaryDirectory() as folder:
+        policies, fleet = Path(folder, "policies"), Path(folder, "fleet.json")
+        policies.mkdir()
+        if spec:
+            (policies / "site.yaml").write_text(json.dumps(builders.policy(**spec)))
+        fleet.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+        [site] = load_sites(fleet, load_policies(policies))
+    return simulate(jobs, site).runs
+
+
+def _model(
+    queue: Callable[[Sequence[Host]], Queue], hosts: Sequence[Host], jobs: Sequence[Job]
+) -> list[Run]:
+    return queue(hosts).run(jobs)
+
+
+_QUEUE = partial(_closeranks, {"singlePods": "queue"})
+OURS = {
+    "default": Method("closeranks, no settings", partial(_closeranks, {})),
+    "queue": Method("closeranks, queue", _QUEUE),
+    "queue-limits": Method("closeranks, queue, time limits", _QUEUE, limits=True),
+}
+METHODS = {
+    BASELINE: Method("Kueue, tuned", partial(_model, BestEffortFIFO)),
+    "untuned": Method("Kueue, untuned", partial(_model, Untuned)),
+    "strict": Method("Kueue, tuned, StrictFIFO", partial(_model, StrictFIFO)),
+    "slurm": Method("Slurm's backfill", partial(_model, SlurmBackfill)),
+    "slurm-limits": Method("Slurm's backfill, time limits", partial(_model, SlurmBackfill), True),
+    **OURS,
+    NO_TOPOLOGY: Method("No topology", partial(_model, partial(Untuned, topology=False))),
+}
