@@ -8,12 +8,20 @@ from pathlib import Path
 import click
 
 from benchmarks.tables import Check, Report, Table
-from tests.differential.comparison import PATIENCE_SECONDS, compare
-from tests.harness import ControlPlane
-from tests.harness.closeranks import COMMAND, Closeranks
+from tests.differential.comparison import Result
+from tests.differential.harm import MEASURES
+from tests.differential.running import PATIENCE_SECONDS, Runner
+from tests.harness import ControlPlane, Object
+from tests.harness.closeranks import COMMAND
 
 SCENARIOS = 300
 AT_ONCE = 24
+OLDEST_KUBERNETES = "1.31.4"
+
+
+def _version(seed: int) -> str | None:
+    """Every fifth ten, as the seeds of a ten have one each of the hazards and outages."""
+    return OLDEST_KUBERNETES if seed // 10 % 5 == 4 else None
 
 
 def run(
@@ -21,21 +29,39 @@ def run(
     program: Sequence[str] = COMMAND,
     patience: float = PATIENCE_SECONDS,
 ) -> Report:
-    outcomes: Counter[str] = Counter()
-    breaches = 0
-    with ControlPlane() as cluster, Closeranks(cluster, program=program) as closeranks:
-        for result in compare(cluster, seeds, AT_ONCE, patience):
-            outcomes += result.outcomes
-            breaches += bool(result.breach)
-            click.echo(result.breach or f"Seed {result.seed}: {result.seconds:.0f} s", err=True)
-        errors = closeranks.errors()
+    results: list[Result] = []
+    errors: list[Object] = []
+    for version in dict.fromkeys(map(_version, seeds)):
+        with ControlPlane(version=version) as cluster:
+            runner = Runner(cluster, AT_ONCE, program, patience)
+            for result in runner.compare(seed for seed in seeds if _version(seed) == version):
+                click.echo(result.breach or f"Seed {result.seed}: no breach", err=True)
+                results.append(result)
+            errors += runner.errors
     for error in errors:
         click.echo(error, err=True)
+    return _report(results, len(errors))
+
+
+def _report(results: Sequence[Result], errors: int) -> Report:
+    def total(counts: str) -> Counter[str]:
+        return sum((getattr(each, counts) for each in results), Counter())
+
+    oldest = sum(bool(_version(each.seed)) for each in results)
+    scenarios = f"in {len(results)} scenarios, {oldest} of them on {OLDEST_KUBERNETES}"
+    breaches = sum(bool(each.breach) for each in results)
+    ours, stock = total("harm_with"), total("harm_without")
     checks = [
-        Check(measure, f"in {len(seeds)} scenarios", "none", str(count), not count)
-        for measure, count in (("Breaches", breaches), ("Errors in the log", len(errors)))
+        Check(measure, scenarios, "none", str(count), not count)
+        for measure, count in (("Breaches", breaches), ("Errors in the log", errors))
     ]
-    return Report(checks, [Table(("A workload, after a step", "Times"), outcomes.most_common())])
+    for measure in MEASURES:
+        more = ours[measure] - stock[measure]
+        both = f"{ours[measure]} against {stock[measure]}"
+        checks.append(Check(measure, both, "no more", f"{more:+}", more <= 0))
+    outcomes = Table(("A workload, after a step", "Times"), total("outcomes").most_common())
+    causes = Table(("A step cost closeranks more, as", "Times"), total("causes").most_common())
+    return Report(checks, [outcomes, causes])
 
 
 @click.command()
@@ -47,7 +73,7 @@ def run(
 )
 @click.option("--patience", default=PATIENCE_SECONDS, help="Seconds until a wait is a breach.")
 def main(seeds: tuple[int, ...], sources: Path | None, patience: float) -> None:
-    """Run these seeds, or else the first 300. Exits with 1 after a breach."""
+    """Run these seeds, or else the first 300. Exits with 1 after a miss."""
     elsewhere = ("env", f"PYTHONPATH={sources}", sys.executable, "-P", "-m", "webhook")
     report = run(seeds or range(SCENARIOS), elsewhere if sources else COMMAND, patience)
     click.echo(report)

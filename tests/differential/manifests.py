@@ -11,6 +11,9 @@ from tests.harness import Object, storage
 HOSTNAME = "kubernetes.io/hostname"
 KEYS: dict[Level, str] = {"host": HOSTNAME, "leaf": LAYER_3, "zone": ZONE}
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+RETRIES = 2  # of each index of a Job. The waits before them are 10 s and 20 s.
+TOLERATION = {"key": "special", "operator": "Exists"}
+_PORT = {"containerPort": 29500, "hostPort": 29500}
 URGENT = {
     "apiVersion": "scheduling.k8s.io/v1",
     "kind": "PriorityClass",
@@ -45,6 +48,9 @@ def surroundings(scenario: Scenario, side: str) -> Iterator[Object]:
     if any(each.default_cpu for each in workloads):
         limits = [{"type": "Container", "defaultRequest": {"cpu": "100"}}]
         yield _object("v1", "LimitRange", "cpu", spec={"limits": limits})
+    for name, most in {w.name: w.budget for w in workloads if w.budget is not None}.items():
+        spec = {"maxUnavailable": most, "selector": {"matchLabels": {"app": name}}}
+        yield _object("policy/v1", "PodDisruptionBudget", name, spec=spec)
     if scenario.quota:
         hard = {f"requests.{GPU}": str(scenario.quota)}
         yield _object("v1", "ResourceQuota", "gpus", spec={"hard": hard})
@@ -61,6 +67,21 @@ def lone_pod(scenario: Scenario, side: str) -> Object:
         affinity=affinity,
         priorityClassName="urgent",
     )
+
+
+def daemon_set(side: str, leaf: str) -> Object:
+    """Its pods take the workloads' host port, and over half of a node's CPU."""
+    built = builders.deployment(
+        "daemon",
+        namespace=side,
+        gpus=0,
+        nodeSelector={LAYER_3: f"{side}-{leaf}"},
+        tolerations=[TOLERATION],
+    )
+    [container] = built["spec"]["template"]["spec"]["containers"]
+    container |= {"resources": {"requests": {"cpu": "100"}}, "ports": [_PORT]}
+    del built["spec"]["replicas"]
+    return built | {"kind": "DaemonSet"}
 
 
 def objects(workload: Workload, side: str) -> list[Object]:
@@ -81,7 +102,7 @@ def objects(workload: Workload, side: str) -> list[Object]:
     if workload.kind == "Job":
         template["spec"]["restartPolicy"] = "Never"
         # With it, the wait before an evicted pod is replaced doesn't double with each other one.
-        spec |= {"backoffLimitPerIndex": 10}
+        spec |= {"backoffLimitPerIndex": RETRIES, "maxFailedIndexes": 0}
         return [builders.job(name, pods, namespace=side, settings=settings, spec=spec)]
     if workload.kind == "Deployment":
         steps = {"maxSurge": workload.max_surge, "maxUnavailable": workload.max_unavailable}
@@ -104,11 +125,11 @@ def _template(workload: Workload, side: str) -> Object:
     container: Object = {"name": "main", "image": image(workload), "resources": resources}
     spec: Object = {"containers": [container], "nodeSelector": {"side": side}}
     if workload.host_port:
-        container["ports"] = [{"containerPort": 29500, "hostPort": 29500}]
+        container["ports"] = [_PORT]
     if workload.urgent:
         spec["priorityClassName"] = "urgent"
-    if workload.tolerates:
-        spec["tolerations"] = [{"key": "special", "operator": "Exists"}]
+    if workload.tolerates == "template":
+        spec["tolerations"] = [TOLERATION]
     if workload.selects_fast == "nodeSelector":
         spec["nodeSelector"]["fast"] = "True"
     if workload.selects_fast == "runtimeClass":
@@ -127,7 +148,7 @@ def _template(workload: Workload, side: str) -> Object:
     elif workload.storage and workload.kind != "StatefulSet":
         spec["volumes"] = [storage.ephemeral(f"{side}-{workload.storage}", "data")]
     labels = {"app": workload.name, "avoided": str(workload.avoided_by_lone_pod)}
-    return {"metadata": {"labels": labels}, "spec": spec}
+    return {"metadata": {"labels": labels | {"tolerates": workload.tolerates}}, "spec": spec}
 
 
 def _term(level: Level, **labels: str) -> Object:

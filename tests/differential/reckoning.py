@@ -13,6 +13,7 @@ NO_DOMAIN = "a strict gang has no domain"
 FULL_DOMAIN = "a strict gang's own domain is full"
 
 _LEVELS = ("leaf", "zone", "")  # a spine has the same nodes as a zone
+_DAEMON = Workload("daemon", "Pods", pods=1, gpus=0, host_port=True, default_cpu=True)
 
 
 def cause_of_wait(
@@ -51,6 +52,12 @@ def cause_of_wait(
 def is_short_of_quota(scenario: Scenario, state: State, workload: Workload) -> bool:
     used = sum(state.workloads[pod.workload].gpus for pod in state.pods)
     return scenario.quota is not None and used + workload.gpus > scenario.quota
+
+
+def fits_on_sound_nodes(scenario: Scenario, state: State, workload: Workload) -> bool:
+    """Whether all of a workload that has no pods would have room on nodes that reject none."""
+    sound = [node for node in scenario.nodes if node.host not in state.rejecting]
+    return _Room(scenario, state, workload).holds(_names(workload), sound)
 
 
 def _names(workload: Workload) -> list[str]:
@@ -114,7 +121,7 @@ class _Room:
         is_limited = "limited" in scenario.storages and workload.storage not in ("", "local")
         return (
             workload.suits(node)
-            and node.host not in self._state.cordoned
+            and node.host not in self._state.closed
             and (node.attaches or not is_limited)
             and all(getattr(node, level) != getattr(scenario.lone_pod, level) for level in levels)
         )
@@ -124,6 +131,8 @@ class _Room:
         there = (state.workloads[pod.workload] for pod in state.pods if pod.host == node.host)
         staying = [other for other in there if other.urgent or not workload.urgent]
         most = [(GPUS - sum(other.gpus for other in staying)) // workload.gpus]
+        if node.host in state.daemons and not workload.urgent:
+            staying.append(_DAEMON)
         if workload.host_port:
             most.append(1 - sum(other.host_port for other in staying))
         if workload.default_cpu:

@@ -3,13 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from random import Random
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 Kind = Literal["Job", "Deployment", "StatefulSet", "Pods"]
 Level = Literal["host", "leaf", "zone"]
-Verb = Literal[
-    "create", "scale", "roll", "drain", "uncordon", "suspend", "resume", "finish", "delete"
+Change = Literal["create", "scale", "roll", "suspend", "resume", "finish", "delete"]
+# Each strikes the node of a workload's first pod, or that node's leaf, or every node.
+Mishap = Literal[
+    "drain", "uncordon", "reject", "lose GPUs", "lose all GPUs", "regain GPUs", "add a DaemonSet"
 ]
+Verb = Change | Mishap
+Hazard = Literal["rejection", "lost GPUs", "backlog", "budgets", "pod webhook", "late DaemonSet"]
+Outage = Literal["closeranks is away", "kube-scheduler is away", "closeranks is uninstalled"]
 Storage = Literal[
     "",
     "shared",  # one bound claim for all its pods, in the second zone
@@ -19,6 +24,8 @@ Storage = Literal[
 ]
 
 GPUS = 8  # of each node
+# The last digit of a seed says which of these it is sure to have.
+_THEMES = (None, *get_args(Hazard), *get_args(Outage))
 
 
 class Node(NamedTuple):
@@ -43,13 +50,15 @@ class Workload:
     max_surge: int | str = "25%"
     max_unavailable: int | str = "25%"
     selects_fast: Literal["", "nodeSelector", "runtimeClass"] = ""
-    tolerates: bool = False
+    # Or another webhook adds the toleration to its pods, called before closeranks or after.
+    tolerates: Literal["", "template", "before", "after"] = ""
     host_port: bool = False
     one_per_node: Literal["", "antiAffinity", "spread"] = ""
     avoids_lone_pod: Level | None = None
     avoided_by_lone_pod: bool = False
     default_cpu: bool = False  # takes over half a node's, by the namespace's LimitRange
     storage: Storage = ""
+    budget: int | None = None  # the maxUnavailable of its PodDisruptionBudget
     # What the steps change
     revision: int = 1
     active: bool = True
@@ -58,7 +67,12 @@ class Workload:
     def is_strict(self) -> bool:
         """Whether it may wait for a domain, by the rule in docs/placement.md."""
         independent = self.kind == "Deployment" or (self.kind == "Job" and self.gpus == 1)
-        return self.asks_for_level or not independent
+        is_single = self.kind == "Job" and self.pods == 1
+        return self.asks_for_level or not (independent or is_single)
+
+    @property
+    def is_service(self) -> bool:
+        return self.kind in ("Deployment", "StatefulSet")
 
     def suits(self, node: Node) -> bool:
         """Whatever other pods there are."""
@@ -94,6 +108,8 @@ class Scenario:
     lone_pod_refuses: Level  # how far it keeps away the workloads that it avoids
     quota: int | None  # of GPUs
     steps: tuple[Step, ...]
+    outage: Outage | None = None
+    outage_step: int = 0  # the index of the step that is taken during it
 
     @property
     def workloads(self) -> list[Workload]:
@@ -106,31 +122,97 @@ class Scenario:
 
 
 def scenario(seed: int) -> Scenario:
-    chance = Random(seed)
-    nodes = tuple(_nodes(chance))
-    has_priorities = chance.random() < 0.25
+    chance, theme = Random(seed), _THEMES[seed % len(_THEMES)]
+    hazards = {theme, chance.choice(get_args(Hazard)) if chance.random() < 0.25 else None}
+    is_crowded = not hazards.isdisjoint(["backlog", "budgets"])
+    nodes = tuple(_nodes(chance, is_crowded, all_tainted="pod webhook" in hazards))
+    has_priorities = is_crowded or chance.random() < 0.25
     workloads = []
-    for name in "uvw"[: chance.choice([1, 2, 2, 3])]:
+    for name in "uvw"[: chance.choice([1, 2] if is_crowded else [1, 2, 2, 3])]:
         # One that could run nowhere shows little.
-        options = [_workload(chance, name, has_priorities) for _ in range(3)]
+        options = [
+            _exposed(chance, _workload(chance, name, has_priorities), hazards) for _ in range(3)
+        ]
         workloads.append(next((each for each in options if each.could_fit(nodes)), options[0]))
-    needs = [each.pods * each.gpus for each in workloads]
-    # A bare pod that a quota refuses is never created.
-    has_quota = chance.random() < 0.2 and all(each.kind != "Pods" for each in workloads)
-    quota = chance.choice([max(needs), sum(needs)]) if has_quota else None
-    arrivals = [workloads] if chance.random() < 0.4 else [[each] for each in workloads]
-    steps = (*(Step("create", tuple(each)) for each in arrivals), *_changes(chance, workloads))
+
+    quota = None
+    if is_crowded:
+        *early, last = workloads = [*workloads[:-1], replace(workloads[-1], urgent=True)]
+        arrivals = [*([each] for each in early), _crowd(chance, nodes, early, hazards), [last]]
+    else:
+        arrivals = [workloads] if chance.random() < 0.4 else [[each] for each in workloads]
+        # A bare pod that a quota refuses is never created.
+        if chance.random() < 0.2 and all(each.kind != "Pods" for each in workloads):
+            needs = [each.pods * each.gpus for each in workloads]
+            quota = chance.choice([max(needs), sum(needs)])
+    steps = [*(Step("create", tuple(each)) for each in arrivals), *_changes(chance, workloads)]
+    _add_mishaps(chance, steps, hazards)
+
     refuses: Level = chance.choice(["host", "leaf", "zone"])
-    return Scenario(seed, nodes, chance.choice(nodes), refuses, quota, steps)
+    plain = Scenario(seed, nodes, chance.choice(nodes), refuses, quota, tuple(steps))
+    if theme not in get_args(Outage):
+        return plain
+    making_pods = [n for n, step in enumerate(steps) if step.verb in ("scale", "roll", "resume")]
+    return replace(
+        plain, outage=theme, outage_step=chance.choice([*making_pods, len(arrivals) - 1])
+    )
 
 
-def _nodes(chance: Random) -> Iterator[Node]:
+def _nodes(chance: Random, few: bool, *, all_tainted: bool) -> Iterator[Node]:
     for leaf, zone in zip("abc", ["y", "z", chance.choice("yz")], strict=True):
         fast, disks = chance.choice([0, 0.7, 1, 1]), chance.choice([0, 1, 1, 2])
         attaches = chance.random() < 0.6
-        for number in range(chance.choice([2, 2, 3, 4])):
-            is_fast, tainted = chance.random() < fast, chance.random() < 0.1
+        for number in range(chance.choice([1, 2, 2, 3] if few else [2, 2, 3, 4])):
+            is_fast, tainted = chance.random() < fast, all_tainted or chance.random() < 0.1
             yield Node(f"{leaf}{number}", leaf, zone, is_fast, tainted, disks, attaches)
+
+
+def _exposed(chance: Random, workload: Workload, hazards: set[object]) -> Workload:
+    """With the traits that make the hazards matter to it."""
+    if "rejection" in hazards and workload.kind == "Pods":
+        workload = replace(workload, kind="Job")  # nothing would make a rejected bare pod again
+    if "pod webhook" in hazards:
+        workload = replace(workload, tolerates=chance.choice(["before", "after"]))
+    if "budgets" in hazards and workload.is_service:
+        workload = replace(workload, budget=chance.choice([0, 1]))
+    if "late DaemonSet" in hazards and chance.random() < 0.7:
+        workload = replace(workload, default_cpu=True)
+    return workload
+
+
+def _crowd(
+    chance: Random, nodes: Sequence[Node], early: Sequence[Workload], hazards: set[object]
+) -> list[Workload]:
+    """Work of a low priority that fills the fleet: services with budgets, or a backlog of Jobs."""
+    free = max(len(nodes) - sum(each.pods * each.gpus // GPUS for each in early), 1)
+    if "backlog" in hazards:
+        return [Workload(f"q{n}", "Job", 1, GPUS, tolerates="template") for n in range(free + 2)]
+    service = Workload("", "Deployment", 2, GPUS, tolerates="template")
+    return [
+        replace(
+            service,
+            name=f"q{n}",
+            asks_for_level=chance.random() < 0.4,
+            budget=chance.choice([None, 0, 1]),
+        )
+        for n in range((free + 1) // 2)
+    ]
+
+
+def _add_mishaps(chance: Random, steps: list[Step], hazards: set[object]) -> None:
+    """Each comes before some step, which then has to live with it."""
+
+    def insert(place: int, verb: Mishap) -> None:
+        steps.insert(place, Step(verb, steps[place - 1].workloads[-1:] if place else ()))
+
+    if "rejection" in hazards:
+        insert(chance.choice([0, chance.randrange(len(steps))]), "reject")
+    if "late DaemonSet" in hazards:
+        insert(chance.randrange(1, len(steps)), "add a DaemonSet")
+    if "lost GPUs" in hazards:
+        place = chance.randrange(1, len(steps))
+        insert(place, chance.choice(["lose GPUs", "lose all GPUs"]))
+        insert(place + chance.choice([1, 2]), "regain GPUs")
 
 
 def _workload(chance: Random, name: str, has_priorities: bool) -> Workload:
@@ -153,7 +235,7 @@ def _workload(chance: Random, name: str, has_priorities: bool) -> Workload:
     storage = ["shared", "local", "local", "provisioned"] + ["limited"] * (kind != "Pods")
     traits: list[tuple[str, list[object]]] = [
         ("selects_fast", ["nodeSelector", "runtimeClass"]),
-        ("tolerates", [True]),
+        ("tolerates", ["template"]),
         ("host_port", [True]),
         ("one_per_node", ["antiAffinity", "spread"]),
         ("avoids_lone_pod", ["host", "leaf", "zone"]),

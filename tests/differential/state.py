@@ -17,6 +17,14 @@ class Pod(NamedTuple):
     ending: bool = False
     gated: bool = False
     refused: bool = False  # by kube-scheduler
+    nominated: str = ""  # the host on which kube-scheduler has preempted for it
+    # The resource versions at which it was first seen, and first seen bound. They order events.
+    created_at: int = 0
+    bound_at: int = 0
+
+    @property
+    def is_ready(self) -> bool:
+        return self.running and not self.ending
 
     def __str__(self) -> str:
         where = "gated" if self.gated else self.host or ("refused" if self.refused else "unbound")
@@ -33,7 +41,10 @@ class State:
     workloads: dict[str, Workload]
     pods: frozenset[Pod]
     disks: tuple[Disk, ...]
-    cordoned: frozenset[str]
+    closed: frozenset[str] = frozenset()  # hosts that are cordoned, or have lost their GPUs
+    daemons: frozenset[str] = frozenset()  # hosts on which the DaemonSet has a pod
+    rejecting: frozenset[str] = frozenset()  # hosts that fail new pods, or have done so
+    failed: frozenset[str] = frozenset()  # Jobs
 
     def pods_of(self, workload: Workload) -> list[Pod]:
         return sorted(pod for pod in self.pods if pod.workload == workload.name)
@@ -42,10 +53,15 @@ class State:
         """Whether it has just the pods that it asks for, and all of them run."""
         pods = self.pods_of(workload)
         return len(pods) == workload.pods * workload.active and all(
-            pod.running and not pod.ending and pod.revision == workload.revision for pod in pods
+            pod.is_ready and pod.revision == workload.revision for pod in pods
         )
 
     def is_blocked(self, workload: Workload) -> bool:
         """Whether a pod of it waits for something that may never come."""
         pods = self.pods_of(workload)
         return workload.active and any(pod.gated or pod.refused for pod in pods)
+
+    def __str__(self) -> str:
+        names = ("closed", "daemons", "rejecting", "failed", "disks")
+        others = (f"{name} {sorted(getattr(self, name))}" for name in names if getattr(self, name))
+        return "; ".join([*map(str, sorted(self.pods)), *others])

@@ -2,16 +2,17 @@
 
 from collections import Counter
 
-from tests.differential.comparison import RUNS, compare
-from tests.harness.closeranks import Closeranks
+from tests.differential.comparison import RUNS
+from tests.differential.running import Runner
 
-SEEDS = (0, 1, 2, 4, 6, 8, 9, 166)
+SEEDS = (10, 1, 12, 5, 6, 7, 18, 9)
 
 
-def test_whatever_runs_without_closeranks_runs_with_it(cluster):
-    with Closeranks(cluster) as closeranks:
-        results = list(compare(cluster, SEEDS, len(SEEDS)))
-        assert not closeranks.errors()
+def test_whatever_runs_without_closeranks_runs_with_it_and_comes_to_no_more_harm(cluster):
+    runner = Runner(cluster, at_once=len(SEEDS), outage_seconds=1)
 
+    results = list(runner.compare(SEEDS))
+
+    assert not runner.errors
     assert not "\n".join(result.breach for result in results if result.breach)
     assert sum((result.outcomes for result in results), Counter())[RUNS] > 2 * len(SEEDS)

@@ -25,7 +25,7 @@ from tests.harness.waiting import wait_for
 
 # No node controllers: made-up nodes must stay Ready.
 _CONTROLLERS = (
-    "job,cronjob,deployment,replicaset,statefulset,garbagecollector,namespace,"
+    "job,cronjob,deployment,replicaset,statefulset,daemonset,garbagecollector,namespace,"
     "resourcequota,disruption,persistentvolume-binder,ephemeral-volume,pvc-protection,pv-protection,"
     "resourceclaim-controller"
 )
