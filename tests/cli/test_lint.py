@@ -127,7 +127,7 @@ def test_a_misspelt_workload_does_not_pass_for_some_other_kind(written, slip):
 
 
 def test_another_group_may_have_a_kind_named_job():
-    assert lint_json("-", stdin=SPREAD.replace("batch/v1", "example.com/v1"))[0] == 0
+    assert lint_json("-", stdin=GANG.replace("batch/v1", "example.com/v1"))[0] == 0
 
 
 def test_rules_see_the_namespace_that_the_api_server_would_fill_in(tmp_path):

@@ -20,9 +20,11 @@ from webhook.documents import Document
 from webhook.manifests.comparison import differences, outcome_of
 from webhook.manifests.defaults import as_received, as_written
 from webhook.manifests.inputs import Manifest
+from webhook.manifests.malformed import malformed
 from webhook.manifests.report import Located, Note, Report, Result
 from webhook.manifests.templates import PLACEHOLDER, allowing_placeholders
-from webhook.workloads.objects import Json, Path, dig, name_of
+from webhook.manifests.unread import unread_findings
+from webhook.workloads.objects import Json, Path, dig, dotted, name_of
 
 
 def namespaces_among(objects: Iterable[Json]) -> dict[str, Json]:
@@ -73,11 +75,14 @@ class DryRun:
         written: Json = document.value
         request = self._request(written)
         try:
+            if self._is_malformed(document):
+                return written
             if self.against:
                 self._compare(request, self.against, document.source, document.line_of)
                 return written
             decision = decide(request, self.context)
             found = [*decision.findings, *self._placement_turned_off(request, decision)]
+            found += unread_findings(request, self.context)
         except Exception as error:  # one odd object must not hide the findings in the rest
             self._failed(request, document.source, document.line, error)
             return written
@@ -104,6 +109,16 @@ class DryRun:
     def check_nodes(self, source: str) -> None:
         findings = tuple(Located(finding, None) for finding in check_fleet(self.context))
         self.report.fleet = Result(source, "Nodes", findings=findings)
+
+    def _is_malformed(self, document: Document) -> bool:
+        workload = self.context.policies.kinds.read(document.value)
+        faults = malformed(workload) if workload else []
+        subject = f"{document.value['kind']}/{name_of(document.value)}"
+        self.report.unreadable += [
+            Note(document.source, document.line_of(path), f"{subject}: {dotted(path)}: {reason}")
+            for path, reason in faults
+        ]
+        return bool(faults)
 
     def _compare(
         self, request: Request, against: Context, source: str, line_of: Callable[[Path], int | None]

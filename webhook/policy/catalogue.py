@@ -144,6 +144,11 @@ _RULES = (
         "Put that object among the files, or use `explain --cluster`.",
     ),
     Rule(
+        "not-read",
+        "An object asks for accelerators where closeranks doesn't look. Only `lint` says this.",
+        "If it has pod templates, describe its kind in a WorkloadKind.",
+    ),
+    Rule(
         "not-rolled",
         "A change of settings has no effect on the pod template that is stored.",
         "Roll the workload out again, or create it anew.",
