@@ -385,6 +385,10 @@ rules:
   - apiGroups: [kueue.x-k8s.io]
     resources: [localqueues, clusterqueues, resourceflavors, topologies]
     verbs: [list, watch]
+  # The level and the least size of Kubernetes' own gangs.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups]
+    verbs: [list, watch]
   # A TrainJob's pods are described by its runtime.
   - apiGroups: [trainer.kubeflow.org]
     resources: [clustertrainingruntimes, trainingruntimes]

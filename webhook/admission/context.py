@@ -9,6 +9,7 @@ from webhook.backends.kueue_queues import KueueQueues
 from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
 from webhook.policy.policy_set import PolicySet
+from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
 
 
@@ -22,6 +23,7 @@ class Context:
     workloads: dict[str, Mapping[tuple[str, str], bytes]] = field(default_factory=dict)
     # By namespace and name, as they are noted on a TrainJob.
     runtimes: Mapping[tuple[str, str], str] = field(default_factory=dict)
+    native_groups: NativeGroups = field(default_factory=dict)
     has_trainer: bool = False  # so a runtime that isn't among them is there, and can't be seen
     kueue: KueueQueues | None = None  # None where its queues can't be seen
     given_claims: Claims | None = None  # among the inputs of a dry run

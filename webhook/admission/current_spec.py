@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from webhook.admission.context import Context
 from webhook.admission.findings import Severity
 from webhook.admission.gating import stored_spec
+from webhook.admission.native import why_not_ours
 from webhook.admission.owned_pod import read_owned
 from webhook.admission.plan.regroup import evictions_are_safe
 from webhook.admission.plan.requested_spec import is_independent, own_term, requested_spec
@@ -37,6 +38,8 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     if policy.spec.mode == "audit" or policy.spec.gang.backend == "none":
         return None
     roles = [role for role in written.roles if role.name in stored]
+    if why_not_ours(subject, roles):
+        return None
     faults = (*subject.annotations.faults, *partition_faults(subject, written.object))
     if not roles or any(fault.severity is Severity.ERROR for fault in faults):
         return _granted(first, requested_spec(subject, policy, roles or workload.roles, None))

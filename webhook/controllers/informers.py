@@ -18,6 +18,7 @@ from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.capacity_blocks import read_node_class
 from webhook.scheduler.cache.quotas import Quota, read_quota
+from webhook.workloads.native_groups import NativeGroup
 
 T = TypeVar("T")
 
@@ -53,7 +54,7 @@ class Informers:
         self._context = context
         self.cache = cache
         self._on_workload = on_workload
-        self._integrations = Integrations(api, context)
+        self._integrations = Integrations(api, context, self._native_group_changed)
         self._fleet = cache.fleet
         self._fleet.stale = True
         self._edited_namespaces: set[str] = set()
@@ -91,7 +92,7 @@ class Informers:
         if lacking:
             return f"waiting for the first list of {lacking[0].path.rpartition('/')[2]}"
         if not self._integrations.tried:
-            return "waiting for the first list of Kueue's queues and Trainer's runtimes"
+            return "waiting for the first list of queues, runtimes and PodGroups"
         return None if self.workloads.tried else "waiting for the first list of workloads"
 
     def hurry(self) -> None:
@@ -202,6 +203,12 @@ class Informers:
                 params={"fieldSelector": "metadata.name=cluster-autoscaler-status"},
             ),
         ]
+
+    def _native_group_changed(
+        self, key: Key, old: NativeGroup | None, new: NativeGroup | None
+    ) -> None:
+        if any(group and group.binds for group in (old, new)):
+            self._edited_namespaces.add(key[0])
 
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:
         self.cache.change_owner(old.owner if old else None, new.owner if new else None)

@@ -1,4 +1,4 @@
-"""What admission reads of other operators: Kueue's queues and Trainer's runtimes."""
+"""What only some clusters have: Kueue's queues, Trainer's runtimes and Kubernetes' PodGroups."""
 
 import asyncio
 from collections import ChainMap
@@ -10,9 +10,13 @@ from webhook.backends import kueue_queues
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
+from webhook.workloads import native_groups
 from webhook.workloads.kinds import trainer_runtime
+from webhook.workloads.native_groups import NativeGroup
 
 _TICK_SECONDS = 0.1
+
+OnGroup = Callable[[Key, NativeGroup | None, NativeGroup | None], None]
 
 
 def _is_absent(reflector: Reflector) -> bool:
@@ -22,8 +26,14 @@ def _is_absent(reflector: Reflector) -> bool:
 class _Watch:
     """Of one kind, at the first of its versions that is served."""
 
-    def __init__(self, api: Api, paths: list[str], read: Callable[[Object], Any]) -> None:
-        stores = [DictStore(read) for _ in paths]
+    def __init__(
+        self,
+        api: Api,
+        paths: list[str],
+        read: Callable[[Object], Any],
+        on_change: Callable[[Key, Any, Any], None] | None = None,
+    ) -> None:
+        stores = [DictStore(read, on_change) for _ in paths]
         self.objects: ChainMap[Key, Any] = ChainMap(*(store.objects for store in stores))
         self._reflectors = [
             Reflector(api, path, store, optional=True)
@@ -40,7 +50,7 @@ class _Watch:
 class Integrations:
     """An operator that isn't installed has no objects."""
 
-    def __init__(self, api: Api, context: Context) -> None:
+    def __init__(self, api: Api, context: Context, on_group: OnGroup) -> None:
         self._context = context
         roots = [f"/apis/{kueue_queues.GROUP}/{version}" for version in kueue_queues.VERSIONS]
         self._kueue = {
@@ -53,7 +63,10 @@ class Integrations:
             _Watch(api, [f"{root}/{plural}"], trainer_runtime.summary)
             for plural in trainer_runtime.PLURALS.values()
         ]
-        self._watches = [*self._kueue.values(), *self._runtimes]
+        paths = [f"/apis/{native_groups.GROUP}/{each}/podgroups" for each in native_groups.VERSIONS]
+        groups = _Watch(api, paths, native_groups.read_pod_group, on_group)
+        context.native_groups = groups.objects
+        self._watches = [*self._kueue.values(), *self._runtimes, groups]
         context.runtimes = ChainMap(*(watch.objects for watch in self._runtimes))
         self.tried = False
         """Whether each kind has been listed, or has been refused."""

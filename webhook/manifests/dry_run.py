@@ -24,6 +24,7 @@ from webhook.manifests.malformed import malformed
 from webhook.manifests.report import Located, Note, Report, Result
 from webhook.manifests.templates import PLACEHOLDER, allowing_placeholders
 from webhook.manifests.unread import unread_findings
+from webhook.workloads.native_groups import groups_among
 from webhook.workloads.objects import Json, Path, dig, dotted, name_of
 
 
@@ -41,9 +42,10 @@ def namespaces_among(objects: Iterable[Json]) -> dict[str, Json]:
 
 
 def take_in(context: Context, objects: Sequence[Json], namespace: str) -> None:
-    """Those of the objects that a decision reads: Namespaces, runtimes, claims and queues."""
+    """Those of the objects that a decision reads: Namespaces, runtimes, groups, claims, queues."""
     context.namespaces = namespaces_among(objects)
     context.runtimes = runtimes_among(objects, namespace)
+    context.native_groups = groups_among(objects, namespace)
     context.given_claims = Claims()
     for obj in objects:
         context.given_claims.add(obj, namespace_of(obj, namespace))

@@ -2,6 +2,7 @@
 
 from webhook import keys
 from webhook.admission.gangs import own_network_term
+from webhook.admission.native import native_group, unseen_group
 from webhook.admission.plan.model import GangPlan
 from webhook.admission.subject import Subject
 from webhook.workloads.affinity import NODE_PREFERENCES, terms_path
@@ -20,6 +21,8 @@ def add_affinity(subject: Subject, gang: GangPlan, editor: Editor) -> None:
         gang.colocation.key,
         gang.colocation.required_key,
     )
+    if native_group(subject).key or unseen_group(subject):
+        required_key = ""  # with required podAffinity, kube-scheduler may miss a group's placement
     peers: Json = {"labelSelector": {"matchLabels": {keys.GANG: workload.gang_label}}}
     if instance := workload.kind.instance_labels:
         peers["matchLabelKeys"] = instance

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from webhook.admission.findings import Finding, error, warning
 from webhook.admission.gangs import conflict, uncountable
+from webhook.admission.native import native_term
 from webhook.admission.plan.level import LevelResolver, ResolvedLevel, Weakness
 from webhook.admission.plan.model import Colocation
 from webhook.admission.subject import Subject
@@ -17,6 +18,7 @@ from webhook.topology.levels import BOTTOM, Level, depth_of
 from webhook.workloads.objects import dig
 
 _LOOSEN = "Make that term preferred, or remove it and let closeranks add one."
+_BROADEN = "Shrink the gang, or give its schedulingConstraints a broader key."
 _SUPPLY = "Create it, or for a dry run, give it among the inputs."
 _STALE = (
     "It gets no domain, as the capacity index is stale. Pods that are created before it is "
@@ -56,6 +58,9 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
     if weakness and provisions:
         message = f"The gang will wait while nodes are asked for: {weakness.reason}."
         findings.append(warning("no-room", message, remedy=""))
+    elif weakness and own and own == native_term(subject):
+        message = f"kube-scheduler may leave its group Pending: {weakness.reason}."
+        findings.append(warning("weakened-affinity", message, remedy=_BROADEN))
     elif weakness:
         findings.append(_weakened(weakness, is_fixed=is_fixed))
     if not (clash or placing):

@@ -4,12 +4,13 @@ from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.findings import Finding, ignored, info, warning
+from webhook.admission.native import native_group, unseen_group, why_not_ours
 from webhook.admission.plan.backend import choose_backend
 from webhook.admission.plan.colocation import plan_colocation
 from webhook.admission.plan.level import LevelResolver
 from webhook.admission.plan.model import Colocation, GangPlan
 from webhook.admission.plan.regroup import why_no_evictions
-from webhook.admission.plan.requested_spec import own_term, requested_spec
+from webhook.admission.plan.requested_spec import binding_term, own_term, requested_spec
 from webhook.admission.subject import Subject
 from webhook.backends.choice import exclusive_placement
 from webhook.capacity.layout import Domain
@@ -32,12 +33,18 @@ def plan_gang(
     if annotation := exclusive_placement(workload):
         findings.append(info("left-alone", f"Its operator places it, by {annotation}."))
         return Colocation(), None
+    if why := why_not_ours(subject, roles) or _lacks_its_key(subject):
+        findings.append(info("left-alone", f"kube-scheduler places it: {why}."))
+        return Colocation(), None
+    if name := unseen_group(subject):
+        message = f"Its PodGroup {name[:253]!r} has not been seen. It is read when its pods wait."
+        findings.append(info("assumed", message))
     backend, notes, stay_out = choose_backend(subject, policy.spec.gang, roles)
     findings += notes
     if stay_out:
         return Colocation(), None
 
-    own = own_term(roles, subject.policies.levels)
+    own = binding_term(subject, own_term(roles, subject.policies.levels))
     requested = requested_spec(subject, policy, roles, own)
     if (fleet := subject.context.fleet) and not (backend and backend.has_topology):
         request = LevelResolver(subject, roles, requested, own).request
@@ -72,6 +79,16 @@ def plan_gang(
         required_nodes=required,
         preferred_nodes=preferred,
         spec=_stored_spec(subject, roles, requested, colocation) if is_gated else None,
+    )
+
+
+def _lacks_its_key(subject: Subject) -> str | None:
+    """No other level may stand in for a native group's."""
+    fleet, key = subject.context.fresh_fleet, native_group(subject).key
+    return (
+        f"no node has its group's key, {key}"
+        if fleet and key and not fleet.has_label(key)
+        else None
     )
 
 

@@ -1,6 +1,9 @@
 """What a workload and its policy ask for, whatever the nodes are."""
 
+import math
+
 from webhook.admission.gangs import own_network_term, strictest
+from webhook.admission.native import native_group, native_term
 from webhook.admission.subject import Subject
 from webhook.admission.time_limit import time_limit
 from webhook.backends.choice import BACKENDS
@@ -19,12 +22,19 @@ def own_term(roles: list[Role], levels: Levels) -> PodTerm | None:
     return strictest([term for role in roles if (term := own_network_term(role, levels))], levels)
 
 
+def binding_term(subject: Subject, own: PodTerm | None) -> PodTerm | None:
+    """The stricter of their own podAffinity and the key of their native group."""
+    terms = [term for term in (native_term(subject), own) if term]
+    return strictest(terms, subject.policies.levels)
+
+
 def requested_spec(
     subject: Subject, policy: PlacementPolicy, roles: list[Role], own: PodTerm | None
 ) -> GangSpec:
     """For the first of `roles`. Its levels are as they were written: names or keys."""
     annotations, kind = subject.annotations, subject.workload.kind
     colocate, domain = policy.spec.colocate, policy.spec.domain
+    own = binding_term(subject, own)
     level = own.key if own else annotations.level or colocate.level
     widen_to = None
     if own:
@@ -49,7 +59,7 @@ def requested_spec(
         regroup=policy.spec.gang.on_failure == "regroup",
         partition_size=annotations.partition_size,
         partition_level=partition_level,
-        min_partitions=annotations.min_partitions * _may_start_in_part(subject, policy),
+        min_partitions=_min_partitions(subject) * _may_start_in_part(subject, policy),
         spread_level=annotations.spread_level
         or ((partition_level or level) if annotations.serving else ""),
         size=roles[0].count if kind is POD else 0,
@@ -59,6 +69,14 @@ def requested_spec(
         min_runtime=policy.spec.gang.min_runtime,
         provisioning=_provisioning(policy.spec.provisioning) if waits else None,
         disruptable=not policy.spec.provisioning.protects(ends=bool(limit) or not kind.endless),
+    )
+
+
+def _min_partitions(subject: Subject) -> int:
+    """kube-scheduler would bind none of fewer pods than their native group needs."""
+    asked, size = subject.annotations.min_partitions, subject.annotations.partition_size
+    return (
+        max(asked, math.ceil(native_group(subject).min_count / size)) if asked and size else asked
     )
 
 
@@ -82,6 +100,8 @@ def is_independent(subject: Subject, policy: PlacementPolicy) -> bool:
     if workload.kind is not DEPLOYMENT and workload.kind is not JOB:
         return False
     if subject.annotations.opts_in or policy.name in policies.strict_placements:
+        return False
+    if native_group(subject).binds:
         return False
     role = workload.roles[0]
     if own_network_term(role, policies.levels) or not _may_start_in_part(subject, policy):

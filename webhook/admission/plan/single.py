@@ -1,6 +1,7 @@
 """What `singlePods` means for an accelerator pod that is in no gang."""
 
 from webhook.admission.gangs import uncountable, working_roles
+from webhook.admission.native import is_in_a_native_gang
 from webhook.admission.plan.model import SinglePlan
 from webhook.admission.subject import Subject
 from webhook.admission.time_limit import time_limit
@@ -58,4 +59,6 @@ def why_not_placed(subject: Subject, role: Role) -> str | None:
 def why_not_queued(subject: Subject, role: Role) -> str | None:
     if backend := subject.named_backend:
         return f"{backend.title} gives it its turn"
+    if is_in_a_native_gang(subject, role):
+        return "kube-scheduler starts it together with its group"
     return uncountable(role, [role], subject.policies.levels)
