@@ -18,6 +18,7 @@ MIN_PARTITIONS = PREFIX + "min-partitions"
 SPREAD_LEVEL = PREFIX + "spread-level"
 ROLE = PREFIX + "role"
 TIME_LIMIT = PREFIX + "time-limit"
+MOVABLE = PREFIX + "movable"
 SKIP = PREFIX + "skip"
 IGNORE = PREFIX + "ignore"  # comma-separated rule ids whose warnings are not wanted
 GROUP = PREFIX + "group"  # bare Pods with the same value are one gang

@@ -183,6 +183,21 @@ def test_a_policy_that_matches_no_job_gives_a_warning(match, warns):
     assert ("PlacementPolicy/site matches no job" in said, said.count("\n")) == (warns, warns)
 
 
+def test_the_movable_column_becomes_the_annotation():
+    is_movable = "object.metadata.?annotations[?'closeranks.dev/movable'].orValue('unset')"
+    rules = [
+        {"name": said, "require": f"{is_movable} != '{said}'", "message": said}
+        for said in ("true", "false")
+    ]
+    args = inputs([], rules=rules)
+    Path("jobs.csv").write_text("id,submit,duration,gpus,movable\na,0,1,1,yes\nb,0,1,1,0\nc,0,1,1,")
+    denied = json.loads(run(*args, "--format=json").stdout)["neverRan"]
+    assert [(job["jobId"], job["reason"].split()[2]) for job in denied] == [
+        ("a", "site/true:"),
+        ("b", "site/false:"),
+    ]
+
+
 def test_chained_jobs_wait_for_each_other_and_not_for_room():
     args, at = inputs([], leaves({"a": 2})), "2026-03-01T0{}:00:00".format
     rows = (f"7_{n}|{at(0)}|{at(n)}|01:00:00|gres/gpu=16" for n in range(4))

@@ -8,7 +8,7 @@ from webhook import keys
 from webhook.admission.findings import Finding, error, warning
 from webhook.policy.durations import parse_duration
 from webhook.policy.files import suggestion
-from webhook.policy.placement import checked_reservation
+from webhook.policy.placement import PlacementPolicy, checked_reservation
 from webhook.topology.levels import Levels
 from webhook.workloads.objects import Json, annotation_path
 
@@ -26,7 +26,7 @@ PLACEMENT_SETTINGS = (
     keys.GROUP,
     keys.GROUP_SIZE,
 )
-SETTINGS = (*PLACEMENT_SETTINGS, keys.TIME_LIMIT)
+SETTINGS = (*PLACEMENT_SETTINGS, keys.TIME_LIMIT, keys.MOVABLE)
 DECISION = (keys.GANG_SIZE, keys.TOPOLOGY_KEY, keys.DOMAIN, keys.POLICY)
 _KNOWN = frozenset(
     (
@@ -57,6 +57,7 @@ class Annotations:
     min_partitions: int = 0
     spread_level: str = ""
     serving: bool = False
+    movable: bool | None = None  # None leaves it to the policy
     skip: bool = False
     grouped: bool = False
     ignored: frozenset[str] = frozenset()
@@ -65,6 +66,9 @@ class Annotations:
     @property
     def opts_in(self) -> bool:
         return bool(self.level or self.partition_size or self.spread_level or self.grouped)
+
+    def is_movable(self, policy: PlacementPolicy) -> bool:
+        return policy.spec.gang.movable if self.movable is None else self.movable
 
 
 def read_annotations(annotations: Json, levels: Levels) -> Annotations:
@@ -113,6 +117,7 @@ class _Reader:
             min_partitions=self._count(keys.MIN_PARTITIONS),
             spread_level=self._level(keys.SPREAD_LEVEL),
             serving=self._choice(keys.ROLE, "training", "serving") == "serving",
+            movable=self._movable(),
             skip=self._choice(keys.SKIP, "true", "false") == "true",
             grouped=self._group(),
             ignored=frozenset(re.findall(r"[^,\s]+", self._given.get(keys.IGNORE, ""))),
@@ -133,6 +138,12 @@ class _Reader:
         if key in self._given and self._given[key] not in choices:
             return self._refuse(key, f"{self._given[key]!r} is neither {' nor '.join(choices)}")
         return self._given.get(key, "")
+
+    def _movable(self) -> bool | None:
+        """A wrong value may be meant as a no, so no policy fills it in."""
+        if keys.MOVABLE not in self._given:
+            return None
+        return self._choice(keys.MOVABLE, "true", "false") == "true"
 
     def _count(self, key: str) -> int:
         if key in self._given and not re.fullmatch(r"[1-9][0-9]{0,8}", self._given[key]):

@@ -76,6 +76,7 @@ def _granted(stored: GangSpec, requested: GangSpec) -> GangSpec:
     return replace(
         without_grants(stored),
         min_runtime=requested.min_runtime,
+        movable=requested.movable,
         provisioning=requested.provisioning,
         spare_nodes=requested.spare_nodes,
         regroup=stored.regroup and requested.regroup,

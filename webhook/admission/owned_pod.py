@@ -43,9 +43,15 @@ class OwnedPod(NamedTuple):
         return 0 if self.kind.endless else time_limit(pod, pod.roles, self.policy)
 
     @property
+    def is_movable(self) -> bool:
+        return not self.is_owner_unseen and self.subject.annotations.is_movable(self.policy)
+
+    @property
     def turn(self) -> SinglePlan:
         role, most = self.pod.roles[0], self.replicas.most_per_node
-        spec = single_spec(self.pod, role, self.policy, self.time_limit, most)
+        spec = single_spec(
+            self.pod, role, self.policy, self.time_limit, most, movable=self.is_movable
+        )
         return SinglePlan(self.policy, role, spec)
 
     @property

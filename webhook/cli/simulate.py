@@ -111,7 +111,7 @@ def command(
       closeranks simulate jobs.csv --nodes fleet.json --html waits.html
 
     TRACE is a CSV file with job_id, submission_time, duration and num_gpu, and perhaps team,
-    priority and limit. Or it is the output of `sacct --parsable2`. - is standard input.
+    priority, limit and movable. Or it is the output of `sacct --parsable2`. - is standard input.
     """
     if limit_factor and math.isnan(limit_factor):
         raise click.BadParameter("nan is not a number.", param_hint="'--limit-factor'")

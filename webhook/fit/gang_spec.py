@@ -48,6 +48,7 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     spare_nodes: _Count = 0  # prefer a domain that has so many to spare
     time_limit: _Seconds = 0  # seconds from its start, or 0 for none
     min_runtime: float = 0  # seconds from its start in which we don't preempt it
+    movable: bool = False  # it may be restarted elsewhere, to clear a domain
     single: bool = False  # one pod that takes its turn only because of singlePods: queue
     most_per_node: _Count = 0  # for a single replica: prefer a node with fewer of its fellows
     provisioning: Provisioning | None = None

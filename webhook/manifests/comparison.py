@@ -87,6 +87,7 @@ def _settings(subject: Subject) -> Json:
         return {
             "singlePods": policy.spec.single_pods,
             "timeLimit": policy.spec.gang.time_limit or None,
+            "movable": subject.annotations.is_movable(policy) or None,
         }
     return {}
 

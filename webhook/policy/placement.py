@@ -72,6 +72,8 @@ class GangSettings(Model):
     """For work that states no limit of its own, such as 24h. Not for pods that always restart."""
     min_runtime: Duration = 0
     """For so long after its start, closeranks doesn't preempt a gang."""
+    movable: bool = False
+    """Whether work that doesn't say so itself may be restarted elsewhere, to clear a domain."""
 
 
 class ProvisioningSettings(Model):
@@ -125,11 +127,12 @@ class PlacementSpec(Model):
 
     @property
     def asks_for_gangs(self) -> bool:
-        """A `colocate` or a `gang` does, even an empty one, unless it is only about time."""
+        """A `colocate` or a `gang` does, even an empty one, unless all that the `gang` sets is
+        for single pods too."""
         given = self.gang.model_fields_set
-        is_about_time = bool(given) and given <= {"time_limit", "min_runtime"}
+        is_for_any_work = bool(given) and given <= {"time_limit", "min_runtime", "movable"}
         sections = self.model_fields_set
-        return "colocate" in sections or ("gang" in sections and not is_about_time)
+        return "colocate" in sections or ("gang" in sections and not is_for_any_work)
 
     @model_validator(mode="after")
     def _rules_have_their_own_names(self) -> Self:

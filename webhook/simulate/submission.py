@@ -110,6 +110,8 @@ class Admission:
             "containers": [{"name": "main", "image": "job", "resources": resources}],
         }
         notes = _limit_annotation(job)
+        if job.movable is not None:
+            notes[keys.MOVABLE] = str(job.movable).lower()
         return {
             "apiVersion": "batch/v1",
             "kind": JOB.kind,

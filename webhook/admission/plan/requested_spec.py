@@ -67,6 +67,7 @@ def requested_spec(
         spare_nodes=domain.spare_nodes,
         time_limit=limit,
         min_runtime=policy.spec.gang.min_runtime,
+        movable=annotations.is_movable(policy),
         provisioning=_provisioning(policy.spec.provisioning) if waits else None,
         disruptable=not policy.spec.provisioning.protects(ends=bool(limit) or not kind.endless),
     )

@@ -25,11 +25,18 @@ def plan_single(subject: Subject, policy: PlacementPolicy) -> SinglePlan | None:
     if why_not_placed(subject, role) or why_not_queued(subject, role):
         return None
     limit = time_limit(workload, [role], policy)
-    return SinglePlan(policy, role, single_spec(workload, role, policy, limit))
+    movable = subject.annotations.is_movable(policy)
+    return SinglePlan(policy, role, single_spec(workload, role, policy, limit, movable=movable))
 
 
 def single_spec(
-    workload: Workload, role: Role, policy: PlacementPolicy, limit: float, most_per_node: int = 0
+    workload: Workload,
+    role: Role,
+    policy: PlacementPolicy,
+    limit: float,
+    most_per_node: int = 0,
+    *,
+    movable: bool,
 ) -> GangSpec:
     return GangSpec(
         kind=workload.kind.resource,
@@ -38,6 +45,7 @@ def single_spec(
         size=1 if workload.kind is POD else 0,
         time_limit=limit,
         min_runtime=policy.spec.gang.min_runtime,
+        movable=movable,
         single=True,
         most_per_node=most_per_node,
     )
