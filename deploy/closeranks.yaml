@@ -780,13 +780,13 @@ webhooks:
         - key: closeranks.dev/gang
           operator: DoesNotExist
     matchConditions:
-      # The API server insists on a limit for an extended resource, so requests need no look.
+      # A pod's limits are its default requests, so those need no look.
       - name: asks-for-an-accelerator
         expression: >-
           size(object.spec.?resourceClaims.orValue([])) > 0 ||
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
-          c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'
-          && name.matches(r'^(nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*)$')))
+          c.?resources.?requests.orValue({}).exists(name, c.resources.requests[name] != '0'
+          && name.matches(r'^(nvidia\.com/(p?gpu|gpu[.-].*|mig-.*)|amd\.com/(gpu|[sdtqc]px_nps[0-9]+)|aws\.amazon\.com/neuron(device)?|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*|(alibabacloud|aliyun)\.com/gpu-count|volcano\.sh/vgpu-number|aws\.amazon\.com/neuroncore|deviceclass\.resource\.kubernetes\.io/.*)$')))
     rules:
       - apiGroups: [""]
         apiVersions: ["v1"]

@@ -97,6 +97,7 @@ def spec(rng):
         built["overhead"] = {"cpu": "250m", "memory": "512Mi"}
     if rng.random() < 0.3:
         port = {"hostPort": rng.choice((80, 80, 81)), "protocol": rng.choice(("TCP", "TCP", "UDP"))}
+        port["hostIP"] = rng.choice(("", "0.0.0.0", "10.0.0.1", "10.0.0.2"))
         built["containers"][0]["ports"] = [port]
     if rng.random() < 0.2:
         built["nodeSelector"] = {"disk": rng.choice(_LABELS["disk"])}

@@ -124,3 +124,41 @@ def test_a_domain_is_its_whole_path_where_ids_repeat():
 def test_a_domain_with_an_id_of_its_own_is_selected_by_that_alone():
     *_, last = domains(fleet_of(leaves({"a": 1, "b": 1})).layout())
     assert last.requirements() == [(LAYER_3, "In", ("b",))]
+
+
+@pytest.mark.parametrize(
+    ("operator", "value", "tolerated"),
+    [("Gt", "950", True), ("Gt", "900", False), ("Lt", "900", False), ("Lt", "-5", True)]
+    + [("Gt", value, False) for value in ("", "high", "0950")],
+)
+def test_a_toleration_may_compare_numbers(operator, value, tolerated):
+    fleet = fleet_of([node("n", taints=[{"key": "sla", "value": value, "effect": "NoSchedule"}])])
+    wanted = shape(tolerations=[{"key": "sla", "operator": operator, "value": "900"}])
+    assert room(fleet, wanted) == tolerated
+
+
+@pytest.mark.parametrize(
+    ("held", "wanted", "left"),
+    [
+        ("10.0.0.1", "10.0.0.2", 1),
+        ("10.0.0.1", "10.0.0.1", 0),
+        ("", "::1", 0),
+        ("::1", "0.0.0.0", 0),
+    ],
+)
+def test_a_host_port_is_taken_only_on_its_own_address(held, wanted, left):
+    def listening(address):
+        return [gpus(1, ports=[{"containerPort": 80, "hostPort": 80, "hostIP": address}])]
+
+    fleet = fleet_of([node("n"), pod("p", on="n", containers=listening(held))])
+    assert room(fleet, shape(containers=listening(wanted))) == left
+
+
+def test_a_cordon_may_be_tolerated_but_not_a_node_that_is_unready_or_being_removed():
+    removed = [{"key": "karpenter.sh/disrupted", "effect": "NoSchedule"}]
+    nodes = [node("a", cordoned=True), node("b", ready=False), node("c", taints=removed)]
+    fleet, tolerant = fleet_of(nodes), shape(tolerations=[{"operator": "Exists"}])
+
+    assert (room(fleet, shape()), room(fleet, tolerant)) == (0, 1)
+    add_object(fleet, node("a", cordoned=True, ready=False))
+    assert room(fleet, tolerant) == 0

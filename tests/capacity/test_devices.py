@@ -33,11 +33,13 @@ from webhook.workloads.shape import shape_of
 OWN = f"device.attributes['{GPUS}']"
 
 
-def claims_of(fleet, *requests, **spec):
+def claims_of(fleet, *requests, waiting=0, on=None, **spec):
     add_object(fleet, claim_template("wanted", *requests, **spec))
-    example = pod("example", **claiming("wanted"))
+    example = pod("example", **claiming("wanted"), nodeSelector=on)
     shape = shape_of(example)
-    resolved = resolve(fleet.claims, fleet, "default", pod_resource_claims(example), shape, 1)
+    resolved = resolve(
+        fleet.claims, fleet, "default", pod_resource_claims(example), shape, 1, waiting
+    )
     return resolved, with_devices(shape, resolved)
 
 
@@ -92,6 +94,38 @@ def test_a_selector_runs_once_for_each_kind_of_device():
 )
 def test_what_cant_be_counted_is_named(wanted, slices, why):
     assert why in claims_of(one_node(*slices), wanted)[0].uncountable
+
+
+def partitionable(name):
+    return resource_slice(name, GPUS, [gpu(name, n, consumesCounters=[{}]) for n in range(8)])
+
+
+def test_a_node_that_cant_be_counted_is_left_out_while_the_others_will_do():
+    nodes = [node(name, {"pool": name[0]}, gpus=0) for name in ("a1", "a2", "mig")]
+    fleet = fleet_of(classes(), nodes, [gpu_slice("a1"), gpu_slice("a2"), partitionable("mig")])
+
+    def is_counted(**request):
+        return not claims_of(fleet, wanting(8), **request)[0].uncountable
+
+    assert fits(Snapshot(fleet), claims_of(fleet, wanting(8))[1]) == {"a1": 1, "a2": 1}
+    assert [is_counted(waiting=pods) for pods in (1, 2, 3)] == [True, True, False]
+    assert is_counted(waiting=3, on={"pool": "a"})
+    assert not is_counted(on={"pool": "m"})
+    for obj in (*holder("x", 0, on="a1"), *holder("y", 0, on="a2")):
+        add_object(fleet, obj)
+    # One pod may have room there, and must not wait. Two have none, and wait as a gang.
+    assert [is_counted(waiting=pods) for pods in (1, 2)] == [False, True]
+
+
+def test_a_slice_that_several_nodes_share_affects_only_those():
+    shared = resource_slice("", GPUS, [gpu("rack", 0)])
+    in_rack = {"matchExpressions": [{"key": "rack", "operator": "In", "values": ["1"]}]}
+    shared["spec"]["nodeSelector"] = {"nodeSelectorTerms": [in_rack]}
+    fleet = fleet_of(classes(), [node(n, {"rack": n}, gpus=0) for n in "12"], [shared])
+
+    reasons = [claims_of(fleet, wanting(), on={"rack": n})[0].uncountable for n in "12"]
+
+    assert list(map(bool, reasons)) == [True, False]
 
 
 @pytest.mark.parametrize(

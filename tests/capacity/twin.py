@@ -6,6 +6,8 @@ from collections import Counter
 from tests.builders import INSTANCE_TYPE, LAYER_1, LAYER_2, LAYER_3, LAYER_4
 
 LAYERS = (LAYER_1, LAYER_2, LAYER_3, LAYER_4)
+ADDRESSES = ("10.0.0.1", "10.0.0.2")
+CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 
 _THOUSANDTHS = {"m": 1, "": 1000, "Mi": 1000 * 2**20, "Gi": 1000 * 2**30, "G": 10**12}
 
@@ -39,9 +41,11 @@ def requests(spec):
 
 def ports(spec):
     return {
-        (port["hostPort"], port.get("protocol", "TCP"))
+        (port["hostPort"], port.get("protocol", "TCP"), address)
         for container in spec["containers"]
         for port in container.get("ports", [])
+        for address in ADDRESSES
+        if port.get("hostIP", "") in ("", "0.0.0.0", address)
     }
 
 
@@ -88,8 +92,9 @@ def may_run(spec, node):
     return any(matches(term, node) for term in required["nodeSelectorTerms"])
 
 
-def in_service(node):
-    return not node["spec"]["unschedulable"] and node["status"]["conditions"][0]["status"] == "True"
+def in_service(node, tolerations=()):
+    is_open = not node["spec"]["unschedulable"] or any(tolerates(t, CORDON) for t in tolerations)
+    return is_open and node["status"]["conditions"][0]["status"] == "True"
 
 
 def path(node):
@@ -121,7 +126,7 @@ class Twin:
     def fits(self, spec, name, *, empty=False):
         """Adds copies of the pod to the node, one at a time, until the next doesn't fit."""
         node = self.nodes[name]
-        if not may_run(spec, node) or not (empty or in_service(node)):
+        if not may_run(spec, node) or not (empty or in_service(node, spec.get("tolerations", []))):
             return 0
         left = amounts(node["status"]["allocatable"]) if empty else self.free(name)
         taken = set() if empty else set().union(*map(ports, self.tenants(name)))

@@ -151,6 +151,20 @@ def test_webhook_config_prints_the_charts_webhooks(default, everything):
         assert [hook for each in printed for hook in each["webhooks"]] == expected
 
 
+@pytest.mark.parametrize(
+    "policies",
+    [
+        {"existingConfigMap": "ours"},
+        {"files": {"a.yaml": (CHART / "../../policies/examples/accelerators.yaml").read_text()}},
+    ],
+)
+def test_where_policy_may_add_accelerators_their_pods_are_sent_to_us(render, policies):
+    printed = configurations(url="https://host", ca_bundle=b"", extra_accelerators=True)
+    [condition] = webhooks(render({"policies": policies}))["single-pods"]["matchConditions"]
+    assert [condition] == printed[0]["webhooks"][-1]["matchConditions"]
+    assert "r'^(.*/.*)$'" in condition["expression"]
+
+
 def test_every_kind_that_can_be_a_gang_is_sent_to_us_and_may_be_followed(default):
     rules = webhooks(default)["workloads"]["rules"]
     sent = {pair for rule in rules for pair in product(rule["apiGroups"], rule["resources"])}

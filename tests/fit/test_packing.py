@@ -162,6 +162,33 @@ def test_pods_that_repel_each_other_get_a_node_each():
     assert hosts_in(fleet, "a", gang(PodSet(apart, 3))) is None
 
 
+def listening(port, address=""):
+    ports = [{"hostPort": port, "hostIP": address}]
+    return shape(containers=[{"name": "main", "ports": ports}])
+
+
+def repelling(role, /, **selector):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": selector}}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    return shape(gpus=len(role), labels={"app": "x", "role": role}, affinity=apart)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "may_share"),
+    [
+        (listening(80), listening(81), True),
+        (listening(80, "10.0.0.1"), listening(80, "10.0.0.2"), True),
+        (listening(80), listening(80, "10.0.0.2"), False),
+        (repelling("ps", role="ps"), repelling("worker", role="worker"), True),
+        (repelling("ps", role="ps"), repelling("worker", app="x"), False),
+    ],
+)
+def test_roles_that_each_keep_apart_share_a_node_if_they_dont_clash(one, other, may_share):
+    fleet = fleet_of(leaves({"a": 2}))
+    hosts = hosts_in(fleet, "a", gang(PodSet(one, 2), PodSet(other, 2)))
+    assert hosts == (["a-00", "a-01"] * 2 if may_share else None)
+
+
 def test_a_partition_that_half_fits_a_leaf_leaves_that_room_to_the_next():
     fleet = fleet_of(leaves({"a": 1, "b": 2}), busy("b-01", gpus=4))
     demand = gang(1, PodSet(shape(gpus=4), 3), partition=2)

@@ -33,7 +33,16 @@ def exception(rule_id, expires="2030-01-01"):
     return policy(f"rule: {rule_id}\nexpires: {expires}\nreason: Why.", kind="PolicyException")
 
 
+def worths(text, name="mine"):
+    return policy(f"resources:\n  {text}", kind="Accelerators", name=name)
+
+
 FAULTS = [
+    (worths("example.com/npu: half"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),
+    (worths("example.com/npu: -1"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),
+    (worths("example.com/npu: 1/0"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),
+    (worths("npu: 1"), 6, "spec.resources", "such as example.com/npu"),
+    (f"{worths('a.b/c: 1')}---\n{worths('a.b/c: 2', 'b')}", 13, "spec.resources", "another worth"),
     (policy("colocate:\n  levle: bottom"), 6, "spec.colocate.levle: unknown", "mean 'level'"),
     (policy("colocate:\n  level: layer2"), 6, "spec.colocate.level: ", "mean 'layer-2'"),
     (policy("colocate: {level: layer-2, widenTo: layer-3}"), 5, "spec.colocate.widenTo", "above"),

@@ -13,7 +13,7 @@ from webhook.admission.picks import GangId
 from webhook.admission.request import Request
 from webhook.admission.variables import fleet_variable, workload_variable
 from webhook.backends.choice import named_backend
-from webhook.capacity.resolving import resolve, with_devices
+from webhook.capacity.resolving import resolve, with_devices, worths_for
 from webhook.cel import Budget, CelError, Expression
 from webhook.policy.match import Match
 from webhook.workloads.claims import pod_resource_claims
@@ -23,9 +23,11 @@ from webhook.workloads.workload import Workload
 
 
 def resolve_claims(workload: Workload, namespace: str, context: Context) -> None:
-    """Gives each role's shape the devices that its pods claim."""
+    """Gives each role's shape the devices that its pods claim, and the worth of its resources."""
     fleet = context.fleet
     for role in workload.roles:
+        if (worths := worths_for(role.shape, context.policies.worths, fleet)) != role.shape.worths:
+            role.shape = role.shape._replace(worths=worths)
         if role.claims_devices or (fleet and fleet.devices.nodes):
             wanted, pods = pod_resource_claims({"spec": role.spec}), max(role.count, 1)
             role.claims = resolve(context.claims, fleet, namespace, wanted, role.shape, pods)

@@ -5,6 +5,7 @@ from webhook.capacity.fleet import Fleet
 from webhook.capacity.summary import free_accelerators
 from webhook.topology.families import Families, family_of
 from webhook.topology.levels import BOTTOM
+from webhook.workloads.accelerators import whole
 from webhook.workloads.objects import Json
 from webhook.workloads.workload import Role, Workload
 
@@ -40,8 +41,9 @@ def why_accelerators_are_unknown(workload: Workload) -> str:
 
 
 def _total(roles: list[Role]) -> int:
-    return sum(
-        r.count * r.shape.accelerators + r.claims.shared_accelerators for r in roles if r.count
+    running = (role for role in roles if role.count)
+    return whole(
+        sum(r.count * r.shape.exact_accelerators + r.claims.shared_accelerators for r in running)
     )
 
 

@@ -7,12 +7,14 @@ import numpy as np
 from webhook.capacity.devices.claims import Claims
 from webhook.capacity.devices.room import DeviceRoom, DeviceRooms
 from webhook.capacity.devices.table import DeviceTable
+from webhook.capacity.failures import Failures
 from webhook.capacity.layout import Layout
 from webhook.capacity.pods import PodTable
 from webhook.capacity.pools import Members, Pooling, PoolKey
 from webhook.capacity.room import Ceiling, Room, Rooms
 from webhook.capacity.table import NodeTable
 from webhook.topology.levels import BOTTOM, Levels
+from webhook.workloads.accelerators import Worths
 from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.selectors import NODE_NAME
 from webhook.workloads.shape import PodShape
@@ -23,14 +25,17 @@ _MOST_MOVES = 32  # beyond which sorting all nodes is quicker than placing these
 class Fleet:
     """Layouts, domains and rooms that it hands out are good until the next change of a node."""
 
-    def __init__(self, levels: Levels) -> None:
+    def __init__(self, levels: Levels, worths: Worths = ()) -> None:
         self.table = NodeTable()
         self.devices = DeviceTable(self.table)
         self.claims = Claims()
         self.pods = PodTable(self.table, self.devices)
+        self.pods.count_by(worths)
+        self.failures = Failures()
         self.pod_names: dict[str, str] = {}  # by uid. Only one-off readings keep them.
         self.stale = False  # set by whoever feeds it
         self._levels = levels
+        self._worths = worths
         self._version = self.table.version
         self._layouts: dict[tuple[str, bool], Layout] = {}
         self._pooled: dict[Pooling, tuple[int, dict[PoolKey, Members]]] = {}  # with its version
@@ -47,10 +52,19 @@ class Fleet:
         self._pooled.clear()
         self.table.version += 1
 
-    def with_levels(self, levels: Levels) -> "Fleet":
+    @property
+    def worths(self) -> Worths:
+        return self._worths
+
+    @worths.setter
+    def worths(self, worths: Worths) -> None:
+        self._worths = worths
+        self.pods.count_by(worths)
+
+    def seen_with(self, levels: Levels, worths: Worths) -> "Fleet":
         """The same nodes and pods, as other policies see them."""
         other = copy(self)
-        other._levels, other._layouts = levels, {}
+        other._levels, other._worths, other._layouts = levels, worths, {}
         return other
 
     def layout(self, level: str = BOTTOM, *, by_type: bool = True) -> Layout:

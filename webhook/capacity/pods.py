@@ -11,10 +11,11 @@ from itertools import count
 import numpy as np
 
 from webhook.capacity.arrays import Bits, Counts, Ids, Mask, grown
-from webhook.capacity.devices.table import NO_HOLDING, DeviceTable
+from webhook.capacity.devices.table import NO_HOLDING, DeviceTable, Holding
 from webhook.capacity.records import RESIDENT, Footprint, Lifetime, PodRecord, PodTraits
 from webhook.capacity.table import NodeTable
 from webhook.capacity.usage import Usage
+from webhook.workloads.accelerators import Worths, requested_accelerators
 
 _FIRST_CAPACITY = 64
 _NO_POD = PodTraits("", (), None, Footprint((), (), RESIDENT), ())  # stands in a spare row
@@ -34,9 +35,10 @@ class PodTable:
         self.generation = 0  # changes when accelerators come free, or go to a pod in no gang
         self.with_anti_affinity: dict[PodTraits, int] = {}  # with the id of each
         self.accelerators: Counter[str] = Counter()  # by namespace
+        self.worths: Worths = ()
         self._nodes = nodes
         self._devices = devices
-        devices.on_holding = self._holding_changed
+        devices.on_holding = self._recount
         self._held: Bits = np.zeros(_FIRST_CAPACITY, object)
         self._serials = count(1)
         self._spare_rows: list[int] = []
@@ -58,6 +60,21 @@ class PodTable:
             node = self.node(row)
             self._drop(uid, row)
             self._devices.pod_left(node, uid)
+
+    def count_by(self, worths: Worths) -> None:
+        self.worths = worths
+        for uid in list(self.rows):
+            self._recount(uid)
+
+    def counted(self, traits: PodTraits, holding: Holding = NO_HOLDING) -> PodTraits:
+        """With its accelerators as policy counts them, and those that its claims have."""
+        footprint, allocated = traits.footprint, holding.accelerators
+        if holding.extended:
+            by_name = requested_accelerators(footprint.requests, self.worths)
+            allocated += max(holding.extended - by_name, 0)
+        if (allocated, self.worths) == (footprint.allocated_accelerators, footprint.worths):
+            return traits
+        return traits._replace(footprint=footprint.counted(allocated, self.worths))
 
     def traits(self, row: int) -> PodTraits:
         return self._traits[self._trait_ids.item(row)]
@@ -116,9 +133,8 @@ class PodTable:
         return Usage(shared, by_trait[trait_ids], self.slots[rows], devices)
 
     def _put(self, uid: str, node: str, traits: PodTraits, lifetime: Lifetime) -> None:
-        holding, footprint = self._devices.holdings.get(uid, NO_HOLDING), traits.footprint
-        if holding.accelerators != footprint.allocated_accelerators:
-            traits = traits._replace(footprint=footprint.holding(holding.accelerators))
+        holding = self._devices.holdings.get(uid, NO_HOLDING)
+        traits = self.counted(traits, holding)
         row = self.rows.get(uid)
         serial = next(self._serials) if row is None else self.lifetimes.item(row)[0]
         if row is None or (self.node(row), self.traits(row)) != (node, traits):
@@ -146,7 +162,7 @@ class PodTable:
         self.priorities[row], self._trait_ids[row] = RESIDENT, 0
         self._spare_rows.append(row)
 
-    def _holding_changed(self, uid: str) -> None:
+    def _recount(self, uid: str) -> None:
         if (row := self.rows.get(uid)) is not None:
             lifetime = Lifetime(*self.lifetimes.item(row)[1:])
             self._put(uid, self.node(row), self.traits(row), lifetime)

@@ -8,20 +8,23 @@ from typing import Any, NamedTuple, TypedDict
 import msgspec
 
 from webhook import keys
+from webhook.workloads.accelerators import Worths, requested_accelerators
 from webhook.workloads.affinity import RequiredTerm, required_terms
 from webhook.workloads.claims import DeviceNeeds
+from webhook.workloads.ports import host_ports
 from webhook.workloads.quantity import amount
 from webhook.workloads.reference import Reference
-from webhook.workloads.resources import POD_SLOTS, host_ports, pod_requests, requested_accelerators
-from webhook.workloads.selectors import Taint
+from webhook.workloads.resources import POD_SLOTS, pod_requests
+from webhook.workloads.selectors import CORDON, Taint
 from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
 
-# These only repeat a node's cordon and readiness, which pass.
-_CORDON_TAINT = "node.kubernetes.io/unschedulable"
+# These and the cordon's only repeat a node's state, which passes.
 _UNREADY_TAINTS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 # A node that an autoscaler is removing takes no new gang, whatever the gang tolerates.
-_CLOSING_TAINTS = (_CORDON_TAINT, "karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
-_STATE_TAINTS = frozenset({_CORDON_TAINT, *_UNREADY_TAINTS})
+_LEAVING_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
+_STATE_TAINTS = frozenset({CORDON.key, *_UNREADY_TAINTS})
+# kube-scheduler gives a node a point for every 10 MB of a pod's images that it has, above 23 MB.
+_LARGE_IMAGE_BYTES = 50 * 2**20
 # The priority given to DaemonSet and static pods, whose room never comes free.
 RESIDENT = 2**31
 # Each pod of a workload has its own value of these, and would else need traits of its own.
@@ -83,7 +86,13 @@ class _NodeSpec(_Record):
     taints: list[_Taint] | None = None
 
 
+class _Image(_Record):
+    names: list[str] | None = None
+    size_bytes: int = 0
+
+
 class _NodeStatus(_Record):
+    images: list[_Image] | None = None
     allocatable: dict[str, str | int | float] | None = None
     conditions: list[_Condition] | None = None
 
@@ -112,8 +121,18 @@ class NodeRecord(_Record):
     @property
     def cordoned(self) -> bool:
         """The taint outlasts the field for a moment, and the scheduler heeds both."""
-        tainted = any(taint.key in _CLOSING_TAINTS for taint in self.spec.taints or ())
-        return tainted or bool(self.spec.unschedulable or self.metadata.deletion_timestamp)
+        tainted = any(taint.key == CORDON.key for taint in self.spec.taints or ())
+        return tainted or bool(self.spec.unschedulable) or self.leaving
+
+    @property
+    def leaving(self) -> bool:
+        tainted = any(taint.key in _LEAVING_TAINTS for taint in self.spec.taints or ())
+        return tainted or bool(self.metadata.deletion_timestamp)
+
+    @property
+    def large_images(self) -> frozenset[str]:
+        large = (each for each in self.status.images or () if each.size_bytes > _LARGE_IMAGE_BYTES)
+        return frozenset([name for each in large for name in each.names or ()])
 
     @property
     def taints(self) -> frozenset[Taint]:
@@ -194,14 +213,15 @@ class Footprint(NamedTuple):
     priority: int = 0
     devices: DeviceNeeds | None = None  # that have yet to be allocated to it
     allocated_accelerators: int = 0
+    worths: Worths = ()
 
     @property
     def accelerators(self) -> int:
         claimed = self.devices.accelerators if self.devices else self.allocated_accelerators
-        return requested_accelerators(self.requests) + claimed
+        return requested_accelerators(self.requests, self.worths) + claimed
 
-    def holding(self, accelerators: int) -> "Footprint":
-        return _shared(self._replace(allocated_accelerators=accelerators))
+    def counted(self, allocated: int, worths: Worths) -> "Footprint":
+        return _shared(self._replace(allocated_accelerators=allocated, worths=worths))
 
 
 class PodTraits(NamedTuple):

@@ -3,11 +3,16 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate
+
+import numpy as np
 
 from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
+from webhook.workloads.accelerators import NEURON, NEURON_CORE, Worths, is_known
 from webhook.workloads.claims import (
     ALL,
+    CLASS_RESOURCE_PREFIX,
     NO_CLAIMS,
     ClaimSpec,
     DeviceNeeds,
@@ -30,17 +35,25 @@ def resolve(
     wanted: Sequence[PodResourceClaim],
     shape: PodShape,
     pods: int,
+    waiting: int = 0,
 ) -> ResolvedClaims:
-    """For one of so many `pods` that are alike, and so share the claims that they name."""
+    """For one of so many `pods` that are alike, and so share the claims that they name.
+
+    `waiting` pods like it are to be given room now.
+    """
     served = claims.extended_resources() if fleet and fleet.devices.nodes else {}
     extended = [
-        ClaimSpec(((DeviceRequest(name, served[name], (), needed, extended_resource=name),),))
+        DeviceRequest(name, device_class, (), needed, extended_resource=name)
         for name, needed in shape.requests
-        if name in served
+        if (device_class := served.get(name) or name.partition(CLASS_RESOURCE_PREFIX)[2])
     ]
     if not (wanted or extended):
         return NO_CLAIMS
-    return _Resolver(claims, fleet).resolve(namespace, wanted, extended, pods)
+    resolved = _Resolver(claims, fleet).resolve(namespace, wanted, extended, shape.worths, pods)
+    if fleet and not (resolved.missing or resolved.uncountable):
+        why = _needs_uncounted_nodes(fleet, with_devices(shape, resolved), pods, waiting)
+        return resolved._replace(uncountable=why) if why else resolved
+    return resolved
 
 
 def with_devices(shape: PodShape, resolved: ResolvedClaims) -> PodShape:
@@ -48,6 +61,39 @@ def with_devices(shape: PodShape, resolved: ResolvedClaims) -> PodShape:
         return shape
     choices = tuple(dict.fromkeys((*shape.choices, *resolved.choices)))
     return shape._replace(devices=resolved.needs, choices=choices)
+
+
+def worths_for(shape: PodShape, stated: Worths, fleet: Fleet | None) -> Worths:
+    """A Neuron chip has from two to eight cores, which the nodes that the pod may use tell."""
+    has = fleet.table.allocatable if fleet else {}
+    if not (fleet and NEURON in has and NEURON_CORE in has and NEURON_CORE in dict(shape.requests)):
+        return stated
+    nodes = (fleet.ceiling(shape).could > 0) & (has[NEURON] > 0)
+    core = float((has[NEURON][nodes] / has[NEURON_CORE][nodes]).max(initial=0))
+    return (*stated, (NEURON_CORE, core)) if core else stated
+
+
+def _needs_uncounted_nodes(fleet: Fleet, shape: PodShape, pods: int, waiting: int) -> str:
+    """Why the pods can't be placed by counting, if so. Nodes that can't be counted are left out,
+    unless the others could never hold the pods, or are full while these may have room."""
+    if shape.devices is None:
+        return ""
+    devices, plain = fleet.device_room(shape.devices), shape._replace(devices=None)
+    reasons, nodes = [], np.zeros(fleet.table.capacity, bool)
+    for why, uncounted in devices.uncounted(fleet.table.labels):
+        if fleet.ceiling(plain).could[uncounted].any():
+            reasons.append(why)
+            nodes |= uncounted
+    if not reasons:
+        return ""
+    counted = fleet.room(shape)
+    if counted.could.sum() < max(pods, waiting):
+        return reasons[0]
+    if counted.fits.sum() >= waiting:
+        return ""
+    room = fleet.room(plain).fits * nodes
+    at_best = (min(room.item(s), devices.fits_at_best(s)) for s in np.flatnonzero(room).tolist())
+    return reasons[0] if any(so_far >= waiting for so_far in accumulate(at_best)) else ""
 
 
 class _Resolver:
@@ -63,7 +109,8 @@ class _Resolver:
         self,
         namespace: str,
         wanted: Sequence[PodResourceClaim],
-        extended: list[ClaimSpec],
+        extended: list[DeviceRequest],
+        worths: Worths,
         pods: int,
     ) -> ResolvedClaims:
         own, shared, allocated = (list[ClaimSpec]() for _ in range(3))
@@ -80,17 +127,18 @@ class _Resolver:
                 choices += filter(None, [claim.reach])
             else:
                 (own if template or pods == 1 else shared).append(self._with_classes(spec))
+        served = {r.name: self._with_classes(ClaimSpec(((r,),))) for r in extended}
+        # Where a resource's name doesn't say that it is an accelerator, its class may.
+        unnamed = [spec for name, spec in served.items() if not is_known(name, worths)]
         needs = DeviceNeeds(
-            (*own, *map(self._with_classes, extended)),
+            (*own, *served.values()),
             tuple(shared),
             pods if shared else 1,
-            self._accelerators(own),
+            self._accelerators([*own, *unnamed]),
         )
         requests = needs._replace(shared=(*shared, *allocated)).requests
         needs = needs._replace(has_fabric=any(map(serves_fabric, _names(*requests))))
         together = self._accelerators([*shared, *allocated])
-        if self._fleet and not self._missing:
-            self._uncountable = self._uncountable or self._fleet.device_room(needs).obstacle
         return ResolvedClaims(
             needs, tuple(choices), together, self._missing, self._uncountable, self._unknown
         )

@@ -11,6 +11,8 @@ from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.devices.room import DeviceRooms
 from webhook.capacity.layout import Layout, Pool
 from webhook.capacity.table import NodeTable
+from webhook.workloads.ports import clashing
+from webhook.workloads.selectors import CORDON
 from webhook.workloads.shape import PodShape
 
 _ALL = slice(None)
@@ -60,15 +62,15 @@ class Ceiling:
         if self.devices:
             self.could = whole_pods(selection, {}, np.minimum(self.could, self.devices.when_idle()))
         self.most_per_node = int(self.could.max())
+        self.tolerates_cordon = any(each.tolerates(CORDON) for each in selection.tolerations)
         self._ports = selection.ports
         self._by_layout: dict[Layout, tuple[Counts, list[Pool]]] = {}
 
     def limits(self, usable: Mask, ports: Mapping[str, Counter[int]], slots: Ids | slice) -> Counts:
         """The most that each node may take now, whatever its free resources."""
         most: Counts = self.could[slots] * usable[slots]
-        for port in self._ports:
-            if holders := ports.get(port):
-                most[np.isin(np.arange(len(usable))[slots], list(holders))] = 0
+        if holders := [slot for port in clashing(self._ports, ports) for slot in ports[port]]:
+            most[np.isin(np.arange(len(usable))[slots], holders)] = 0
         return most
 
     def over(self, layout: Layout) -> tuple[Counts, list[Pool]]:
@@ -125,7 +127,8 @@ class Room:
 
     def _count(self, slots: Ids | slice) -> Counts:
         table = self._table
-        most = self.ceiling.limits(table.usable, table.ports, slots)
+        usable = table.usable_despite_cordon if self.ceiling.tolerates_cordon else table.usable
+        most = self.ceiling.limits(usable, table.ports, slots)
         if devices := self.ceiling.devices:
             most = np.minimum(most, devices.fits(slots))
         return whole_pods(self.shape, table.free, most, slots)
@@ -141,7 +144,7 @@ class Rooms:
         def ceiling_of(shape: PodShape) -> Ceiling:
             most = np.full(len(one_of_each_size), shape.per_node)
             by_size = whole_pods(shape, table.allocatable, most, one_of_each_size)
-            selection = shape._replace(requests=())
+            selection = shape._replace(requests=(), apart_from=(), worths=())
             return ceiling(selection, by_size.astype(np.int16).tobytes())
 
         self._ceiling = ceilings = lru_cache(_MOST_CEILINGS)(ceiling_of)

@@ -13,6 +13,7 @@ from webhook.capacity.records import NodeRecord, PodRecord
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.topology.levels import Levels
+from webhook.workloads.accelerators import Worths
 from webhook.workloads.objects import Json, api_group, dig, name_of
 
 LIMIT_BYTES = 2**31
@@ -22,17 +23,26 @@ _REMEDY = "make it with `kubectl get nodes,pods -A -o json`"
 PodObserver = Callable[[Json], None]  # for those who want more of a pod than the index keeps
 
 
-def load_snapshot(path: str | Path, *, levels: Levels, on_pod: PodObserver | None = None) -> Fleet:
+def load_snapshot(
+    path: str | Path, *, levels: Levels, worths: Worths = (), on_pod: PodObserver | None = None
+) -> Fleet:
     data, source = read_bytes(path, LIMIT_BYTES), source_name(path)
     if not data or data.isspace():  # as a kubectl that failed leaves it
         raise InputError(f"is empty; {_REMEDY}", source=source)
-    return fleet_from(parse(data, source), levels=levels, source=source, on_pod=on_pod)
+    return fleet_from(
+        parse(data, source), levels=levels, worths=worths, source=source, on_pod=on_pod
+    )
 
 
 def fleet_from(
-    documents: Iterable[Document], *, levels: Levels, source: str, on_pod: PodObserver | None = None
+    documents: Iterable[Document],
+    *,
+    levels: Levels,
+    worths: Worths = (),
+    source: str,
+    on_pod: PodObserver | None = None,
 ) -> Fleet:
-    fleet = Fleet(levels)
+    fleet = Fleet(levels, worths)
     empty = True
     for document in documents:
         empty = False

@@ -8,10 +8,8 @@ from webhook.capacity.arrays import Counts, Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout, Pool
 from webhook.topology.levels import BOTTOM
-from webhook.workloads.resources import is_accelerator
-
-# A Neuron node offers the same chips under several names, whole and by the core.
-_NEURON = "aws.amazon.com/neuron"
+from webhook.workloads.accelerators import NEURON, ROUNDING_ERROR, is_accelerator, worth
+from webhook.workloads.claims import CLASS_RESOURCE_PREFIX
 
 
 class LevelSummary(NamedTuple):
@@ -29,19 +27,27 @@ class LevelSummary(NamedTuple):
         return 1 - self.largest / gathered if gathered else 0.0
 
 
+def accelerator_resources(fleet: Fleet) -> list[str]:
+    """That its nodes offer, less the second name that each DeviceClass gives to its devices."""
+    offered = (r for r in fleet.table.allocatable if not r.startswith(CLASS_RESOURCE_PREFIX))
+    return [resource for resource in offered if is_accelerator(resource, fleet.worths)]
+
+
 def accelerators(fleet: Fleet) -> tuple[Counts, Counts]:
-    """By slot: how many each node has, and how many of those no pod holds."""
-    table = fleet.table
-    total, taken = np.zeros((2, table.capacity), np.int64)
-    for resource in filter(is_accelerator, table.allocatable):
-        has = table.allocatable[resource]
-        held = np.minimum(has - table.free[resource], has)
-        if resource.startswith(_NEURON) and resource != _NEURON and _NEURON in table.allocatable:
-            chips = table.allocatable[_NEURON]
-            held = np.where(chips, -(-held * chips // np.maximum(has, 1)), held)
-            has = np.where(chips, 0, has)
-        total += has
-        taken += held
+    """By slot: how many each node has, and how many of those no pod holds any part of."""
+    table, resources = fleet.table, accelerator_resources(fleet)
+    sums = np.zeros((2, table.capacity))
+    for resource in resources:
+        has, each = table.allocatable[resource], worth(resource, fleet.worths)
+        offered, held = has * each, np.minimum(has - table.free[resource], has) * each
+        # A Neuron node offers the same chips under several names, whole and by the core.
+        if resource.startswith(NEURON) and resource != NEURON and NEURON in resources:
+            chips = table.allocatable[NEURON] * worth(NEURON, fleet.worths)
+            held = np.where(chips, held * chips / np.maximum(offered, each), held)
+            offered = np.where(chips, 0, offered)
+        sums[0] += offered
+        sums[1] += held
+    total, taken = np.ceil(sums - ROUNDING_ERROR).astype(np.int64)
     if fleet.devices.nodes:
         # A DeviceClass may serve the same ones as an extended resource.
         in_slices, allocated = fleet.devices.accelerators()

@@ -15,6 +15,7 @@ from functools import lru_cache
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids, Mask, grown
+from webhook.capacity.images import Images
 from webhook.capacity.labels import Column, LabelColumns
 from webhook.capacity.records import Footprint, NodeRecord
 from webhook.workloads.resources import Amounts
@@ -37,10 +38,12 @@ class NodeTable:
         self.slots: dict[str, int] = {}
         self.names: list[str] = []
         self.labels = LabelColumns(self.capacity)
+        self.images = Images()
         self.present: Mask = np.zeros(self.capacity, bool)
         self.ready: Mask = np.zeros(self.capacity, bool)
         self.cordoned: Mask = np.zeros(self.capacity, bool)
         self.usable: Mask = np.zeros(self.capacity, bool)  # ready, and not cordoned
+        self.usable_despite_cordon: Mask = np.zeros(self.capacity, bool)  # ready, and not leaving
         self.taint_ids: Ids = np.zeros(self.capacity, np.int32)
         self.relabelled: Ids = np.zeros(
             self.capacity, np.int64
@@ -68,7 +71,8 @@ class NodeTable:
             self.version += 1
         self.present[slot] = True
         self.taint_ids[slot] = taint_id
-        self._set_state(slot, node.ready, node.cordoned)
+        self.images.put(slot, node.large_images)
+        self._set_state(slot, node.ready, node.cordoned, node.leaving)
 
     def remove(self, name: str) -> None:
         slot = self.slots.get(name)
@@ -77,10 +81,11 @@ class NodeTable:
             self.present[slot] = False
             self.taint_ids[slot] = 0
             self.labels.replace(slot, {})
+            self.images.put(slot, frozenset())
             self.relabelled[slot] = self.version
             self._resize(slot, {})
             del self._own[slot]
-            self._set_state(slot, ready=False, cordoned=False)
+            self._set_state(slot, ready=False, cordoned=False, leaving=False)
             self._retire(slot)
 
     def take(self, name: str, footprint: Footprint) -> int:
@@ -147,10 +152,12 @@ class NodeTable:
             self.drop_unused(self.allocatable.keys() - allocatable.keys())
         return changed
 
-    def _set_state(self, slot: int, ready: bool, cordoned: bool) -> None:
-        if (self.ready[slot], self.cordoned[slot]) != (ready, cordoned):
+    def _set_state(self, slot: int, ready: bool, cordoned: bool, leaving: bool) -> None:
+        before = self.ready[slot], self.cordoned[slot], self.usable_despite_cordon[slot]
+        if before != (ready, cordoned, ready and not leaving):
             self.ready[slot], self.cordoned[slot] = ready, cordoned
             self.usable[slot] = ready and not cordoned
+            self.usable_despite_cordon[slot] = ready and not leaving
             self.touch(slot)
 
     def _taint_id(self, taints: frozenset[Taint]) -> int:
@@ -186,7 +193,8 @@ class NodeTable:
         self.version += 1
         self.labels.grow(self.capacity)
         self.sizes.ids = grown(self.sizes.ids, self.capacity)
-        for flag in ("present", "ready", "cordoned", "usable", "taint_ids", "relabelled"):
+        states = ("present", "ready", "cordoned", "usable", "usable_despite_cordon")
+        for flag in (*states, "taint_ids", "relabelled"):
             setattr(self, flag, grown(getattr(self, flag), self.capacity))
         for amounts in (self.allocatable, self.free):
             amounts.update({name: grown(column, self.capacity) for name, column in amounts.items()})

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from webhook.capacity import layout
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.summary import LevelSummary, accelerators, by_pool
+from webhook.capacity.summary import LevelSummary, accelerator_resources, accelerators, by_pool
 from webhook.capacity_report.gangs import GangPods
 from webhook.capacity_report.model import (
     CapacityReport,
@@ -21,14 +21,13 @@ from webhook.capacity_report.model import (
 from webhook.capacity_report.queue import queue_and_kept_room
 from webhook.scheduler import status
 from webhook.workloads.claims import serves_accelerators
-from webhook.workloads.resources import is_accelerator
 
 
 def capacity_report(
     fleet: Fleet, gang_pods: GangPods, gang_objects: Iterable[status.Gang] = ()
 ) -> CapacityReport:
     gangs = gang_pods.gangs(fleet.layout())
-    queue, kept = queue_and_kept_room(gang_objects, fleet.layout())
+    queue, kept = queue_and_kept_room(gang_objects, fleet.layout(), fleet.worths)
     nodes = _nodes(fleet, gangs)
     everywhere = [node for each in nodes.values() for node in each]
     _mark_kept({node.name: node for node in everywhere}, kept)
@@ -105,8 +104,9 @@ def _tree(domain: layout.Domain, nodes: list[Node]) -> Domain:
 
 
 def _unit(fleet: Fleet, pool: layout.Pool) -> str:
-    offered = (name for name, has in pool.table.allocatable.items() if has[pool.slots].any())
-    are_gpus = all(name.endswith("/gpu") for name in filter(is_accelerator, offered))
+    has = fleet.table.allocatable
+    offered = (name for name in accelerator_resources(fleet) if has[name][pool.slots].any())
+    are_gpus = all(name.endswith("/gpu") for name in offered)
     drivers = {s.devices.driver for slot in pool.slots for s in fleet.devices.slices_at(slot)}
     are_gpus &= all(name.startswith("gpu.") for name in filter(serves_accelerators, drivers))
     return "GPUs" if are_gpus else "accelerators"

@@ -13,8 +13,8 @@ from webhook.capacity_report.model import KeptRoom, QueuedGang
 from webhook.documents import Document
 from webhook.errors import InputError
 from webhook.scheduler import status
+from webhook.workloads.accelerators import Worths, requested_accelerators
 from webhook.workloads.objects import dig, name_of
-from webhook.workloads.resources import is_accelerator
 
 
 def read_gang(document: Document, source: str) -> status.Gang | None:
@@ -31,14 +31,14 @@ def read_gang(document: Document, source: str) -> status.Gang | None:
 
 
 def queue_and_kept_room(
-    gangs: Iterable[status.Gang], layout: Layout
+    gangs: Iterable[status.Gang], layout: Layout, worths: Worths
 ) -> tuple[list[QueuedGang], list[KeptRoom]]:
     """Both in the order of the queue."""
     queue: list[QueuedGang] = []
     kept: list[KeptRoom] = []
     for gang in sorted(gangs, key=_turn):
         first, workload, state = len(kept), gang.spec.workload, gang.status
-        kept += _kept_room(gang, layout)
+        kept += _kept_room(gang, layout, worths)
         if state.waiting_pods:
             entry = QueuedGang(
                 namespace=gang.namespace,
@@ -62,10 +62,10 @@ def _turn(gang: status.Gang) -> tuple[float, int, float, str, str]:
     return state.position or math.inf, -state.priority, since, gang.namespace, gang.spec.label
 
 
-def _kept_room(gang: status.Gang, layout: Layout) -> Iterator[KeptRoom]:
+def _kept_room(gang: status.Gang, layout: Layout, worths: Worths) -> Iterator[KeptRoom]:
     by_reason: dict[status.Reason, Counter[str]] = {}
     for room in gang.status.reservations:
-        each = sum(amount for name, amount in room.requests.items() if is_accelerator(name))
+        each = requested_accelerators(tuple(room.requests.items()), worths)
         each += room.claimed_accelerators
         for host in filter(layout.locate, room.hosts):
             by_reason.setdefault(room.reason, Counter())[host] += each

@@ -15,8 +15,8 @@ from webhook.capacity_report.queue import read_gang
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.policy.loading import load_policies
+from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.status import Gang
-from webhook.topology.levels import Levels
 
 _PATH = click.Path(path_type=Path)
 _SNAPSHOT = "`kubectl get nodes,pods,gangs -A -o json`"
@@ -36,7 +36,10 @@ _SNAPSHOT = "`kubectl get nodes,pods,gangs -A -o json`"
     help="The cluster to read.  [default: $KUBECONFIG, or ~/.kube/config]",
 )
 @click.option(
-    "--policies", type=_PATH, metavar="DIR", help="A policy folder, for Topologies of your own."
+    "--policies",
+    type=_PATH,
+    metavar="DIR",
+    help="A policy folder, for your own Topologies and Accelerators.",
 )
 @click.option(
     "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
@@ -68,9 +71,9 @@ def command(
     loaded = load_policies(policies)
     gang_pods = GangPods(loaded.kinds)
     if nodes:
-        fleet, gangs = _read_snapshot(nodes, loaded.levels, gang_pods.see)
+        fleet, gangs = _read_snapshot(nodes, loaded, gang_pods.see)
     else:
-        fleet, gangs = _read_cluster(kubeconfig, loaded.levels, gang_pods.see)
+        fleet, gangs = _read_cluster(kubeconfig, loaded, gang_pods.see)
     report = capacity_report(fleet, gang_pods, gangs)
     if html:
         _write(html, page.render(report))
@@ -87,7 +90,9 @@ def command(
         click.echo(f"Wrote {click.format_filename(html)}.", err=True)
 
 
-def _read_snapshot(path: Path, levels: Levels, on_pod: PodObserver) -> tuple[Fleet, list[Gang]]:
+def _read_snapshot(
+    path: Path, policies: PolicySet, on_pod: PodObserver
+) -> tuple[Fleet, list[Gang]]:
     data, source = read_bytes(path, LIMIT_BYTES), source_name(path)
     if not data or data.isspace():
         raise InputError(f"is empty; make it with {_SNAPSHOT}", source=source)
@@ -99,11 +104,13 @@ def _read_snapshot(path: Path, levels: Levels, on_pod: PodObserver) -> tuple[Fle
                 gangs.append(gang)
             yield document
 
-    return fleet_from(documents(), levels=levels, source=source, on_pod=on_pod), gangs
+    return fleet_from(
+        documents(), levels=policies.levels, worths=policies.worths, source=source, on_pod=on_pod
+    ), gangs
 
 
 def _read_cluster(
-    kubeconfig: Path | None, levels: Levels, on_pod: PodObserver
+    kubeconfig: Path | None, policies: PolicySet, on_pod: PodObserver
 ) -> tuple[Fleet, list[Gang]]:
     # Imported here, so that a snapshot doesn't pay for the cluster client.
     from webhook.cluster.api import Api, ApiError
@@ -111,7 +118,7 @@ def _read_cluster(
     from webhook.cluster.snapshot import read_fleet, read_once
 
     async def read(api: Api) -> tuple[Fleet, list[Gang]]:
-        fleet = await read_fleet(api, levels=levels, on_pod=on_pod)
+        fleet = await read_fleet(api, levels=policies.levels, worths=policies.worths, on_pod=on_pod)
         try:
             return fleet, await read_gangs(api, None) or []
         except ApiError as error:

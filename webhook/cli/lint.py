@@ -132,7 +132,9 @@ def _audit(
     run.report.unreadable.extend(running.refused)
     if not nodes:
         try:
-            run.context.fleet = load_cluster(kubeconfig, levels=policies.levels)
+            run.context.fleet = load_cluster(
+                kubeconfig, levels=policies.levels, worths=policies.worths
+            )
         except InputError as error:  # one who audits a single namespace may not list nodes
             dry_runs.warn("nodes", f"pins, waits and scattered pods are not checked, as {error}")
     run = _beside(run, earlier)
@@ -144,7 +146,7 @@ def _audit(
 def _beside(run: DryRun, earlier: PolicySet | None) -> DryRun:
     if earlier is None:
         return run
-    fleet = run.context.fleet and run.context.fleet.with_levels(earlier.levels)
+    fleet = run.context.fleet and run.context.fleet.seen_with(earlier.levels, earlier.worths)
     return replace(run, against=replace(run.context, policies=earlier, fleet=fleet))
 
 

@@ -65,9 +65,11 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._folder = PolicyFolder(settings.policies)
-        levels = self._folder.policies.levels
+        levels, worths = self._folder.policies.levels, self._folder.policies.worths
         self._fleet = (
-            load_snapshot(settings.nodes, levels=levels) if settings.nodes else Fleet(levels)
+            load_snapshot(settings.nodes, levels=levels, worths=worths)
+            if settings.nodes
+            else Fleet(levels, worths)
         )
         self._context = Context(self._folder.policies, self._fleet, picks=RecentPicks())
         self._certificate = ServerCertificate(settings.client_ca_file)
@@ -151,6 +153,8 @@ class Service:
         self._context.policies = policies
         if policies.levels.hierarchies != self._fleet.levels.hierarchies:
             self._fleet.levels = policies.levels
+        if policies.worths != self._fleet.worths:
+            self._fleet.worths = policies.worths
 
     def _mutate_pod(self, request: Request) -> Decision:
         if self._replica is None:

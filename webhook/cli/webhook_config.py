@@ -48,6 +48,11 @@ _CERTIFICATE = rb"-----BEGIN CERTIFICATE-----[^-]*-----END CERTIFICATE-----"
     metavar="PLURAL.GROUP",
     help="Also send a custom kind that your policies describe. May be repeated.",
 )
+@click.option(
+    "--extra-accelerators",
+    is_flag=True,
+    help="Send pods that ask for any extended resource, for the names in an Accelerators policy.",
+)
 def command(
     url: str,
     ca_file: Path,
@@ -55,6 +60,7 @@ def command(
     all_namespaces: bool,
     namespace: str,
     extra_resources: tuple[str, ...],
+    extra_accelerators: bool,
 ) -> None:
     """Print the webhook configurations for a server outside the cluster.
 
@@ -74,6 +80,7 @@ def command(
         strict=strict,
         all_namespaces=all_namespaces,
         extra_resources=extra_resources,
+        extra_accelerators=extra_accelerators,
     )
     # Cloned, or parts that webhooks share would be printed as YAML anchors.
     click.echo(yaml.safe_dump_all(clone(documents), sort_keys=False), nl=False)

@@ -12,6 +12,7 @@ from webhook.capacity.snapshot import PodObserver, add_object
 from webhook.cluster.api import Api, ApiError, connect
 from webhook.errors import InputError
 from webhook.topology.levels import Levels
+from webhook.workloads.accelerators import Worths
 from webhook.workloads.kinds import trainer_runtime
 from webhook.workloads.objects import Json, name_of
 
@@ -40,15 +41,23 @@ def read_once(kubeconfig: Path | None, read: Callable[[Api], Awaitable[T]]) -> T
 
 
 def load_cluster(
-    kubeconfig: Path | None, *, levels: Levels, on_pod: PodObserver | None = None
+    kubeconfig: Path | None,
+    *,
+    levels: Levels,
+    worths: Worths = (),
+    on_pod: PodObserver | None = None,
 ) -> Fleet:
     """`read_fleet`, for a caller with no connection of its own. Raises InputError."""
-    return read_once(kubeconfig, lambda api: read_fleet(api, levels=levels, on_pod=on_pod))
+    return read_once(
+        kubeconfig, lambda api: read_fleet(api, levels=levels, worths=worths, on_pod=on_pod)
+    )
 
 
-async def read_fleet(api: Api, *, levels: Levels, on_pod: PodObserver | None = None) -> Fleet:
+async def read_fleet(
+    api: Api, *, levels: Levels, worths: Worths = (), on_pod: PodObserver | None = None
+) -> Fleet:
     """Needs `list` on nodes, and on pods in all namespaces. Raises ApiError."""
-    fleet = Fleet(levels)
+    fleet = Fleet(levels, worths)
     for kind, path, selector in (
         ("Node", "/api/v1/nodes", None),
         ("Pod", "/api/v1/pods", _UNFINISHED),
@@ -58,8 +67,10 @@ async def read_fleet(api: Api, *, levels: Levels, on_pod: PodObserver | None = N
                 add_object(fleet, item | {"kind": kind}, on_pod)
             except ValueError as error:
                 raise InputError(f"{kind} {name_of(item)!r}: {error}") from None
-    if found := await _read_all(api, f"{claims.GROUP}/v1", _ABOUT_DEVICES):
-        fleet.devices.known = True
+    found: list[Json] = []
+    for version in claims.VERSIONS:
+        found = found or await _read_all(api, f"{claims.GROUP}/{version}", _ABOUT_DEVICES)
+    fleet.devices.known = bool(found)
     for obj in found:
         add_object(fleet, obj)
     return fleet

@@ -1,5 +1,6 @@
 """From the bytes of nodes and pods to the capacity index and the scheduler's cache."""
 
+import logging
 from collections.abc import Callable, Container, Iterator
 from itertools import compress
 
@@ -16,6 +17,8 @@ from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.pods import PodInfo, State, read_pod
 from webhook.workloads.kinds.pods import POD
 from webhook.workloads.objects import Json, dig
+
+log = logging.getLogger(__name__)
 
 Raw = bytes | msgspec.Raw
 
@@ -77,6 +80,8 @@ class PodStore:
         uid = pod.metadata.uid
         self._unseen.discard(uid)
         self._bound.put(pod)
+        if pod.status.get("phase") == "Failed":
+            self._note_failure(msgspec.json.decode(raw))
         if (row := self._bound.rows.get(uid)) is not None and row < len(self._is_unseen):
             self._is_unseen[row] = False
         self._cache.put_claim_user(uid, pod.metadata.namespace, pod.claims if pod.node else ())
@@ -104,10 +109,15 @@ class PodStore:
                     self.upsert(self._bare[uid])
                 yield
 
+    def _note_failure(self, pod: Json) -> None:
+        if self._cache.fleet.failures.note(pod, self._context.clock()):
+            fields = {"node": pod["spec"]["nodeName"], "reason": pod["status"]["reason"]}
+            log.warning("a node rejects pods, and is the last choice for a while", extra=fields)
+
     def _put_gang_pod(self, raw: Raw, record: PodRecord) -> None:
         context, cache, uid = self._context, self._cache, record.metadata.uid
         now, obj = context.clock(), msgspec.json.decode(raw)
-        pod = read_pod(obj, record.traits, context.policies.kinds, now)
+        pod = read_pod(obj, self._bound.counted(record.traits), context.policies.kinds, now)
         self._bare.pop(uid, None)
         if pod is None:
             # One that was told to stop may exit with 0, and is replaced all the same.

@@ -8,10 +8,10 @@ import msgspec
 from webhook.cluster.api import Object
 from webhook.cluster.stores import DictStore
 from webhook.workloads.objects import dig
-from webhook.workloads.resources import ACCELERATOR_PATTERN
 from webhook.workloads.workload import Kind
 
-_NAMES_AN_ACCELERATOR = re.compile(f"{ACCELERATOR_PATTERN}|resourceClaims".encode())
+# Any extended resource, since a later edit of the policies may count it as one.
+_MAY_NAME_AN_ACCELERATOR = re.compile(rb'"(limits|requests)":\s*\{[^}/]*/|resourceClaims')
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
@@ -34,7 +34,7 @@ class PodOwnerStore(DictStore[bytes]):
         super().__init__(partial(_compact, kind))
 
     def upsert(self, raw: bytes | msgspec.Raw) -> None:
-        if _NAMES_AN_ACCELERATOR.search(memoryview(raw)):
+        if _MAY_NAME_AN_ACCELERATOR.search(memoryview(raw)):
             super().upsert(raw)
         elif self.objects:
             metadata = _decode_head(raw).metadata

@@ -48,8 +48,10 @@ class _Sketch:
         self._free = {resource: snapshot.amounts[resource][slots] for resource in needed}
         self._snapshot, self._devices = snapshot, snapshot.devices
         self._limits = {shape: snapshot.limits(shape, slots) for shape in shapes}
-        # Pods with a limit per node count against each other's, whatever their role.
-        self._limited = np.zeros(len(slots), np.int64)
+        # By shape, of those with a limit per node: the pods so far that count against it.
+        self._limited: dict[PodShape, Counts] = {
+            shape: np.zeros(len(slots), np.int64) for shape in shapes if shape.per_node < NO_LIMIT
+        }
         self._spread = Counter(
             snapshot.fleet.label(n, request.spread_level) for n in request.siblings
         )
@@ -131,7 +133,7 @@ class _Sketch:
     def _counts(self, shape: PodShape) -> Counts:
         most = self._limits[shape].astype(np.int64)
         if shape.per_node < NO_LIMIT:
-            most = np.minimum(most, shape.per_node - self._limited)
+            most = np.minimum(most, shape.per_node - self._limited[shape])
         if shape.devices and self._devices is not self._snapshot.devices:
             room = self._snapshot.fleet.device_room(shape.devices)
             most = np.minimum(most, room.fits(self._domain.slots, self._devices))
@@ -141,7 +143,10 @@ class _Sketch:
         for resource, needed in shape.requests:
             self._free[resource] = self._free[resource] - pods * needed
         if shape.per_node < NO_LIMIT:
-            self._limited = self._limited + pods
+            self._limited = {
+                other: so_far + pods * other.is_limited_by(shape)
+                for other, so_far in self._limited.items()
+            }
         if shape.devices:
             slots = np.repeat(self._domain.slots, pods)
             self._devices = self._devices.with_pending(shape.devices, slots, 1)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from webhook.capacity.layout import Span
 from webhook.fit.gang_spec import Provisioning
 from webhook.policy.placement import Strategy
-from webhook.workloads.resources import is_accelerator
+from webhook.workloads.accelerators import is_accelerator
 from webhook.workloads.shape import PodShape
 
 
@@ -75,8 +75,10 @@ class TopologyRequest:
 
     @property
     def scarce_resource(self) -> str:
-        names = [name for name, _ in self.pod_sets[0].shape.requests]
-        return next(filter(is_accelerator, names), "cpu" if "cpu" in names else names[0])
+        shape = self.pod_sets[0].shape
+        names = [name for name, _ in shape.requests]
+        accelerators = (name for name in names if is_accelerator(name, shape.worths))
+        return next(accelerators, "cpu" if "cpu" in names else names[0])
 
     @property
     def span(self) -> Span:

@@ -27,13 +27,15 @@ class Snapshot:
         self.fleet = fleet
         self.amounts: Mapping[str, Counts] = fleet.table.free
         self.usable: Mask = fleet.table.usable
+        self.usable_despite_cordon: Mask = fleet.table.usable_despite_cordon
         self.ports: Mapping[str, Counter[int]] = fleet.table.ports
         self.devices = DeviceUse()
         self.caps: Mapping[PodShape, Counts] = {}  # the most pods that each node may take
 
     def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
         ceiling = self.fleet.ceiling(shape)
-        most = ceiling.limits(self.usable, self.ports, slots)
+        usable = self.usable_despite_cordon if ceiling.tolerates_cordon else self.usable
+        most = ceiling.limits(usable, self.ports, slots)
         if ceiling.devices:
             most = np.minimum(most, ceiling.devices.fits(slots, self.devices))
         cap = self.caps.get(shape) if self.caps else None
@@ -49,7 +51,7 @@ class Snapshot:
         """A copy whose free amounts hold still as pods come and go."""
         amounts = {resource: column.copy() for resource, column in self.amounts.items()}
         devices = self.devices.frozen(self.fleet.devices)
-        return _WhatIf(self, amounts=amounts, usable=self.usable.copy(), devices=devices)
+        return _WhatIf(self, amounts=amounts, devices=devices, **self._among(True, True))
 
     def without(self, pods: Ids) -> "Snapshot":
         """Once these rows of the index's pods have gone."""
@@ -62,7 +64,7 @@ class Snapshot:
         return self._shifted(usage, 1)
 
     def only(self, nodes: Mask) -> "Snapshot":
-        return _WhatIf(self, usable=self.usable & nodes)
+        return _WhatIf(self, **self._among(nodes, nodes))
 
     def capped(self, caps: Mapping[PodShape, Counts]) -> "Snapshot":
         lower = {shape: np.minimum(cap, self.caps.get(shape, cap)) for shape, cap in caps.items()}
@@ -74,11 +76,15 @@ class Snapshot:
         ports = dict(self.ports)
         if other.ports is not self.ports:
             ports |= {port: ports.get(port, held) | held for port, held in other.ports.items()}
-        usable, devices = (
-            self.usable & other.usable,
-            self.devices.within(other.devices, self.fleet.devices),
-        )
-        return _WhatIf(self, amounts=amounts, usable=usable, ports=ports, devices=devices)
+        nodes = self._among(other.usable, other.usable_despite_cordon)
+        devices = self.devices.within(other.devices, self.fleet.devices)
+        return _WhatIf(self, amounts=amounts, ports=ports, devices=devices, **nodes)
+
+    def _among(self, usable: Mask | bool, despite_cordon: Mask | bool) -> dict[str, Mask]:
+        return {
+            "usable": self.usable & usable,
+            "usable_despite_cordon": self.usable_despite_cordon & despite_cordon,
+        }
 
     def _shifted(self, usage: Usage, sign: int) -> "Snapshot":
         if not len(usage.slots):
@@ -118,6 +124,7 @@ class IdleSnapshot(Snapshot):
     def __init__(self, fleet: Fleet) -> None:
         super().__init__(fleet)
         self.amounts, self.usable, self.ports = fleet.table.allocatable, fleet.table.present, {}
+        self.usable_despite_cordon = self.usable
 
     def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
         return self.fleet.ceiling(shape).could[slots]

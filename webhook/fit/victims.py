@@ -21,6 +21,7 @@ from webhook.fit.packing import pack
 from webhook.fit.request import TopologyRequest
 from webhook.fit.search import pools_for
 from webhook.fit.snapshot import Snapshot
+from webhook.workloads.ports import clashing
 from webhook.workloads.shape import PodShape
 
 _MOST_DOMAINS = 4  # that are worked out in full
@@ -146,9 +147,9 @@ class _Search:
     def _in_the_way(self) -> Ids:
         """On each node, the cheapest pods that must leave for it to gain what it can."""
         usage, groups, costs = self._candidates
-        nodes, ports = len(self._fits), set(self._shape.ports)
+        nodes, ports = len(self._fits), self._shape.ports
         is_of_use = self._gains[usage.slots] > 0
-        clashes = np.array([not ports.isdisjoint(each.ports) for each in usage.footprints], bool)
+        clashes = np.array([bool(clashing(ports, each.ports)) for each in usage.footprints], bool)
         leaves: Mask = is_of_use & clashes[usage.which]
         if self._shape.devices:
             leaves |= is_of_use & usage.has_devices
@@ -196,24 +197,24 @@ class _Search:
         slots = [self._room.fleet.table.slots[host] for host in hosts]
         shapes = (s for group in self._request.groups for s, pods in group for _ in range(pods))
         spare: dict[tuple[int, str], int] = {}
-        ports: set[tuple[int, str]] = set()
+        ports: defaultdict[int, set[str]] = defaultdict(set)
         assigned: dict[PodShape, Counts] = defaultdict(lambda: np.zeros_like(self._fits))
         for slot, shape in zip(slots, shapes, strict=True):
             assigned[shape][slot] += 1
-            ports.update((slot, port) for port in shape.ports)
+            ports[slot].update(shape.ports)
             for resource, needed in shape.requests:
                 free = self._emptied.amounts[resource].item(slot)
                 spare[slot, resource] = spare.get((slot, resource), free) - needed
 
         takes: defaultdict[int, Counter[tuple[int, str]]] = defaultdict(Counter)
-        clashing = set()
+        on_our_ports = set()
         pods = usage.is_on(np.array(slots), len(self._fits))
         columns = (each[pods].tolist() for each in (groups, usage.slots, usage.which))
         for group, slot, which in zip(*columns, strict=True):
             footprint = usage.footprints[which]
             takes[group].update({(slot, r): n for r, n in footprint.requests if (slot, r) in spare})
-            if any((slot, port) in ports for port in footprint.ports):
-                clashing.add(group)
+            if clashing(ports[slot], footprint.ports):
+                on_our_ports.add(group)
         claims = any(shape.devices for shape, _ in self._request.pod_sets)
         holders = set(groups[pods & usage.has_devices].tolist()) if claims else set()
 
@@ -225,7 +226,7 @@ class _Search:
         for group in list(leaving):
             others = [each for each in leaving if each != group]
             if not (
-                group in clashing
+                group in on_our_ports
                 or any(spare[at] < n for at, n in takes[group].items())
                 or (group in holders and not has_devices_without(others))
             ):

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from webhook.documents import Document
+from webhook.policy.accelerators import Accelerators
 from webhook.policy.base import Resource
 from webhook.policy.catalogue import RULES
 from webhook.policy.custom_kinds import WorkloadKind
@@ -20,6 +21,7 @@ from webhook.policy.tiers import HardwareTier
 from webhook.policy.topology import Topology
 from webhook.topology.families import Families
 from webhook.topology.levels import Level, Levels, depth_of
+from webhook.workloads.accelerators import Worths
 from webhook.workloads.kinds import Kinds
 
 R = TypeVar("R", bound=Resource)
@@ -33,6 +35,7 @@ MODELS: dict[str, type[Resource]] = {
         Topology,
         InstanceFamilies,
         WorkloadKind,
+        Accelerators,
     )
 }
 TEST_KIND = "PolicyTest"  # read by `closeranks test` alone
@@ -106,6 +109,7 @@ def load_policies(folder: Path | None = None) -> PolicySet:
         levels=levels,
         families=_families(resources, levels),
         kinds=kinds,
+        worths=_worths(resources),
         own=frozenset(
             [f"{type(each).__name__}/{each.name}" for each in resources.own]
             + [
@@ -149,6 +153,19 @@ def _check_exceptions(resources: _Resources, placements: list[PlacementPolicy]) 
         if (rule := exception.spec.rule) not in known:
             reason = f"no rule is named {rule!r}{suggestion(rule, known)}"
             raise fault(document, ("spec", "rule"), reason)
+
+
+def _worths(resources: _Resources) -> Worths:
+    """Names come before patterns, and longer patterns before shorter ones."""
+    stated: dict[str, tuple[float, Document]] = {}
+    for table, document in resources.of(Accelerators):
+        for name, worth in table.spec.resources.items():
+            earlier, where = stated.setdefault(name, (worth, document))
+            if earlier != worth:
+                reason = f"{where.source}:{where.line} gives it another worth"
+                raise fault(document, ("spec", "resources", name), reason)
+    in_order = sorted(stated, key=lambda name: ("*" in name, -len(name), name))
+    return tuple((name, stated[name][0]) for name in in_order)
 
 
 def _families(resources: _Resources, levels: Levels) -> Families:

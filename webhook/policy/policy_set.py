@@ -8,6 +8,7 @@ from webhook.policy.tiers import HardwareTier
 from webhook.policy.topology import Topology
 from webhook.topology.families import Families
 from webhook.topology.levels import Levels
+from webhook.workloads.accelerators import Worths
 from webhook.workloads.kinds import Kinds
 
 
@@ -22,4 +23,5 @@ class PolicySet:
     levels: Levels
     families: Families
     kinds: Kinds
+    worths: Worths
     own: frozenset[str]  # the user's resources as KIND/NAME, and their rules as Rule/POLICY/NAME

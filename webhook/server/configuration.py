@@ -4,8 +4,8 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 
 from webhook import keys
+from webhook.workloads.accelerators import BUILT_IN_PATTERN
 from webhook.workloads.objects import Json
-from webhook.workloads.resources import ACCELERATOR_PATTERN
 
 NAME = "closeranks"  # mutating configurations run in order of name, and ours must precede Kueue's
 TIMEOUT_SECONDS = 3
@@ -35,14 +35,6 @@ _CHANGED = {
 _BARE = {
     "name": "has-no-owner",
     "expression": "size(object.metadata.?ownerReferences.orValue([])) == 0",
-}
-# The API server insists on a limit for an extended resource, so requests need no look.
-_ACCELERATED = {
-    "name": "asks-for-an-accelerator",
-    "expression": "size(object.spec.?resourceClaims.orValue([])) > 0 ||"
-    " (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,"
-    " c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'"
-    f" && name.matches(r'^({ACCELERATOR_PATTERN})$')))",
 }
 # A pod's labels, annotations, finalizers and gates change all the time, and never wait for us.
 _NOT_ROUTINE = {
@@ -82,6 +74,7 @@ def configurations(
     strict: bool = False,
     all_namespaces: bool = False,
     extra_resources: Sequence[str] = (),
+    extra_accelerators: bool = False,
 ) -> list[Json]:
     """The mutating and the validating configuration. Extra resources are `plural.group`."""
 
@@ -110,7 +103,7 @@ def configurations(
     new_pods = _rules(_PODS, "CREATE")
     in_a_gang = {"matchExpressions": [{"key": keys.GANG, "operator": "Exists"}]}
     in_none = {"matchExpressions": [{"key": keys.GANG, "operator": "DoesNotExist"}]}
-    single = {"objectSelector": in_none, "matchConditions": [_ACCELERATED]}
+    single = {"objectSelector": in_none, "matchConditions": [_accelerated(extra_accelerators)]}
 
     mutating = [
         webhook("workloads", "/mutate", workloads, fail=strict, matchConditions=[_CHANGED]),
@@ -128,6 +121,18 @@ def configurations(
         _configuration("Mutating", [w | {"reinvocationPolicy": "IfNeeded"} for w in mutating]),
         _configuration("Validating", [validating]),
     ]
+
+
+def _accelerated(policy_adds_names: bool) -> Json:
+    """A pod's limits are its default requests, so those need no look."""
+    names = ".*/.*" if policy_adds_names else BUILT_IN_PATTERN
+    return {
+        "name": "asks-for-an-accelerator",
+        "expression": "size(object.spec.?resourceClaims.orValue([])) > 0 ||"
+        " (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,"
+        " c.?resources.?requests.orValue({}).exists(name, c.resources.requests[name] != '0'"
+        f" && name.matches(r'^({names})$')))",
+    }
 
 
 def _configuration(phase: str, webhooks: list[Json]) -> Json:

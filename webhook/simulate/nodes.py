@@ -9,13 +9,14 @@ import numpy as np
 from webhook.admission.context import Context
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import LIMIT_BYTES, fleet_from
+from webhook.capacity.summary import accelerator_resources
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.manifests.dry_run import namespaces_among
 from webhook.policy.policy_set import PolicySet
 from webhook.topology.levels import BOTTOM
+from webhook.workloads.accelerators import worth
 from webhook.workloads.objects import Json
-from webhook.workloads.resources import is_accelerator
 
 
 class Hardware(NamedTuple):
@@ -57,7 +58,7 @@ def load_sites(path: str | Path, *policies: PolicySet) -> list[Site]:
 
 
 def _site(documents: list[Document], policies: PolicySet, source: str) -> Site:
-    fleet = fleet_from(documents, levels=policies.levels, source=source)
+    fleet = fleet_from(documents, levels=policies.levels, worths=policies.worths, source=source)
     table = fleet.table
     for uid in list(fleet.pods.rows):
         fleet.pods.remove(uid)
@@ -65,7 +66,9 @@ def _site(documents: list[Document], policies: PolicySet, source: str) -> Site:
     for slot in out_of_service:
         table.remove(table.names[slot])
     totals = {name: int(has.sum()) for name, has in table.allocatable.items()}
-    resource = max(sorted(filter(is_accelerator, totals)), key=totals.__getitem__, default="")
+    # A history counts in whole accelerators.
+    whole = (name for name in accelerator_resources(fleet) if worth(name, fleet.worths) == 1)
+    resource = max(sorted(whole), key=totals.__getitem__, default="")
     if not totals.get(resource):
         raise InputError("has no node in service with an accelerator", source=source)
     sizes = Counter(filter(None, table.allocatable[resource].tolist()))

@@ -9,6 +9,8 @@ from webhook.workloads.selectors import Selector, Toleration
 
 ALL = 0  # as a count: every device that matches
 CHANNEL_CLASS = "compute-domain-default-channel.nvidia.com"
+# Any DeviceClass can be asked for as a resource, by its name after this.
+CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 
 # These hold for the names of drivers, and of the classes that they ship.
 _ACCELERATOR = re.compile(r"(vfio\.)?(gpu|mig|tpu|npu|neuron|gaudi)\.[a-z0-9.-]+")

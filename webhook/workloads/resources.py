@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from webhook.workloads.accelerators import is_accelerator as is_accelerator
+from webhook.workloads.accelerators import requested_accelerators as requested_accelerators
 from webhook.workloads.objects import Json, mapping, sequence
 from webhook.workloads.quantity import LARGEST_AMOUNT, amount
 
@@ -11,11 +13,6 @@ Amounts = dict[str, int]
 
 POD_SLOTS = "pods"
 
-ACCELERATOR_PATTERN = (
-    r"nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu"
-    r"|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*"
-)
-_ACCELERATOR = re.compile(ACCELERATOR_PATTERN)
 _FABRIC = re.compile(
     r"vpc\.amazonaws\.com/efa|rdma/.*|nvidia\.com/(hostdev|mlnxnics|rdma.*)"
     r"|networking\.gke\.io\.networks/.*"
@@ -23,18 +20,8 @@ _FABRIC = re.compile(
 
 
 @lru_cache(maxsize=1024)
-def is_accelerator(resource: str) -> bool:
-    return _ACCELERATOR.fullmatch(resource) is not None
-
-
-@lru_cache(maxsize=1024)
 def is_fabric(resource: str) -> bool:
     return _FABRIC.fullmatch(resource) is not None
-
-
-@lru_cache(maxsize=4096)
-def requested_accelerators(requests: tuple[tuple[str, int], ...]) -> int:
-    return sum([needed for resource, needed in requests if is_accelerator(resource)])
 
 
 def pod_requests(spec: Json, status: Json | None = None) -> Amounts:
@@ -65,20 +52,6 @@ def pod_requests(spec: Json, status: Json | None = None) -> Amounts:
         _add(total, _amounts(overhead))
     total[POD_SLOTS] = 1
     return {name: min(needed, LARGEST_AMOUNT) for name, needed in total.items() if needed}
-
-
-def host_ports(spec: Json) -> tuple[str, ...]:
-    """The ports that a pod takes on its node, such as `8080/TCP`."""
-    sidecars = [
-        c for c in sequence(spec, "initContainers") if mapping(c).get("restartPolicy") == "Always"
-    ]
-    taken = set()
-    for container in sequence(spec, "containers") + sidecars:
-        for port in map(mapping, sequence(container, "ports")):
-            number = port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort"))
-            if number:
-                taken.add(f"{number}/{port.get('protocol') or 'TCP'}")
-    return tuple(sorted(taken))
 
 
 def _amounts(quantities: Json) -> Amounts:

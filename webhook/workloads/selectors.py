@@ -1,5 +1,6 @@
 """Label selectors, node selector terms and tolerations, as hashable values."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -7,6 +8,7 @@ from webhook.workloads.objects import Json, mapping, sequence
 
 # Stands for `matchFields` on metadata.name. No label can have this key.
 NODE_NAME = "{name}"
+_PLAIN_INTEGER = re.compile("0|-?[1-9][0-9]*")
 
 
 class Requirement(NamedTuple):
@@ -45,6 +47,15 @@ def matches(selector: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
     return all(requirement.accepts(labels.get(requirement.key)) for requirement in selector)
 
 
+def are_disjoint(one: Selector, other: Selector) -> bool:
+    """Whether they plainly ask for different values of some label, so that nothing meets both."""
+    return any(
+        a.key == b.key and a.operator == b.operator == "In" and set(a.values).isdisjoint(b.values)
+        for a in one
+        for b in other
+    )
+
+
 def equalities(labels: Mapping[str, Any]) -> Selector:
     return tuple(Requirement(key, "In", (str(value),)) for key, value in sorted(labels.items()))
 
@@ -73,6 +84,9 @@ class Taint(NamedTuple):
     effect: str
 
 
+CORDON = Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
+
+
 class Toleration(NamedTuple):
     key: str
     operator: str
@@ -88,5 +102,11 @@ class Toleration(NamedTuple):
         return (
             self.effect in ("", taint.effect)
             and self.key in ("", taint.key)
-            and (self.operator == "Exists" or self.value == taint.value)
+            and self._accepts(taint.value)
         )
+
+    def _accepts(self, value: str) -> bool:
+        if self.operator in ("Gt", "Lt"):  # the taint's number is the greater, or the lesser
+            comparison = Requirement(self.key, self.operator, (self.value,))
+            return bool(_PLAIN_INTEGER.fullmatch(value)) and comparison.accepts(value)
+        return self.operator == "Exists" or self.value == value

@@ -1,24 +1,26 @@
 """All that decides how many copies of a pod fit on a node, as one hashable value."""
 
 from collections.abc import Callable
+from itertools import product, starmap
 from typing import NamedTuple
 
 from webhook import keys
+from webhook.workloads.accelerators import Worths, requested_accelerators, worth_of
 from webhook.workloads.affinity import NODE_TERMS, PodTerm, PodTerms, read_pod_terms
 from webhook.workloads.claims import DeviceNeeds
 from webhook.workloads.objects import Json, dig, labels, mapping, sequence
+from webhook.workloads.ports import clashing, host_ports
 from webhook.workloads.resources import (
     POD_SLOTS,
-    host_ports,
     is_fabric,
     pod_requests,
-    requested_accelerators,
 )
 from webhook.workloads.selectors import (
     NODE_NAME,
     Requirement,
     Selector,
     Toleration,
+    are_disjoint,
     equalities,
     node_term,
 )
@@ -34,12 +36,21 @@ class PodShape(NamedTuple):
     ports: tuple[str, ...] = ()
     per_node: int = NO_LIMIT
     devices: DeviceNeeds | None = None
+    apart_from: tuple[Selector, ...] = ()  # the pods that its required terms count on its node
+    worths: Worths = ()  # what policy counts as accelerators
 
     @property
     def accelerators(self) -> int:
-        return requested_accelerators(self.requests) + (
-            self.devices.accelerators if self.devices else 0
-        )
+        """Rounded up."""
+        return requested_accelerators(self.requests, self.worths) + self._claimed
+
+    @property
+    def exact_accelerators(self) -> float:
+        return worth_of(self.requests, self.worths) + self._claimed
+
+    @property
+    def _claimed(self) -> int:
+        return self.devices.accelerators if self.devices else 0
 
     @property
     def has_fabric(self) -> bool:
@@ -49,6 +60,14 @@ class PodShape(NamedTuple):
     @property
     def wants_network(self) -> bool:
         return bool(self.accelerators) or self.has_fabric
+
+    def is_limited_by(self, other: "PodShape") -> bool:
+        """Whether the other's pods count against `per_node`, if both have such a limit."""
+        if self == other or clashing(self.ports, other.ports):
+            return True
+        if self.apart_from and other.apart_from:
+            return not all(starmap(are_disjoint, product(self.apart_from, other.apart_from)))
+        return not all(each.ports and not each.apart_from for each in (self, other))
 
     def requiring(self, *requirements: Requirement) -> "PodShape":
         return self._replace(selector=self.selector + requirements)
@@ -85,7 +104,11 @@ def shape_of(template: Json, *, is_template: bool = True) -> PodShape:
         1 if ports else most_per_node(template, pod_terms, lambda t: t.selects(labels(template)))
     )
     sorted_requests = tuple(sorted(requests.items()))
-    return PodShape(sorted_requests, selector, choices, tuple(tolerations), ports, per_node)
+    by_host = (term for term in pod_terms.parting if term.required and term.key == keys.HOSTNAME)
+    apart_from = tuple(term.selector for term in by_host if term.selector is not None)
+    return PodShape(
+        sorted_requests, selector, choices, tuple(tolerations), ports, per_node, None, apart_from
+    )
 
 
 def most_per_node(

@@ -9,9 +9,9 @@ from typing import Any, Literal, TypeVar
 
 from webhook import keys
 from webhook.workloads.affinity import PodTerm, PodTerms, read_pod_terms
-from webhook.workloads.claims import NO_CLAIMS, ResolvedClaims
+from webhook.workloads.claims import CLASS_RESOURCE_PREFIX, NO_CLAIMS, ResolvedClaims
 from webhook.workloads.objects import Json, Path, annotations, dig, labels, mapping, name_of
-from webhook.workloads.resources import POD_SLOTS, is_accelerator, is_fabric
+from webhook.workloads.resources import POD_SLOTS
 from webhook.workloads.shape import PodShape, most_per_node, shape_of
 
 T = TypeVar("T")
@@ -67,7 +67,8 @@ class Role:
 
     @property
     def claims_devices(self) -> bool:
-        return bool(self.spec.get("resourceClaims"))
+        by_class = (name.startswith(CLASS_RESOURCE_PREFIX) for name, _ in self.shape.requests)
+        return bool(self.spec.get("resourceClaims")) or any(by_class)
 
     @property
     def is_equipped(self) -> bool:
@@ -229,7 +230,7 @@ def _shape_without_quantities(template: Json) -> PodShape:
         for container in (containers if isinstance(containers, list) else ())
         for side in ("limits", "requests")
         for resource in mapping(container, "resources", side)
-        if is_accelerator(resource) or is_fabric(resource)
+        if "/" in resource
     }
     counted = ("containers", "initContainers", "resources", "overhead")
     shape = shape_of({**template, "spec": {k: v for k, v in spec.items() if k not in counted}})

@@ -1,4 +1,9 @@
 {{- $strict := .Values.webhooks.strict -}}
+{{- $accelerators := `nvidia\.com/(p?gpu|gpu[.-].*|mig-.*)|amd\.com/(gpu|[sdtqc]px_nps[0-9]+)|aws\.amazon\.com/neuron(device)?|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*|(alibabacloud|aliyun)\.com/gpu-count|volcano\.sh/vgpu-number|aws\.amazon\.com/neuroncore|deviceclass\.resource\.kubernetes\.io/.*` -}}
+{{- /* Policy may count any extended resource, and a ConfigMap of the user's can't be read here. */ -}}
+{{- if or .Values.policies.existingConfigMap (contains "Accelerators" (toString .Values.policies.files)) -}}
+{{- $accelerators = ".*/.*" -}}
+{{- end -}}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -34,13 +39,13 @@ webhooks:
         - key: closeranks.dev/gang
           operator: DoesNotExist
     matchConditions:
-      # The API server insists on a limit for an extended resource, so requests need no look.
+      # A pod's limits are its default requests, so those need no look.
       - name: asks-for-an-accelerator
         expression: >-
           size(object.spec.?resourceClaims.orValue([])) > 0 ||
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
-          c.?resources.?limits.orValue({}).exists(name, c.resources.limits[name] != '0'
-          && name.matches(r'^(nvidia\.com/(gpu.*|mig-.*)|amd\.com/gpu|aws\.amazon\.com/neuron.*|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*)$')))
+          c.?resources.?requests.orValue({}).exists(name, c.resources.requests[name] != '0'
+          && name.matches(r'^({{ $accelerators }})$')))
     rules:
       {{- include "closeranks.rule" (list "" (list "pods") "CREATE") | nindent 6 }}
 ---

@@ -13,6 +13,7 @@ from webhook.admission.update.undo import journals
 from webhook.backends.choice import exclusive_placement
 from webhook.backends.kueue import KUEUE
 from webhook.workloads.draft import Draft
+from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Role, Workload
 
 
@@ -41,8 +42,9 @@ def _kueue_traits(subject: Subject) -> tuple[object, ...]:
 
 
 def _traits(role: Role) -> tuple[object, ...]:
-    # Less its devices, which follow the cluster's classes, and are read again at release.
-    terms, shape = role.terms.all, role.shape[:-1]
+    # Its devices follow the cluster's classes, and are read again at release. What comes after them
+    # follows from the other inputs.
+    terms, shape = role.terms.all, role.shape[: PodShape._fields.index("devices")]
     return role.count, shape, role.claims_devices, role.one_by_one, role.after, terms
 
 

@@ -11,11 +11,18 @@ from typing import NamedTuple
 import msgspec
 
 from webhook.capacity.devices.slices import PoolId
-from webhook.workloads.claims import CHANNEL_CLASS, ClaimSpec, read_claim_spec, read_selectors
+from webhook.workloads.claims import (
+    CHANNEL_CLASS,
+    CLASS_RESOURCE_PREFIX,
+    ClaimSpec,
+    read_claim_spec,
+    read_selectors,
+)
 from webhook.workloads.objects import Json, annotations, api_group, dig, mapping, name_of, sequence
 from webhook.workloads.selectors import Selector, node_term
 
 GROUP = "resource.k8s.io"
+VERSIONS = ("v1", "v1beta2", "v1beta1")  # the first that a cluster serves is read
 _EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 _CHANNEL = {"name": "channel", "exactly": {"deviceClassName": CHANNEL_CLASS}}
 
@@ -51,7 +58,8 @@ class Claims:
             (name, each) for (_, name), each in self.classes.items() if each.extended_resource
         ]
         serving = sorted(sorted(serving, reverse=True), key=lambda each: each[1].created)
-        return {each.extended_resource: name for name, each in serving}
+        by_own_name = {CLASS_RESOURCE_PREFIX + name: name for _, name in self.classes}
+        return by_own_name | {each.extended_resource: name for name, each in serving}
 
     def over(self, other: "Claims") -> "Claims":
         return Claims(

@@ -1,17 +1,19 @@
 """How many pods with the same claims each node has the devices for."""
 
 from collections import Counter
+from collections.abc import Iterator
 from functools import lru_cache, partial
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts, Ids
+from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.devices.allocator import Option, Search, allocate, pods_that_fit
 from webhook.capacity.devices.models import Models, agreeing
-from webhook.capacity.devices.selectors import Uncountable, matching, names_read
-from webhook.capacity.devices.slices import field_of
+from webhook.capacity.devices.selectors import Uncountable, matching, names_read, why_uncountable
+from webhook.capacity.devices.slices import Slice, field_of
 from webhook.capacity.devices.table import DeviceTable, NodeSlice
 from webhook.capacity.devices.use import DeviceUse
+from webhook.capacity.labels import LabelColumns
 from webhook.workloads.claims import ALL, ClaimSpec, DeviceNeeds, DeviceRequest
 
 _MOST_MODELS = 256  # each costs a review some runs of every selector
@@ -31,7 +33,7 @@ class DeviceRooms:
 
 
 class DeviceRoom:
-    """It follows the table by itself. Where the claims can't be counted, no pod fits."""
+    """It follows the table by itself. On a node whose devices can't be counted, no pod fits."""
 
     def __init__(self, rooms: DeviceRooms, needs: DeviceNeeds) -> None:
         self._rooms, self._table, self._needs = rooms, rooms.table, needs
@@ -46,13 +48,22 @@ class DeviceRoom:
         self._searches: dict[int, tuple[Search, Search]] = {}  # by model: the shared, and its own
         self._by_model: Counts = np.zeros(0, np.int16)
         self._by_state: Counts = np.zeros(0, np.int16)
-        self._obstacle = ""
+        self._obstacles: dict[int, str] = {}  # by model: why it can't be counted
+        self._shared: list[tuple[str, Slice]] = []  # the same, for slices that belong to no node
 
-    @property
-    def obstacle(self) -> str:
-        """Why the claims can't be counted, if so."""
+    def uncounted(self, labels: LabelColumns) -> Iterator[tuple[str, Mask]]:
+        """Nodes that may have more room than is counted, and why."""
         self._refresh()
-        return self._obstacle
+        for why in dict.fromkeys(self._obstacles.values()):
+            models = [model for model, own in self._obstacles.items() if own == why]
+            yield why, np.isin(self._models.of_node, models)
+        for why, devices in self._shared:
+            yield why, np.logical_or.reduce([labels.selecting(t) for t in devices.reach or [()]])
+
+    def fits_at_best(self, slot: int) -> int:
+        """On a node that can't be counted: were each of its devices there to be taken whole."""
+        model = self._models.of_node.item(slot)
+        return self._count_whole(model, self._table.taken[slot]) if model in self._obstacles else 0
 
     @property
     def most_devices(self) -> int:
@@ -109,6 +120,9 @@ class DeviceRoom:
         return taken
 
     def _count(self, model: int, taken: int) -> int:
+        return 0 if model in self._obstacles else self._count_whole(model, taken)
+
+    def _count_whole(self, model: int, taken: int) -> int:
         shared, own = self._searches.get(model, (_NEVER, _NEVER))
         if (more := allocate(shared, taken & shared.devices)) is None:
             return 0
@@ -119,27 +133,32 @@ class DeviceRoom:
         models.refresh()
         if (self._epoch, self._slices_clock) == (models.epoch, table.slices_clock):
             return
-        known = self._searches if self._epoch == models.epoch else {}
+        if self._epoch != models.epoch:
+            self._searches, self._obstacles = {}, {}
         self._epoch, self._slices_clock = models.epoch, table.slices_clock
         in_use = np.flatnonzero(np.bincount(models.of_node)).tolist()
-        try:
-            if len(in_use) > _MOST_MODELS:
-                raise Uncountable(
-                    f"its selectors tell more than {_MOST_MODELS} kinds of node apart"
-                )
-            for devices in (each for slices in table.shared.values() for each in slices):
-                for request in self._needs.requests:
-                    matching(request, devices)
-            self._searches = {m: known.get(m) or self._read(models.examples[m]) for m in in_use}
-            self._obstacle = ""
-        except Uncountable as why:
-            self._searches, self._obstacle = {}, str(why)
+        if len(in_use) > _MOST_MODELS:
+            why = f"its selectors tell more than {_MOST_MODELS} kinds of node apart"
+            self._searches, self._obstacles = {}, dict.fromkeys(in_use, why)
+        else:
+            self._obstacles = {m: why for m, why in self._obstacles.items() if m in self._searches}
+            self._searches = {m: self._searches.get(m) or self._read(m) for m in in_use}
+        shared = (each for slices in table.shared.values() for each in slices)
+        self._shared = [
+            (why, each) for each in shared if (why := why_uncountable(self._needs.requests, [each]))
+        ]
         self._by_state = np.zeros(0, np.int16)
         self._by_model = np.zeros(len(models.examples), np.int16)
         self._by_model[in_use] = [self._count(model, 0) for model in in_use]
 
-    def _read(self, slices: tuple[NodeSlice, ...]) -> tuple[Search, Search]:
-        return _search(self._needs.shared, slices), _search(self._needs.own, slices)
+    def _read(self, model: int) -> tuple[Search, Search]:
+        slices = self._models.examples[model]
+        if why := why_uncountable(self._needs.requests, [each.devices for each in slices]):
+            self._obstacles[model] = why
+        try:
+            return _search(self._needs.shared, slices), _search(self._needs.own, slices)
+        except Uncountable:
+            return _NEVER, _NEVER
 
 
 def _search(specs: tuple[ClaimSpec, ...], slices: tuple[NodeSlice, ...]) -> Search:

@@ -3,8 +3,9 @@
 To a selector, devices that agree in the fields that it reads are one kind, and it runs once a kind.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from webhook.capacity.devices.slices import Field, Slice
@@ -41,12 +42,23 @@ def selected(sources: Iterable[str], devices: Slice) -> int:
 def matching(request: DeviceRequest, devices: Slice) -> tuple[int, int]:
     """Those that it selects, and those of them whose taints it tolerates. Raises Uncountable."""
     found = tolerated = selected(request.selectors, devices)
-    for number, (taints, field) in enumerate(zip(devices.taints, devices.unsupported, strict=True)):
+    for number, taints in enumerate(devices.taints):
         if not all(any(each.tolerates(taint) for each in request.tolerations) for taint in taints):
             tolerated &= ~(1 << number)
-        if field and found >> number & 1:
-            raise Uncountable(f"the class {request.device_class} has devices with {field}")
     return found, tolerated
+
+
+def why_uncountable(requests: Iterable[DeviceRequest], slices: Collection[Slice]) -> str:
+    """Empty if we can tell which of these devices each request would get."""
+    for request, devices in product(requests, slices):
+        try:
+            found = selected(request.selectors, devices)
+        except Uncountable as why:
+            return str(why)
+        for number, field in enumerate(devices.unsupported):
+            if field and found >> number & 1:
+                return f"the class {request.device_class} has devices with {field}"
+    return ""
 
 
 @lru_cache(maxsize=4096, typed=True)

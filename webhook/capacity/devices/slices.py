@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from webhook.workloads.claims import serves_accelerators
 from webhook.workloads.objects import Json, mapping, sequence
-from webhook.workloads.selectors import Taint
+from webhook.workloads.selectors import Selector, Taint, node_term
 
 T = TypeVar("T", bound=Hashable)
 PoolId = tuple[str, str]  # a driver, and its name for the pool
@@ -30,6 +30,7 @@ class Slice(NamedTuple):
     columns: tuple[Column, ...]  # one for each field
     taints: tuple[tuple[Taint, ...], ...]
     unsupported: tuple[str, ...]  # for each device, a field of it that we can't count
+    reach: tuple[Selector, ...] = ()  # without a `node`: a node must match one; empty for any
 
     @property
     def driver(self) -> str:
@@ -68,7 +69,7 @@ def read_slice(obj: Json) -> Slice:
                     written[section, name] = [None] * len(devices)
                 written[section, name][number] = _value(mapping(value), name)
     node = intern(str(spec.get("nodeName") or ""))
-    reach = "" if node else "a slice that several nodes share"
+    sharing = "" if node else "a slice that several nodes share"
     return Slice(
         (intern(driver), intern(str(pool.get("name")))),
         _integer(pool.get("generation") or 0, "spec.pool.generation"),
@@ -78,7 +79,8 @@ def read_slice(obj: Json) -> Slice:
         _shared(tuple(field_of(section, name, driver) for section, name in written)),
         tuple(map(_shared_column, written.values())),
         _shared(tuple(map(_taints, devices))),
-        _shared(tuple(next(filter(each.get, _UNSUPPORTED), reach) for each in devices)),
+        _shared(tuple(next(filter(each.get, _UNSUPPORTED), sharing) for each in devices)),
+        tuple(map(node_term, sequence(spec, "nodeSelector", "nodeSelectorTerms"))),
     )
 
 

@@ -29,9 +29,10 @@ class Holding(NamedTuple):
 
     devices: int
     accelerators: int
+    extended: int  # accelerators that it asked for as resources, whose names may count already
 
 
-NO_HOLDING = Holding(0, 0)
+NO_HOLDING = Holding(0, 0, 0)
 
 
 class NodeSlice(NamedTuple):
@@ -196,10 +197,13 @@ class DeviceTable:
                 holder = next((uid for uid in claim.consumers if uid not in node.left), None)
                 taken |= devices if holder or not claim.consumers else 0
                 if holder and devices:
-                    # The pod's request for the extended resource counts already.
-                    more = 0 if claim.is_extended else (devices & node.accelerators).bit_count()
+                    more = (devices & node.accelerators).bit_count()
                     has = held.get(holder, NO_HOLDING)
-                    held[holder] = Holding(has.devices | devices, has.accelerators + more)
+                    held[holder] = Holding(
+                        has.devices | devices,
+                        has.accelerators + more * (not claim.is_extended),
+                        has.extended + more * claim.is_extended,
+                    )
         self.taken[node.slot] = taken
         self.clock += 1
         self._changed_at[node.slot] = self.clock

@@ -104,12 +104,12 @@ class _Run:
         return source
 
     def _fleet(self) -> Fleet | None:
-        nodes, levels = self._case.nodes, self._policies.levels
+        nodes, levels, worths = self._case.nodes, self._policies.levels, self._policies.worths
         if nodes is None:
             return None
         if isinstance(nodes, str):
-            return load_snapshot(self._file("nodes", nodes), levels=levels)
-        fleet = Fleet(levels)
+            return load_snapshot(self._file("nodes", nodes), levels=levels, worths=worths)
+        fleet = Fleet(levels, worths)
         for index, group in enumerate(nodes):
             try:
                 for number in range(group.count):

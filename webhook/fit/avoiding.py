@@ -1,0 +1,34 @@
+"""Searching with as few of the nodes to avoid as will do."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+
+from webhook.capacity.arrays import Ids
+from webhook.fit.snapshot import Snapshot
+
+T = TypeVar("T")
+
+
+def avoiding(snapshot: Snapshot, avoided: Ids, search: Callable[[Snapshot], T | None]) -> T | None:
+    """What `search` finds with the fewest of `avoided` let in, from its start.
+
+    It finds something whenever it would with all nodes.
+    """
+    # Most searches find nothing, and the index has the answer for all nodes at hand.
+    best = search(snapshot)
+    too_few, enough = -1, len(avoided)
+    while best is not None and enough - too_few > 1:
+        let_in = 0 if too_few < 0 else (too_few + enough) // 2
+        if (found := search(apart_from(snapshot, avoided[let_in:]))) is None:
+            too_few = let_in
+        else:
+            best, enough = found, let_in
+    return best
+
+
+def apart_from(snapshot: Snapshot, slots: Ids) -> Snapshot:
+    others = np.ones(len(snapshot.usable), bool)
+    others[slots] = False
+    return snapshot.only(others)
