@@ -41,7 +41,7 @@ _HOUSEKEEPING = re.compile(
 class ControlPlane(Client):
     """A context manager, and an administrator's `Client` for the cluster that it starts.
 
-    `apiserver_flags` and `scheduler_flags` are added to the usual ones. Logs are in `folder`.
+    The flags of each program are added to the usual ones. Logs are in `folder`.
     `version` is a release of Kubernetes that conda-forge has, such as "1.31.4".
     """
 
@@ -50,6 +50,7 @@ class ControlPlane(Client):
         *,
         apiserver_flags: tuple[str, ...] = (),
         scheduler_flags: tuple[str, ...] = (),
+        controller_flags: tuple[str, ...] = (),
         version: str | None = KUBERNETES_VERSION,
     ) -> None:
         super().__init__(free_port(), secrets.token_hex(16))
@@ -57,6 +58,7 @@ class ControlPlane(Client):
         self.kubelet = Kubelet(self)
         self._apiserver_flags = apiserver_flags
         self._scheduler_flags = scheduler_flags
+        self._controller_flags = controller_flags
         self._version = version
 
     def __enter__(self) -> Self:
@@ -279,7 +281,9 @@ class ControlPlane(Client):
 
     def _launch_components(self) -> None:
         self._components = [
-            self._launch_component("kube-controller-manager", f"--controllers={_CONTROLLERS}"),
+            self._launch_component(
+                "kube-controller-manager", f"--controllers={_CONTROLLERS}", *self._controller_flags
+            ),
             self._launch_component("kube-scheduler", *self._scheduler_flags),
         ]
         self._components_backing_off = False

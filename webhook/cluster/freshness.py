@@ -37,7 +37,7 @@ class Freshness:
         self.targets: deque[tuple[float, str]] = deque(maxlen=_MOST_TARGETS)
         """When each read began, and the version that it gave, until the watch reaches that."""
         self._api = api
-        self._path = path
+        self.path = path
         self._asked = asyncio.Event()
         self._last_failure: int | None = None
 
@@ -59,10 +59,10 @@ class Freshness:
             selector += f",metadata.namespace={example.namespace}"
         started_at = time.monotonic()
         try:
-            page = await self._api.lane().get(self._path, fieldSelector=selector, limit=1)
+            page = await self._api.lane().get(self.path, fieldSelector=selector, limit=1)
         except ApiError as error:
             if error.status != self._last_failure:
-                log.warning("can't tell how far behind the watch of %s is: %s", self._path, error)
+                log.warning("can't tell how far behind the watch of %s is: %s", self.path, error)
             self._last_failure = error.status
             return
         self._last_failure = None

@@ -5,7 +5,7 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, Protocol
 
@@ -66,6 +66,7 @@ _decode_versioned = msgspec.json.Decoder(_Versioned).decode
 
 class Reflector:
     """Mirrors `path` into `sink`. With `optional`, a kind that isn't installed counts as empty.
+    `older` are the same collection at other API versions, for a cluster that lacks `path`.
 
     Silence can mean a quiet cluster or a dead connection, and bookmarks are not promised. So each
     watch asks the server to end it after a third of `stale_after_seconds`: its end is a chance to
@@ -80,6 +81,7 @@ class Reflector:
         *,
         params: Mapping[str, Param] | None = None,
         optional: bool = False,
+        older: Sequence[str] = (),
         stale_after_seconds: float = 30,
     ) -> None:
         self.path = path
@@ -90,6 +92,7 @@ class Reflector:
         self.error: str | None = None
         """Why the last attempt failed, until one succeeds."""
         self._api = api
+        self._paths = path, *older
         self._store = store
         self._params = dict(params or {})
         self._optional = optional
@@ -155,13 +158,16 @@ class Reflector:
         """Returns whether the collection exists."""
         started_at = time.monotonic()
         self._store.begin_list()
-        try:
-            version = await self._read_pages()
-        except ApiError as error:
-            if not (self._optional and error.status == 404):
-                raise
-            version = None
-            self._store.begin_list()  # The kind may have gone between two pages.
+        for path in self._paths:
+            self.path = self._freshness.path = path
+            try:
+                version = await self._read_pages()
+                break
+            except ApiError as error:
+                if not (self._optional and error.status == 404):
+                    raise
+                version = None
+                self._store.begin_list()  # The kind may have gone between two pages.
         self.found = version is not None
         self._store.end_list()
         self._version = version

@@ -9,7 +9,7 @@ from webhook.capacity.devices import claims
 from webhook.capacity.devices.selectors import Uncountable, names_read
 from webhook.capacity.devices.slices import read_slice
 from webhook.cluster.api import Api
-from webhook.cluster.reflector import Reflector
+from webhook.cluster.reflector import Reflector, Store
 from webhook.cluster.stores import DictStore, Key
 from webhook.scheduler.cache.cache import Cache
 
@@ -65,10 +65,14 @@ def follow_devices(api: Api, cache: Cache, on_change: Callable[[], None]) -> lis
     templates = DictStore(claims.read_template, template_changed)
     made = DictStore(claims.read_claim, claim_changed)
     fleet.claims = claims.Claims(classes.objects, templates.objects, made.objects)
-    root = f"/apis/{claims.GROUP}/v1"
+
+    def follow(plural: str, store: Store) -> Reflector:
+        newest, *older = (f"/apis/{claims.GROUP}/{each}/{plural}" for each in claims.VERSIONS)
+        return Reflector(api, newest, store, optional=True, older=older)
+
     return [
-        Reflector(api, f"{root}/resourceslices", SliceStore(cache, on_change), optional=True),
-        Reflector(api, f"{root}/deviceclasses", classes, optional=True),
-        Reflector(api, f"{root}/resourceclaimtemplates", templates, optional=True),
-        Reflector(api, f"{root}/resourceclaims", made, optional=True),
+        follow("resourceslices", SliceStore(cache, on_change)),
+        follow("deviceclasses", classes),
+        follow("resourceclaimtemplates", templates),
+        follow("resourceclaims", made),
     ]

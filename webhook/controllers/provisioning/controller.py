@@ -15,6 +15,7 @@ from webhook.cluster.faults import contained
 from webhook.controllers.provisioning.objects import (
     KINDS,
     PlaceholderSettings,
+    at_version,
     collection,
     objects_of,
 )
@@ -34,19 +35,22 @@ _ENDINGS = ("Failed", "CapacityRevoked")
 async def stored_objects(api: Api, namespace: str | None, selector: str) -> list[Object]:
     """A kind that isn't installed, or that we have no right to, has none of ours."""
     found = []
-    for kind in KINDS:
-        try:
-            items = api.items(collection(kind, namespace), labelSelector=selector)
-            found += [each | {"kind": kind} async for each in items]
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
+    for kind, (versions, _) in KINDS.items():
+        for version in versions:
+            try:
+                items = api.items(collection(kind, namespace, version), labelSelector=selector)
+                found += [each | {"apiVersion": version, "kind": kind} async for each in items]
+                break
+            except ApiError as error:
+                if error.status not in (403, 404):
+                    raise
     return found
 
 
 async def delete(api: Api, obj: Object) -> None:
     metadata = obj["metadata"]
-    path = f"{collection(obj['kind'], metadata['namespace'])}/{metadata['name']}"
+    stored_in = collection(obj["kind"], metadata["namespace"], obj.get("apiVersion"))
+    path = f"{stored_in}/{metadata['name']}"
     try:
         await api.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": metadata["uid"]}})
     except ApiError as error:
@@ -145,7 +149,7 @@ class Provisioner:
             obj["metadata"]["ownerReferences"] = owners
             try:
                 if name in self._wanted:
-                    await self._api.create(collection(obj["kind"], self._namespace), obj)
+                    await self._create(obj)
             except ApiError as error:
                 if error.status != 409:
                     return Answer(_refusal(obj["kind"], error), is_final=False)
@@ -155,6 +159,18 @@ class Provisioner:
                 why = each.get("message") or each.get("reason")
                 return Answer(f"the autoscaler says: {why}", is_final=True)
         return None
+
+    async def _create(self, obj: Object) -> None:
+        """At the newest version that the cluster serves."""
+        kind, (versions, _) = obj["kind"], KINDS[obj["kind"]]
+        for version in versions:
+            try:
+                path = collection(kind, self._namespace, version)
+                await self._api.create(path, at_version(obj, version))
+                return
+            except ApiError as error:
+                if error.status != 404 or version == versions[-1]:
+                    raise
 
     async def _owners(self) -> list[Object]:
         """So that they go with an uninstall."""

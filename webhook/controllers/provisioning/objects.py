@@ -7,19 +7,21 @@ from typing import NamedTuple
 import msgspec
 
 from webhook import keys
+from webhook.capacity.devices.claims import GROUP, VERSIONS
 from webhook.cluster.api import Object
 from webhook.fit.request import NodeRequest
 from webhook.workloads.affinity import PREFERRED, REQUIRED
 from webhook.workloads.claims import ALL, CHANNEL_CLASS, ClaimSpec, DeviceRequest
+from webhook.workloads.objects import clone
 from webhook.workloads.resources import POD_SLOTS
 from webhook.workloads.shape import PodShape
 
-# In the order in which they are made.
+# In the order in which they are made, each with its versions, the newest first.
 KINDS = {
-    "ResourceClaimTemplate": ("resource.k8s.io/v1", "resourceclaimtemplates"),
-    "PodTemplate": ("v1", "podtemplates"),
-    "ProvisioningRequest": ("autoscaling.x-k8s.io/v1", "provisioningrequests"),
-    "Pod": ("v1", "pods"),
+    "ResourceClaimTemplate": ([f"{GROUP}/{each}" for each in VERSIONS], "resourceclaimtemplates"),
+    "PodTemplate": (["v1"], "podtemplates"),
+    "ProvisioningRequest": (["autoscaling.x-k8s.io/v1"], "provisioningrequests"),
+    "Pod": (["v1"], "pods"),
 }
 _CONFINED = {
     "allowPrivilegeEscalation": False,
@@ -36,10 +38,19 @@ class PlaceholderSettings(NamedTuple):
     priority_class: str
 
 
-def collection(kind: str, namespace: str | None) -> str:
-    version, plural = KINDS[kind]
+def collection(kind: str, namespace: str | None, version: str | None = None) -> str:
+    versions, plural = KINDS[kind]
+    version = version or versions[0]
     scope = f"/namespaces/{namespace}" if namespace else ""
     return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{plural}"
+
+
+def at_version(obj: Object, version: str) -> Object:
+    converted: Object = clone(obj) | {"apiVersion": version}
+    if version == f"{GROUP}/v1beta1":  # which has the fields of `exactly` in the request itself
+        for request in converted["spec"]["spec"]["devices"]["requests"]:
+            request |= request.pop("exactly", {})
+    return converted
 
 
 def objects_of(request: NodeRequest, own: PlaceholderSettings) -> Iterator[Object]:
@@ -74,7 +85,7 @@ def _object(request: NodeRequest, kind: str, name: str, **fields: Object) -> Obj
     if kind == "Pod":  # or the first nodes would be taken away while the last are on their way
         notes |= {**keys.DO_NOT_DISRUPT, keys.SKIP: "true"}
     metadata = {"name": name, "labels": {keys.NODE_REQUEST: request.name}, "annotations": notes}
-    return {"apiVersion": KINDS[kind][0], "kind": kind, "metadata": metadata, **fields}
+    return {"apiVersion": KINDS[kind][0][0], "kind": kind, "metadata": metadata, **fields}
 
 
 def _pod(request: NodeRequest, shape: PodShape, own: PlaceholderSettings) -> Object:
