@@ -35,6 +35,15 @@ def test_a_slip_is_named_and_gets_no_advice(old, new, line, reason):
     assert closeranks("mutate", stdin=GANG.replace(old, new)).stdout == ""
 
 
+def test_explain_and_a_policy_test_name_it_too(tmp_path):
+    slipped = GANG.replace(": 8", ": 8x")
+    case = {"name": "one", "input": values(slipped)[0], "expect": {"warnings": []}}
+    write(tmp_path, {"test.yaml": json.dumps(builders.policy("t", "PolicyTest", cases=[case]))})
+    for result in (closeranks("explain", "-f", "-", stdin=slipped), closeranks("test", tmp_path)):
+        assert result.exit_code == 2
+        assert f"{CONTAINER}.resources.limits.nvidia.com/gpu: '8x' is not" in result.stderr
+
+
 def test_the_api_server_refuses_each_of_those(cluster):
     def refused(text):
         return cluster.kubectl(

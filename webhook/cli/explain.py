@@ -2,6 +2,7 @@
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -17,6 +18,7 @@ from webhook.explain.model import Explanation
 from webhook.manifests.dry_run import namespace_of, take_in
 from webhook.manifests.formats.text import note_line
 from webhook.manifests.inputs import Manifest
+from webhook.manifests.malformed import malformed_notes
 from webhook.policy.files import suggestion
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.kinds import Kinds
@@ -94,6 +96,7 @@ def command(
         accounts = [_stored(words, namespace, kubeconfig, policy_set)]
     else:
         manifests = dry_runs.read_manifests(files, nodes, policies)
+        manifests = [_without_malformed(each, policy_set.kinds) for each in manifests]
         all_read = _tell_what_was_not_read(manifests)
         context, stored = Context(policy_set), []
         if nodes:
@@ -153,6 +156,13 @@ def _written(
     if not accounts:
         raise InputError("no workload was read, so there is nothing to explain")
     return accounts
+
+
+def _without_malformed(manifest: Manifest, kinds: Kinds) -> Manifest:
+    checked = [(each, malformed_notes(each, kinds)) for each in manifest.objects]
+    errors = (*manifest.errors, *(note for _, notes in checked for note in notes))
+    sound = tuple(document for document, notes in checked if not notes)
+    return replace(manifest, documents=sound, errors=errors)
 
 
 def _tell_what_was_not_read(manifests: list[Manifest]) -> bool:

@@ -20,12 +20,12 @@ from webhook.documents import Document
 from webhook.manifests.comparison import differences, outcome_of
 from webhook.manifests.defaults import as_received, as_written
 from webhook.manifests.inputs import Manifest
-from webhook.manifests.malformed import malformed
+from webhook.manifests.malformed import malformed_notes
 from webhook.manifests.report import Located, Note, Report, Result
 from webhook.manifests.templates import PLACEHOLDER, allowing_placeholders
 from webhook.manifests.unread import unread_findings
 from webhook.workloads.native_groups import groups_among
-from webhook.workloads.objects import Json, Path, dig, dotted, name_of
+from webhook.workloads.objects import Json, Path, dig, name_of
 
 
 def namespaces_among(objects: Iterable[Json]) -> dict[str, Json]:
@@ -77,7 +77,8 @@ class DryRun:
         written: Json = document.value
         request = self._request(written)
         try:
-            if self._is_malformed(document):
+            if notes := malformed_notes(document, self.context.policies.kinds):
+                self.report.unreadable += notes
                 return written
             if self.against:
                 self._compare(request, self.against, document.source, document.line_of)
@@ -111,16 +112,6 @@ class DryRun:
     def check_nodes(self, source: str) -> None:
         findings = tuple(Located(finding, None) for finding in check_fleet(self.context))
         self.report.fleet = Result(source, "Nodes", findings=findings)
-
-    def _is_malformed(self, document: Document) -> bool:
-        workload = self.context.policies.kinds.read(document.value)
-        faults = malformed(workload) if workload else []
-        subject = f"{document.value['kind']}/{name_of(document.value)}"
-        self.report.unreadable += [
-            Note(document.source, document.line_of(path), f"{subject}: {dotted(path)}: {reason}")
-            for path, reason in faults
-        ]
-        return bool(faults)
 
     def _compare(
         self, request: Request, against: Context, source: str, line_of: Callable[[Path], int | None]

@@ -8,11 +8,13 @@ import re
 from collections.abc import Callable, Iterator
 from typing import Any, TypeAlias
 
+from webhook.documents import Document
+from webhook.manifests.report import Note
 from webhook.manifests.templates import PLACEHOLDER
 from webhook.policy.files import suggestion
 from webhook.workloads.affinity import PREFERRED, REQUIRED
-from webhook.workloads.kinds import BUILT_IN
-from webhook.workloads.objects import Path, dig
+from webhook.workloads.kinds import BUILT_IN, Kinds
+from webhook.workloads.objects import Path, dig, dotted
 from webhook.workloads.quantity import parse_quantity
 from webhook.workloads.workload import LARGEST_COUNT, Workload
 
@@ -94,6 +96,16 @@ _TEMPLATE: _Form = {
 _CLOSED = (_RESOURCES, _AFFINITY)  # whose fields have been the same for many releases
 _COUNTS = ("replicas", "parallelism", "completions", "size", "minReplicas", "numOfHosts")
 _TRAINER: _Form = {"numNodes": _count, "resourcesPerNode": _RESOURCES}
+
+
+def malformed_notes(document: Document, kinds: Kinds) -> list[Note]:
+    if (workload := kinds.read(document.value)) is None:
+        return []
+    subject = f"{workload.kind.kind}/{workload.name}"
+    return [
+        Note(document.source, document.line_of(path), f"{subject}: {dotted(path)}: {reason}")
+        for path, reason in malformed(workload)
+    ]
 
 
 def malformed(workload: Workload) -> list[Fault]:

@@ -19,13 +19,14 @@ from webhook.errors import InputError
 from webhook.manifests.defaults import as_received, as_written
 from webhook.manifests.dry_run import namespaces_among
 from webhook.manifests.inputs import is_object
+from webhook.manifests.malformed import malformed
 from webhook.manifests.report import Note
 from webhook.manifests.testing.expectations import unmet
 from webhook.policy.files import fault, policy_documents, validated
 from webhook.policy.loading import KINDS, TEST_KIND
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.policy_tests import Case, NodeGroup, PolicyTest
-from webhook.workloads.objects import Json, dig
+from webhook.workloads.objects import Json, dig, dotted
 from webhook.workloads.objects import Path as FieldPath
 
 _AMPLE = {"cpu": "192", "memory": "2Ti", "pods": "110"}
@@ -61,10 +62,12 @@ class _Run:
     def outcome(self, name: str) -> Outcome:
         case = self._case
         written = _merged(self._object("input", case.input), case.patch)
-        if not self._policies.kinds.of(written):
+        if not (workload := self._policies.kinds.read(written)):
             what = f"{written.get('kind')} of {written.get('apiVersion')}"
             reason = f"admission never sees a {what}; a WorkloadKind would describe it"
             return Outcome(name, [self._note(self._field("input"), reason)], ())
+        for path, reason in malformed(workload):
+            raise fault(self._document, self._field("input"), f"{dotted(path)}: {reason}")
         request = self._request(written)
         context = self._context(request.namespace)
         decision = decide(request, context)
