@@ -106,6 +106,14 @@ def test_its_pods_are_judged_as_the_cluster_will_judge_them(tmp_path):
     assert (code, sorted(broken)) == (1, ["not-read", "site/no-gpus"])
 
 
+def test_a_name_that_a_policy_adds_counts(tmp_path):
+    added = builders.policy("site", "Accelerators", resources={"example.com/npu": 1})
+    write(tmp_path, {"site.yaml": json.dumps(added)})
+    for obj, is_unread in ((clique_set(), True), (builders.job(), False)):
+        renamed = json.loads(json.dumps(obj).replace(builders.GPU, "example.com/npu"))
+        assert ("not-read" in rules_broken(renamed, "--policies", tmp_path)[1]) is is_unread
+
+
 def test_accelerators_outside_a_known_kinds_containers_are_said_to_be_unread():
     job = builders.job()
     job["spec"]["template"] = job["spec"]["template"]["spec"]
