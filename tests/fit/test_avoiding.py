@@ -27,7 +27,10 @@ def test_the_fewest_and_the_least_bad_are_let_in(pods, avoided, expected):
     slots = np.array([fleet.table.slots[name] for name in avoided], int)
 
     found = avoiding(
-        Snapshot(fleet), slots, lambda room: first_assignment(room, request, fitting(room, request))
+        Snapshot(fleet),
+        request,
+        slots,
+        lambda room: first_assignment(room, request, fitting(room, request)),
     )
 
     assert (found and found.hosts) == expected

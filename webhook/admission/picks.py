@@ -64,7 +64,7 @@ class RecentPicks:
         for note in self._by_gang.get(gang, ()):
             note.lift()
 
-    def snapshot(self, fleet: Fleet, now: float, *, apart_from: GangId | None) -> Snapshot:
+    def taken_from(self, room: Snapshot, now: float, *, apart_from: GangId | None) -> Snapshot:
         notes = self._by_age
         while notes and (notes[0].expires <= now or len(notes) > _MOST_NOTES):
             gang = notes.popleft().gang
@@ -72,23 +72,23 @@ class RecentPicks:
             if not self._by_gang[gang]:
                 del self._by_gang[gang]
         own = self._by_gang.get(apart_from) if apart_from else None
-        return _LessPicks(fleet, self._taken, own[-1] if own else None)
+        return _LessPicks(room, self._taken, own[-1] if own else None)
 
 
 class _LessPicks(Snapshot):
     def __init__(
-        self, fleet: Fleet, taken: WeakKeyDictionary[Layout, Counts], own: _Note | None
+        self, room: Snapshot, taken: WeakKeyDictionary[Layout, Counts], own: _Note | None
     ) -> None:
-        super().__init__(fleet)
+        vars(self).update(vars(room))
+        self._room = room
         self._taken = taken
         self._own = own
 
     def by_cell(self, shape: PodShape, layout: Layout) -> Counts:
-        room = self.fleet.room(shape)
-        free, taken = room.tally(layout).free, self._taken.get(layout)
+        free, taken = self._room.by_cell(shape, layout), self._taken.get(layout)
         if taken is None:
             return free
         if self._own and self._own.taken is taken:
             taken = taken.copy()
             taken[self._own.cells] -= self._own.parts
-        return free + (taken * -room.most_per_node >> _PART_BITS)
+        return free + (taken * -self.fleet.ceiling(shape).most_per_node >> _PART_BITS)

@@ -15,11 +15,14 @@ from webhook.admission.mutate.hint import (
 )
 from webhook.admission.mutate.single import add_packing, add_single, without_packing
 from webhook.admission.owned_pod import OwnedPod, read_owned
-from webhook.admission.plan.packing import plan_packing
+from webhook.admission.plan.packing import is_drawn_to, plan_packing
 from webhook.admission.plan.single import why_not_placed, why_not_queued
 from webhook.admission.request import Decision, Request
 from webhook.admission.subject import resolve_claims
 from webhook.backends.choice import named_backend
+from webhook.capacity.arrays import Ids
+from webhook.capacity.avoidance import avoided
+from webhook.capacity.failures import workload_names
 from webhook.capacity.fleet import Fleet
 from webhook.workloads.affinity import NODE_PREFERENCES
 from webhook.workloads.draft import Draft
@@ -84,20 +87,28 @@ def _as_a_single_pod(
         editor = Editor(without_pod_preference(draft.object))
         add_single(owned.pod, owned.turn, editor)
         return editor.draft.object
+    namespace, now = owned.subject.namespace, owned.subject.context.clock()
+    obj, last_choices = draft.object, avoided(fleet, namespace, workload_names(obj), now)
+    if len(last_choices) and is_drawn_to(
+        fleet, owned.pod.roles[0], namespace, owned.replicas, last_choices
+    ):
+        obj = without_preferences(obj)  # which would send it there once the other nodes are full
     if setting != "ignore" and _may_pack(owned, fleet):
-        return _packed(draft.object, owned, fleet)
-    return draft.object
+        return _packed(obj, owned, fleet, last_choices)
+    return obj
 
 
-def _packed(obj: Json, owned: OwnedPod, fleet: Fleet) -> Json:
+def _packed(obj: Json, owned: OwnedPod, fleet: Fleet, last_choices: Ids) -> Json:
     namespace, context, replicas = owned.subject.namespace, owned.subject.context, owned.replicas
     # A hint only orders the hosts, where the owner's own preferences would narrow them.
     pod = (
         owned.pod if replicas.hint is None else _read(without_preferences(obj), namespace, context)
     )
-    packing = plan_packing(fleet, pod.roles[0], namespace, replicas, context.kept_hosts())
+    packing = plan_packing(
+        fleet, pod.roles[0], namespace, replicas, context.kept_hosts(), last_choices
+    )
     # Its fellows' domain may hold only the host that they are on, or hosts that are kept.
-    draft = Draft(without_pod_preference(obj) if packing.spread or packing.not_kept else obj)
+    draft = Draft(without_pod_preference(obj) if packing.spread or packing.elsewhere else obj)
     add_packing(draft, packing)
     return draft.object
 

@@ -6,20 +6,29 @@ from typing import TypeVar
 import numpy as np
 
 from webhook.capacity.arrays import Ids
+from webhook.fit.request import TopologyRequest
 from webhook.fit.snapshot import Snapshot
 
 T = TypeVar("T")
 
 
-def avoiding(snapshot: Snapshot, avoided: Ids, search: Callable[[Snapshot], T | None]) -> T | None:
+def avoiding(
+    snapshot: Snapshot,
+    request: TopologyRequest,
+    avoided: Ids,
+    search: Callable[[Snapshot], T | None],
+) -> T | None:
     """What `search` finds with the fewest of `avoided` let in, from its start.
 
     It finds something whenever it would with all nodes.
     """
     # Most searches find nothing, and the index has the answer for all nodes at hand.
     best = search(snapshot)
+    if best is None or not len(avoided):
+        return best
+    avoided = avoided[np.any([snapshot.by_node(s, avoided) for s, _ in request.pod_sets], axis=0)]
     too_few, enough = -1, len(avoided)
-    while best is not None and enough - too_few > 1:
+    while enough - too_few > 1:
         let_in = 0 if too_few < 0 else (too_few + enough) // 2
         if (found := search(apart_from(snapshot, avoided[let_in:]))) is None:
             too_few = let_in

@@ -14,6 +14,7 @@ from webhook.admission.picks import LIFETIME_SECONDS, RecentPicks
 from webhook.fit.gang_spec import ANYWHERE
 from webhook.fit.request import PodSet
 from webhook.fit.search import find
+from webhook.fit.snapshot import Snapshot
 from webhook.workloads.shape import shape_of
 
 GANGS = [(namespace, name) for namespace in "xy" for name in "abc"]
@@ -59,7 +60,7 @@ def test_the_room_less_recent_picks_is_that_of_a_naive_count(seed):
             recent.forget(who)
             picks = [pick for pick in picks if pick.gang != who]
         shape, apart_from = shape_of({"spec": spec}), rng.choice((who, None))
-        snapshot = recent.snapshot(fleet, now, apart_from=apart_from)
+        snapshot = recent.taken_from(Snapshot(fleet), now, apart_from=apart_from)
         by_cell = snapshot.by_cell(shape, fleet.layout())
         room = {identity(domain): by_cell[domain.cell] for domain in domains(fleet.layout())}
         assert room == naive_room(twin, spec, picks, now, apart_from)

@@ -16,6 +16,9 @@ from webhook.workloads.workload import Workload
 _TIER_WEIGHTS = (100, 55, 30, 16, 8, 4, 1)
 # A spread takes up to 100 points off a node of the first tier, which must still lead.
 _TIER_WEIGHTS_WITH_SPREAD = (100, 16, 8, 4, 2, 1, 1)
+# A node that has the pod's image gains up to 100 points more, so the tiers before it lead by 187.
+_WEIGHTS_WITHOUT_IMAGE, _WEIGHTS_WITH_IMAGE = (550, 300), (16, 8, 4, 1)
+_MOST_WEIGHT = 100  # of one term
 # Every node and every pod meets it. It tells our terms from the owner's, in a pod that is copied.
 _OURS = Requirement(keys.PACKED, "DoesNotExist").expression()
 
@@ -29,14 +32,20 @@ def add_single(workload: Workload, single: SinglePlan, editor: Editor) -> None:
 
 
 def add_packing(pod: Draft, packing: Packing) -> None:
-    weights = _TIER_WEIGHTS_WITH_SPREAD if packing.spread else _TIER_WEIGHTS
+    weights: tuple[int, ...] = _TIER_WEIGHTS_WITH_SPREAD if packing.spread else _TIER_WEIGHTS
+    if leading := packing.tiers_without_image:
+        weights = *_WEIGHTS_WITHOUT_IMAGE[-leading:], *_WEIGHTS_WITH_IMAGE
     weighted = [
         *zip(weights, packing.tiers, strict=False),
-        *((1, each) for each in (packing.domains, packing.not_kept) if each),
+        *((1, each) for each in (packing.domains, packing.elsewhere) if each),
     ]
     terms = [
-        {"weight": weight, "preference": {"matchExpressions": [nodes.expression(), _OURS]}}
+        {
+            "weight": min(left, _MOST_WEIGHT),
+            "preference": {"matchExpressions": [nodes.expression(), _OURS]},
+        }
         for weight, nodes in weighted
+        for left in range(weight, 0, -_MOST_WEIGHT)
     ]
     if terms:
         pod.put(NODE_PREFERENCES, [*sequence(pod.get(NODE_PREFERENCES)), *terms])

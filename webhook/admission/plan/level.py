@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 from webhook.admission.plan.serving import most_per_node
 from webhook.admission.subject import Subject
+from webhook.capacity.avoidance import avoided
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Pool
+from webhook.fit.avoiding import avoiding
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.request import PodSet, TopologyRequest, partitioned
@@ -98,12 +100,16 @@ class LevelResolver:
 
     def _pick(self, fleet: Fleet, request: TopologyRequest) -> Domain | None:
         subject, context = self.subject, self.subject.context
-        if context.picks:
-            own = subject.gang_id if subject.is_unique else None
-            snapshot = context.picks.snapshot(fleet, context.clock(), apart_from=own)
-            if domain := find(snapshot, request):
-                return domain
-        return find(Snapshot(fleet), request)
+        workload, now = subject.workload, context.clock()
+        own = subject.gang_id if subject.is_unique else None
+
+        def search(room: Snapshot) -> Domain | None:
+            unpicked = context.picks and context.picks.taken_from(room, now, apart_from=own)
+            return (find(unpicked, request) if unpicked else None) or find(room, request)
+
+        names = workload.gang_label, f"{workload.kind.kind}/{workload.name}"
+        last_choices = avoided(fleet, subject.namespace, names, now)
+        return avoiding(Snapshot(fleet), request, last_choices, search)
 
     def _by_families(self, fleet: Fleet | None) -> ResolvedLevel:
         table, asked = self.subject.policies.families, self.spec.level

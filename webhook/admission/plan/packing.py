@@ -43,8 +43,9 @@ class Packing(NamedTuple):
 
     tiers: tuple[Requirement, ...] = ()  # of hosts, the best first
     domains: Requirement | None = None  # where to go once those are full
-    not_kept: Requirement | None = None
+    elsewhere: Requirement | None = None  # than on hosts that are kept for a gang, or avoided
     spread: Spread | None = None  # so that a burst of replicas doesn't take one host of a tier
+    tiers_without_image: int = 0  # at the start, if a later one has a host with the pod's image
 
 
 class Replicas(NamedTuple):
@@ -57,7 +58,12 @@ class Replicas(NamedTuple):
 
 
 def plan_packing(
-    fleet: Fleet, role: Role, namespace: str, replicas: Replicas, kept_hosts: Collection[str]
+    fleet: Fleet,
+    role: Role,
+    namespace: str,
+    replicas: Replicas,
+    kept_hosts: Collection[str],
+    avoided: Ids,
 ) -> Packing:
     """`role` is that of a real pod. One that fits nowhere is left as it is, for an autoscaler."""
     fits = fleet.room(role.shape).fits
@@ -76,12 +82,22 @@ def plan_packing(
     wanted = _most_preferred(fleet, role, room > 0) & (hostnames.ids > 0)
     kept = np.zeros_like(wanted)
     kept[[fleet.table.slots[host] for host in kept_hosts if host in fleet.table.slots]] = True
-    if not (wanted & ~kept).any():
-        return Packing()
+    avoided = avoided[fits[avoided] > 0]
+    if len(avoided) == np.count_nonzero(fits):
+        avoided = avoided[1:]  # it has no better choice than the least bad
+    closed = kept.copy()
+    closed[avoided] = True
+
+    def apart_from(*slots: Ids) -> Requirement | None:
+        first = np.unique(np.concatenate(slots)[:_MOST_HOSTS])
+        return hosts("NotIn", first) if len(first) and may_prefer_hosts(fleet) else None
+
+    if not (wanted & ~closed).any():
+        return Packing(elsewhere=apart_from(avoided[::-1]))
 
     ranking = _Ranking(fleet, is_sampled=_is_sampled(fleet, fits))
-    order = ranking.best_first(wanted & ~kept, _near(fleet, bound, replicas))
-    zones = _own_domains(fleet, role, wanted & ~kept)
+    order = ranking.best_first(wanted & ~closed, _near(fleet, bound, replicas))
+    zones = _own_domains(fleet, role, wanted & ~closed)
     is_burst = role.terms.parting or replicas.most_per_node or replicas.hint is not None
     share = math.ceil(replicas.pods / len(zones)) if zones and is_burst else 1
     counted = peers if role.terms.parting else bound
@@ -91,18 +107,34 @@ def plan_packing(
         )
         for zone in zones
     ]
-    tiers = zip_longest(*each_zone, fillvalue=order[:0])
-    avoided = np.flatnonzero(kept & wanted)[:_MOST_HOSTS]
-    domains = ranking.domains(order, kept) if len(zones) == 1 and not len(peers) else None
+    tiers = [np.concatenate(tier) for tier in zip_longest(*each_zone, fillvalue=order[:0])]
+    domains = ranking.domains(order, closed) if len(zones) == 1 and not len(peers) else None
     spread = _spread(role, fits, replicas)
     if not may_prefer_hosts(fleet):
         return Packing(domains=domains, spread=spread)
     return Packing(
-        tuple(hosts("In", np.concatenate(tier)) for tier in tiers),
+        tuple(hosts("In", tier) for tier in tiers),
         domains,
-        hosts("NotIn", avoided) if len(avoided) else None,
+        apart_from(avoided[::-1], np.flatnonzero(kept & wanted)),
         spread,
+        _tiers_without_image(fleet, role, tiers),
     )
+
+
+def is_drawn_to(fleet: Fleet, role: Role, namespace: str, replicas: Replicas, slots: Ids) -> bool:
+    """Whether its fellows' domain, or the one that was picked, has room on one of these nodes."""
+    slots = slots[fleet.room(role.shape).fits[slots] > 0]
+    if not len(slots) or keys.HOSTNAME not in fleet.table.labels.columns:
+        return False
+    bound = _bound_replicas(fleet, namespace, replicas)
+    return bool(_near(fleet, bound, replicas._replace(hint=replicas.hint or ()))[slots].any())
+
+
+def _tiers_without_image(fleet: Fleet, role: Role, tiers: list[Ids]) -> int:
+    containers = sequence(role.spec, "containers") + sequence(role.spec, "initContainers")
+    images = (str(dig(each, "image")) for each in containers)
+    has_it = fleet.table.images.having_any(images, fleet.table.capacity)
+    return next((number for number, tier in enumerate(tiers) if has_it[tier].any()), 0)
 
 
 def _bound_replicas(fleet: Fleet, namespace: str, replicas: Replicas) -> Ids:
@@ -245,12 +277,12 @@ class _Ranking:
             idle = np.delete(idle, chosen)
         return found
 
-    def domains(self, order: Ids, kept: Mask) -> Requirement | None:
-        """The better half at most, less those with kept room."""
+    def domains(self, order: Ids, closed: Mask) -> Requirement | None:
+        """The better half at most, less those with a node that is kept or avoided."""
         leaves = self._leaves[order]
         leaves = leaves[np.sort(np.unique(leaves, return_index=True)[1])]
-        closed = np.append(self._leaves[kept], self._layout.size)
-        first = leaves[~np.isin(leaves, closed)][: min(_MOST_DOMAINS, len(leaves) // 2)]
+        left_out = np.append(self._leaves[closed], self._layout.size)
+        first = leaves[~np.isin(leaves, left_out)][: min(_MOST_DOMAINS, len(leaves) // 2)]
         domains = [self._layout.domain(cell) for cell in first.tolist()]
         if not domains or (level := domains[0].level) is None:
             return None
