@@ -19,8 +19,9 @@ from webhook.admission.decide import decide
 from webhook.admission.request import Request
 from webhook.controllers.scheduling import time_slice
 from webhook.controllers.workloads import WorkloadStore
+from webhook.scheduler.config import RESERVE_AFTER_SECONDS, Options
 from webhook.scheduler.operations import Event, PutGang
-from webhook.scheduler.scheduler import RESERVE_AFTER_SECONDS, Options, Scheduler
+from webhook.scheduler.scheduler import Scheduler
 from webhook.scheduler.status import Gang, Spec
 from webhook.server.garbage import freeze_survivors
 from webhook.workloads.kinds.batch import COMPLETION_INDEX, JOB

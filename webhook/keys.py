@@ -55,6 +55,7 @@ DO_NOT_DISRUPT = {
 }
 
 # Kubernetes' own.
+DEFAULT_SCHEDULER = "default-scheduler"
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"

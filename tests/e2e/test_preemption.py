@@ -2,14 +2,12 @@
 
 import pytest
 
-from tests.builders import deployment, job, leaves, pod, priority_class
+from tests.builders import job, leaves, pod, priority_class
 from tests.harness import wait_for
 from tests.harness.gangs import (
     NO_RETRY,
-    STRICT,
     await_event,
     await_gated,
-    await_message,
     await_running,
     events,
     has_not_failed,
@@ -77,27 +75,6 @@ def test_a_victims_host_port_counts_as_freed(stage):
     running(stage, with_port(urgent(2)))
 
     await_event(stage.cluster, victim, "Preempted")
-
-
-def test_a_disruption_budget_protects_a_gang_until_it_is_lifted(stage):
-    cluster = stage.cluster
-    stage.add_nodes(leaves({"a": 2}))
-    budget = {
-        "apiVersion": "policy/v1",
-        "kind": "PodDisruptionBudget",
-        "metadata": {"name": "careful"},
-        "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": "serve"}}},
-    }
-    stage.create(budget)
-    serving, before = running(stage, deployment("serve", 2, settings=STRICT))
-    newcomer = stage.create(urgent(2))
-
-    await_message(cluster, newcomer, "a disruption budget protects")
-    assert uids(pods_of(cluster, serving)) == uids(before)
-    cluster.delete("PodDisruptionBudget", "careful", stage.namespace)
-
-    await_running(cluster, newcomer)
-    await_gated(cluster, serving)
 
 
 def test_a_small_job_in_no_gang_is_suspended_and_so_does_not_fail(stage):

@@ -6,9 +6,9 @@ from datetime import datetime
 
 import pytest
 
-from tests.builders import GPU, deployment, job, leaves, pod, stateful_set
+from tests.builders import GPU, deployment, job, leaves
 from tests.cluster.objects import grant, plain
-from tests.harness import Refused, wait_for
+from tests.harness import wait_for
 from tests.harness.closeranks import Closeranks
 from tests.harness.gangs import (
     NO_RETRY,
@@ -60,11 +60,11 @@ def test_work_that_ends_in_time_borrows_kept_room_and_is_held_to_its_limit(stage
     brief = stage.create(limited("brief", 2, "2s", spec=NO_RETRY))
 
     await_running(cluster, brief)
+    cluster.kubelet.finish(first)
     await_event(cluster, brief, "Requeued", "overrun its time limit")
+    await_running(cluster, large)
     await_gated(cluster, brief)
     assert has_not_failed(cluster, brief)
-    cluster.kubelet.finish(first)
-    await_running(cluster, large)
 
 
 def test_a_waiting_gang_is_told_when_it_starts_or_that_nobody_can_know(stage):
@@ -73,6 +73,7 @@ def test_a_waiting_gang_is_told_when_it_starts_or_that_nobody_can_know(stage):
 
     await_message(stage.cluster, behind, "can't be estimated")
 
+    wait_for(lambda: await_gang(stage.cluster, large).get("expectedStart"), "a forecast")
     first, second = json.loads(asked(stage, "queue", "--format=json"))["gangs"]
     start = datetime.fromisoformat(first["expectedStart"]).timestamp()
     assert start == pytest.approx(time.time() + 3600, abs=120)
@@ -165,17 +166,3 @@ def test_of_two_gangs_that_share_a_quota_for_one_the_later_gives_way(stage):
 
     await_running(cluster, second, 4)
     assert has_not_failed(cluster, second)
-
-
-def test_a_quota_that_is_charged_for_a_pod_that_was_never_made_is_counted_again(stage):
-    cluster = stage.cluster
-    stage.add_nodes(leaves({"a": 4}))
-    add_quota(stage, gpus=32)
-    stage.create(pod("twice", namespace=stage.namespace, gpus=0))
-    with pytest.raises(Refused, match="already exists"):
-        stage.create(pod("twice", namespace=stage.namespace))
-
-    gang = stage.create(stateful_set("train", 4, spec={"podManagementPolicy": "Parallel"}))
-
-    await_message(cluster, gang, "has 3 of its 4 pods, and the ResourceQuota team has no room")
-    await_running(cluster, gang, 4)

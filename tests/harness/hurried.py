@@ -5,7 +5,7 @@ import sys
 
 
 def command(**seconds: float) -> tuple[str, ...]:
-    """Each keyword names a constant of the scheduler."""
+    """Each keyword names a timing in webhook/scheduler/config.py."""
     usual = {"STUCK_SECONDS": 1, "UNREACHABLE_SECONDS": 3}
     return (sys.executable, "-P", __file__, json.dumps(usual | seconds))
 
@@ -16,15 +16,11 @@ if __name__ == "__main__":
     from webhook.cli.main import main
     from webhook.cluster.reflector import Reflector
     from webhook.controllers.certificates import SelfIssuedCertificates
-    from webhook.scheduler import scheduler
+    from webhook.scheduler import config
 
-    # Modules import them by name, so each has its own.
-    modules = [m for name, m in sys.modules.items() if name.startswith(f"{scheduler.__package__}.")]
     for constant, seconds in json.loads(sys.argv.pop(1)).items():
-        users = [module for module in modules if hasattr(module, constant)]
-        assert users, constant
-        for module in users:
-            setattr(module, constant, seconds)
+        assert hasattr(config, constant), constant
+        setattr(config, constant, seconds)
 
     for part, waits in (
         (Reflector, {"stale_after_seconds": 9}),

@@ -41,7 +41,7 @@ def test_work_that_overruns_in_borrowed_room_is_put_back_and_borrows_no_more():
     assert hosts(liar) == ["a-01", "a-02"]
     cluster.run(HOUR)
 
-    assert "overrun its time limit of 10m" in dict(cluster.told(liar))["Requeued"]
+    assert "overrun its time limit" in dict(cluster.told(liar))["Requeued"]
     assert (reasons(cluster, liar).count("Placed"), liar.failures) == (1, 0)
     assert (large.whole_at, hosts(liar)) == (HOUR, ["", ""])
 

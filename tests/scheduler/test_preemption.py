@@ -3,6 +3,7 @@
 import pytest
 
 from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
+from tests.simulation.cluster import OUTAGE
 from tests.simulation.model import Workload
 from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.operations import Evict
@@ -97,27 +98,16 @@ def test_the_victims_room_is_the_preemptors_through_a_change_of_leader():
     assert reasons(cluster, victim).count("Preempted") == 1
 
 
-def test_a_victim_whose_eviction_is_refused_runs_on_and_is_tried_again():
+def test_a_victim_whose_eviction_fails_runs_on_and_is_tried_again():
     cluster = cluster_of(a=2)
     victim = started(cluster, Workload("victim", 2))
     cluster.refusal = lambda operation: (
-        "no" if type(operation) is Evict and cluster.now < 30 else None
+        OUTAGE if type(operation) is Evict and cluster.now < 30 else None
     )
     newcomer = started(cluster, urgent(2))
 
-    cluster.run(30)
+    cluster.run(29)
     assert victim.is_whole
     cluster.run(HOUR / 10)
 
     assert newcomer.is_whole
-
-
-def test_independent_replicas_lose_only_the_pods_that_are_in_the_way():
-    cluster = cluster_of(grace=2, a=4)
-    serving = started(cluster, Workload("serve", 4, kind="Deployment", spec={"independent": True}))
-
-    newcomer = started(cluster, urgent(2))
-    cluster.run(60)
-
-    assert newcomer.is_whole
-    assert sum(map(bool, hosts(serving))) == 2

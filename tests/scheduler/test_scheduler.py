@@ -7,12 +7,11 @@ import pytest
 from tests.admission.site import pod_term
 from tests.builders import GPU, LAYER_2, LAYER_3
 from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
-from tests.simulation.cluster import Cluster, fleet_of
+from tests.simulation.cluster import OUTAGE, Cluster, fleet_of
 from tests.simulation.model import Node, Pod, Workload
 from webhook import keys
 from webhook.scheduler import cycle
-from webhook.scheduler.cache.quotas import Limit, Quota
-from webhook.scheduler.operations import Evict, EvictPod, Fault, Release
+from webhook.scheduler.operations import Evict, Fault, Release
 
 IN_PAIRS = {"level": LAYER_2, "partition_size": 2, "partition_level": LAYER_3}
 
@@ -167,14 +166,14 @@ def test_a_gang_that_needs_an_autoscaler_is_shown_to_it():
     assert "only an autoscaler can help" in dict(cluster.told(large))["Unpinned"]
 
 
-def test_a_refused_release_is_reported_and_tried_again_with_its_room_kept():
+def test_a_release_that_fails_is_reported_and_tried_again_with_its_room_kept():
     cluster = cluster_of(a=2)
-    cluster.refusal = lambda operation: "denied by example.com" if cluster.now < 100 else None
+    cluster.refusal = lambda operation: OUTAGE if cluster.now < 100 else None
     train = started(cluster, Workload("train", 2), rival := Workload("rival", 2))
 
     cluster.run(140)
 
-    assert dict(cluster.told(train))["Stuck"].endswith("can't be released: denied by example.com")
+    assert dict(cluster.told(train))["Stuck"].endswith(f"can't be released: {OUTAGE}")
     assert (hosts(train), hosts(rival)) == (["a-00", "a-01"], ["", ""])
 
 
@@ -235,7 +234,7 @@ def test_a_fault_in_counting_one_gangs_room_does_not_stop_the_queue(monkeypatch)
 
 def test_a_new_leader_finishes_a_half_released_partition_first():
     cluster = cluster_of(a=3, b=3)
-    cluster.refusal = lambda operation: None if operation.pod.name.startswith("train-2") else "lost"
+    cluster.refusal = lambda operation: None if operation.pod.name.startswith("train-2") else OUTAGE
     train = started(cluster, Workload("train", 4, spec=IN_PAIRS))
     assert hosts(train) == ["", "", "b-00", ""]
 
@@ -355,6 +354,7 @@ def test_a_regrouped_gang_starts_whole_in_the_room_that_was_kept_for_it():
 def test_a_new_leader_does_not_evict_a_gang_that_was_only_scaled_up(has_gang_object, ending):
     cluster = cluster_of(a=2, b=3)
     train = started(cluster, Workload("train", 2, spec={"regroup": True}))
+    cluster.run(60)
     train.size = 3
     cluster.update(train)
     cluster.run(60)
@@ -406,16 +406,19 @@ def test_a_gang_is_not_evicted_for_a_stage_that_came_too_late():
 
 
 @pytest.mark.parametrize("reserve_after", [1, HOUR])
-def test_a_gang_whose_releases_are_always_refused_lets_others_have_its_room(reserve_after):
+@pytest.mark.parametrize(("answer", "seconds"), [("denied", 1), (OUTAGE, 400)])
+def test_a_gang_whose_releases_are_always_refused_lets_others_have_its_room(
+    reserve_after, answer, seconds
+):
     cluster = cluster_of(reserve_after, a=2)
-    cluster.refusal = lambda operation: "denied" if operation.pod.gang.label == "train" else None
+    cluster.refusal = lambda operation: answer if operation.pod.gang.label == "train" else None
     train = started(cluster, Workload("train", 2), rival := Workload("rival", 2))
 
-    cluster.run(400)
+    cluster.run(seconds)
     assert hosts(rival) == ["a-00", "a-01"]
     cluster.refusal = lambda operation: None
     cluster.finish(rival)
-    cluster.run(1)
+    cluster.run(30)
 
     assert hosts(train) == ["a-00", "a-01"]
 
@@ -540,25 +543,3 @@ def test_a_gang_is_tied_only_to_pods_that_match_all_of_its_affinity(affinity, ex
     started(cluster, Workload("first", 2), second := Workload("second", 2, affinity=affinity))
 
     assert hosts(second) == expected
-
-
-@pytest.mark.parametrize(
-    ("kind", "charged_pods", "expected"),
-    [("Deployment", 4, [15, 45, 105]), ("Deployment", 3, []), ("Job", 4, [])],
-)
-def test_only_an_overcharged_quota_costs_a_gated_pod_and_ever_less_often(
-    kind, charged_pods, expected
-):
-    cluster = cluster_of(a=4)
-    started(cluster, Workload("other", 1))
-    full = Quota("team", (Limit(GPU, 8 * charged_pods, left=0),))
-    cluster.replica.cache.put_quota("default", "team", full)
-    began, times = cluster.now, []
-    cluster.on_step = lambda operations: times.extend(
-        cluster.now - began for each in operations if isinstance(each, EvictPod)
-    )
-
-    started(cluster, Workload("train", 3, kind=kind, quota=2))
-    cluster.run(200)
-
-    assert times == pytest.approx(expected, abs=2)

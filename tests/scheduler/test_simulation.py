@@ -53,8 +53,8 @@ def test_a_scheduler_that_ignores_its_ledger_is_caught(monkeypatch, forgotten, c
 
 
 def test_a_leader_that_ignores_the_gang_objects_is_caught(monkeypatch):
-    restore = scheduler.restore
-    monkeypatch.setattr(scheduler, "restore", lambda *given: (restore(*given)[0], {}))
+    from_gang = scheduler.from_gang
+    monkeypatch.setattr(scheduler, "from_gang", lambda *given: (from_gang(*given)[0], {}, 0))
 
     with pytest.raises(AssertionError, match="takes the room of"):
         list(map(check_history, range(8 * BATCH)))

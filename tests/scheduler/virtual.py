@@ -1,7 +1,7 @@
 """Shorthand for the scheduler's tests in virtual time."""
 
 from tests.simulation.cluster import Cluster, fleet_of
-from webhook.scheduler.scheduler import Options
+from webhook.scheduler.config import Options
 
 HOUR = 3600
 

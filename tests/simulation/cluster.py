@@ -11,19 +11,24 @@ from itertools import count
 from tests.simulation.controllers import reconciled
 from tests.simulation.model import NODE_GPUS, Node, Pod, Workload
 from tests.simulation.replica import Replica
+from webhook import keys
+from webhook.scheduler.config import Options
 from webhook.scheduler.operations import (
     DeleteGang,
     Event,
     Evict,
+    EvictionFailure,
     Fault,
+    Nominate,
     Operation,
     PutGang,
     Release,
     Resume,
 )
-from webhook.scheduler.scheduler import Options, Scheduler
+from webhook.scheduler.scheduler import Scheduler
 from webhook.scheduler.status import Gang, Status
 
+OUTAGE = "too many requests"  # any other refusal is the API server's verdict
 _GANG_WRITE_SECONDS = 1  # of one that isn't urgent
 
 
@@ -90,7 +95,7 @@ class Cluster:
                 self.now = end
                 return
             steps = steps + 1 if min(next_event, next_step) == self.now else 0
-            assert steps < 100_000, "time stands still"
+            assert steps < 10_000, "time stands still"
             self.now = min(next_event, next_step)
             if next_event <= next_step:
                 heapq.heappop(self._agenda)[2]()
@@ -245,7 +250,7 @@ class Cluster:
                     self.events.append((self.now, operation))
                 case PutGang() | DeleteGang():
                     self._record(scheduler, operation)
-                case Release() | Evict() | Resume():
+                case Release() | Evict() | Resume() | Nominate():
                     self._soon(partial(self._write, scheduler, operation))
         if not self._in_flight and scheduler.next_step_at > self.now:
             self.on_rest()
@@ -265,41 +270,51 @@ class Cluster:
         is_urgent = is_put and operation.urgent  # type: ignore[union-attr]
         self.after(self._chance.uniform(0, self._lag) if is_urgent else _GANG_WRITE_SECONDS, write)
 
-    def _write(self, scheduler: Scheduler, operation: Release | Evict | Resume) -> None:
+    def _write(self, scheduler: Scheduler, operation: Release | Evict | Resume | Nominate) -> None:
         if scheduler is not self.scheduler:
             return
         if isinstance(operation, Resume):
             self._set_requeued(operation.owner.reference.uid, False)
-        elif refusal := self.refusal(operation):
-            if isinstance(operation, Evict):
-                scheduler.eviction_failed(operation, refusal, self.now)
-            else:
-                scheduler.release_failed(operation, refusal, self.now)
+        elif isinstance(operation, Nominate):
+            self._nominate(operation)
         elif isinstance(operation, Evict):
-            self._evict(scheduler, operation)
+            scheduler.evicted(operation, self._evict(scheduler, operation), self.now)
+        elif refusal := self.refusal(operation):
+            scheduler.release_failed(operation, refusal, refusal != OUTAGE, self.now)
         elif (pod := self.pods.get(operation.pod.uid)) and pod.gated:
             pod.gated, pod.assignment = False, operation.assignment
+            if not (pod.assignment and pod.assignment.host == pod.nominated):
+                pod.nominated = ""
             self._changed(pod)
             self._soon(partial(self._schedule, pod))
 
-    def _evict(self, scheduler: Scheduler, eviction: Evict) -> None:
-        for key in filter(None, (eviction.preemptor, eviction.gang)):
-            gang = scheduler.reporter.record(key)
-            if key is eviction.preemptor and not (gang and gang.status.preempting):
-                scheduler.eviction_failed(eviction, "its room is no longer needed", self.now)
-                return
-            if gang:
-                self._unwritten.pop(tuple(key), None)
-                self.gangs[tuple(key)] = gang
-        self.events.append((self.now, eviction.event))
-        victims = [self.pods[pod.uid] for pod in eviction.pods if pod.uid in self.pods]
-        self.evicted += victims
-        if eviction.suspend:
-            self._set_requeued(eviction.suspend.reference.uid, True)
-            return
-        unreachable = {pod.uid for pod in eviction.unreachable}
-        for victim in victims:
-            (self.end if victim.uid in unreachable else self.delete)(victim)
+    def _nominate(self, nomination: Nominate) -> None:
+        if (pod := self.pods.get(nomination.pod.uid)) and not pod.node:
+            pod.nominated = nomination.host
+            self._changed(pod)
+            self._schedule_soon()
+
+    def _evict(self, scheduler: Scheduler, evict: Evict) -> EvictionFailure | None:
+        if not (records := scheduler.records(evict)):
+            return None
+        for gang in records:
+            key = (gang.namespace, gang.spec.label, gang.spec.run, gang.spec.revision)
+            self._unwritten.pop(key, None)
+            self.gangs[key] = gang
+        if refusal := self.refusal(evict):
+            return EvictionFailure(refusal, refusal != OUTAGE, evict.stops[0])
+        for nomination in evict.nominations:
+            self._nominate(nomination)
+        for stop in evict.stops:
+            victims = [(self.pods.get(each.reference.uid), each) for each in stop.pods]
+            self.evicted += [pod for pod, _ in victims if pod]
+            if stop.suspend:
+                self._set_requeued(stop.suspend.reference.uid, True)
+            for pod, each in () if stop.suspend else victims:
+                if pod:
+                    (self.end if each.is_unreachable else self.delete)(pod)
+            self.events.append((self.now, stop.event))
+        return None
 
     def _set_requeued(self, uid: str, requeued: bool) -> None:
         workload = next(each for each in self.workloads if each.name == uid)
@@ -316,12 +331,14 @@ class Cluster:
         """Its host if that has room, or else any node that its affinity allows."""
         if pod.node or pod.uid not in self.pods or not (pod.workload and pod.workload.scheduled):
             return
+        if pod.workload.scheduler != keys.DEFAULT_SCHEDULER:
+            return
         required = pod.assignment.required if pod.assignment else ()
         allowed = [
             node.name
             for node in self.nodes.values()
             if node.ready
-            and not (node.cordoned or node.tainted or node.refuses)
+            and not (node.cordoned or node.tainted or node.refuses in (True, pod.workload.name))
             and all(each.accepts(node.label(each.key)) for each in required)
         ]
         host = pod.assignment.host if pod.assignment else ""
@@ -330,7 +347,7 @@ class Cluster:
         rivals = [p for p in self.pods.values() if p.nominated and not p.node and p is not pod]
         kept = Counter[str]()
         for rival in rivals:
-            kept[rival.nominated] += rival.gpus * (rival.priority > pod.priority)
+            kept[rival.nominated] += rival.gpus * (rival.priority >= pod.priority)
         if node := next((n for n in allowed if self._free(n) - kept[n] >= pod.gpus), None):
             self._bind(pod, node)
             return

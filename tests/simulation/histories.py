@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any
 
 from tests.builders import LAYER_2, LAYER_3
-from tests.simulation.cluster import Cluster, fleet_of
+from tests.simulation.cluster import OUTAGE, Cluster, fleet_of
 from tests.simulation.invariants import Invariants
 from tests.simulation.model import NODE_GPUS, Node, Workload
-from webhook.scheduler.scheduler import Options
+from webhook.scheduler.config import Options
 
 _ARRIVALS_SECONDS = 60
 _LONGEST_SECONDS = 20_000
@@ -66,8 +66,6 @@ def _workload(
     seconds = chance.uniform(5, 60)
     spec["time_limit"] = chance.choice([0, 2 * seconds, 2 * seconds, seconds / 2])
     spec["min_runtime"] = chance.choice([0, 0, 10])
-    if disturbed and kind == "Deployment" and "level" not in spec:
-        spec["independent"] = chance.random() < 0.5  # with no domain, its pods may land anywhere
     return Workload(
         name,
         size + size % 2 if "partition_size" in spec else size,
@@ -119,9 +117,7 @@ def _fail_over(cluster: Cluster, chance: random.Random) -> None:
 
 def _refuse_writes(cluster: Cluster, chance: random.Random) -> None:
     until = cluster.now + chance.uniform(0, 20)
-    cluster.refusal = lambda _: (
-        "too many requests" if cluster.now < until and chance.random() < 0.5 else None
-    )
+    cluster.refusal = lambda _: OUTAGE if cluster.now < until and chance.random() < 0.5 else None
 
 
 def _cordon(cluster: Cluster, chance: random.Random) -> None:

@@ -7,7 +7,7 @@ from tests.simulation.cluster import Cluster
 from tests.simulation.model import NODE_GPUS, Pod, Workload
 from webhook.fit.assignment import PodAssignment
 from webhook.scheduler.operations import Event, Evict, Operation, Release
-from webhook.scheduler.status import Reason
+from webhook.scheduler.status import EvictionReason, Reason
 
 _TOLD_WITHIN_SECONDS = 12
 
@@ -55,9 +55,8 @@ class Invariants:
                 if (pod := cluster.pods.get(operation.pod.uid)) and pod.workload:
                     released[pod.workload, pod.revision].append(pod)
         for (workload, revision), pods in released.items():
-            if not workload.gang_spec.independent:
-                self._check_all_or_none(workload, pods)
-                self._check_together(workload, revision)
+            self._check_all_or_none(workload, pods)
+            self._check_together(workload, revision)
         if released and not self._disturbed:
             taken = self._taken()
             assert max(taken.values(), default=0) <= NODE_GPUS, f"over capacity: {taken}"
@@ -72,15 +71,19 @@ class Invariants:
     def _check_eviction(self, eviction: Evict) -> None:
         """A victim is of a lower priority, and is taken whole."""
         named = {workload.name: workload for workload in self._cluster.workloads}
-        victim = named[eviction.gang.label]
-        self._owned.pop(victim, None)
-        if eviction.preemptor is None:
-            return
-        assert victim.priority < named[eviction.preemptor.label].priority, "a peer is preempted"
-        is_seen = self._cluster.replica.watched_until <= self._cluster.now
-        bound = {pod.uid for pod in victim.pods.values() if pod.node}
-        is_whole = bound <= {pod.uid for pod in eviction.pods}
-        assert is_whole or victim.revision or not is_seen, f"{victim.name} is preempted in part"
+        for stop in eviction.stops:
+            if (victim := named.get(stop.event.regarding.uid)) is None:
+                continue
+            self._owned.pop(victim, None)
+            if eviction.reason is not EvictionReason.PREEMPTION:
+                continue
+            assert victim.priority < named[eviction.beneficiary.label].priority, (
+                "a peer is preempted"
+            )
+            is_seen = self._cluster.replica.watched_until <= self._cluster.now
+            bound = {pod.uid for pod in victim.pods.values() if pod.node}
+            is_whole = bound <= {pod.reference.uid for pod in stop.pods}
+            assert is_whole or victim.revision or not is_seen, f"{victim.name} is preempted in part"
 
     def _check_all_or_none(self, workload: Workload, pods: list[Pod]) -> None:
         others = (pod for pod in workload.pods.values() if pod not in pods)
@@ -122,7 +125,8 @@ class Invariants:
                 pod.uid in self._assigned for pod in workload.pods.values()
             )
             for pod in released if lacking else ():
-                if pod.workload is not workload and (assignment := self._assigned[pod.uid]):
+                is_a_peer = pod.workload is not workload and pod.priority <= workload.priority
+                if is_a_peer and (assignment := self._assigned[pod.uid]):
                     left = sum(min(NODE_GPUS - others[node], gpus) for node, gpus in owned.items())
                     assert assignment.host not in owned or left >= lacking * workload.gpus, (
                         f"{pod.uid} takes the room of {workload.name}"

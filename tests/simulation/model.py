@@ -30,7 +30,8 @@ class Node:
     tainted: bool = False
     ready: bool = True
     gpus: int = NODE_GPUS
-    refuses: bool = False  # kube-scheduler binds nothing here, for a reason that we can't see
+    # kube-scheduler binds nothing here, or not the workload so named, and we can't see why.
+    refuses: bool | str = False
 
     def label(self, key: str) -> str:
         network = {LAYER_3: self.leaf, LAYER_2: self.spine, builders.LAYER_1: "core"}
@@ -68,7 +69,8 @@ class Workload:
     max_unavailable: int = 1
     spec: dict[str, Any] = field(default_factory=dict)  # fields of GangSpec
     affinity: list[Json] = field(default_factory=list)  # required podAffinity terms
-    scheduled: bool = True  # false if it names a scheduler that doesn't exist
+    scheduler: str = keys.DEFAULT_SCHEDULER  # no other exists
+    scheduled: bool = True  # false while kube-scheduler is away
 
     revision: int = 0
     suspended: bool = False
@@ -95,8 +97,7 @@ class Workload:
 
     @property
     def is_at_work(self) -> bool:
-        has_a_pod = any(pod.node for pod in self.pods.values())
-        return self.is_whole or (self.gang_spec.independent and has_a_pod)
+        return self.is_whole
 
     def template(self) -> Json:
         built = builders.template(gpus=self.gpus, labels={keys.GANG: self.name, "app": "train"})
@@ -144,7 +145,7 @@ class Pod:
         if workload := self.workload:
             metadata |= workload.template()["metadata"] | {"namespace": workload.namespace}
             metadata["labels"] |= self._given_labels(workload)
-            spec["priority"] = workload.priority
+            spec["priority"], spec["schedulerName"] = workload.priority, workload.scheduler
             spec["preemptionPolicy"] = "PreemptLowerPriority" if workload.preempts else "Never"
         spec["restartPolicy"] = "Always" if self.restarts else "Never"
         if self.gated:
@@ -164,6 +165,7 @@ class Pod:
             spec["nodeName"], status["startTime"] = self.node, timestamp(self.bound_at).isoformat()
         elif self.unschedulable:
             status["conditions"] = [{"type": "PodScheduled", "reason": "Unschedulable"}]
+        if self.nominated and not self.node:
             status["nominatedNodeName"] = self.nominated
         return {"metadata": metadata, "spec": spec, "status": status}
 

@@ -4,12 +4,14 @@ The pods of one workload share their traits, so a question about pods is asked o
 workload, and its answer is spread over the rows.
 """
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import count
 
 import numpy as np
 
+from webhook import keys
 from webhook.capacity.arrays import Bits, Counts, Ids, Mask, grown
 from webhook.capacity.devices.table import NO_HOLDING, DeviceTable, Holding
 from webhook.capacity.records import RESIDENT, Footprint, Lifetime, PodRecord, PodTraits
@@ -36,6 +38,8 @@ class PodTable:
         self.with_anti_affinity: dict[PodTraits, int] = {}  # with the id of each
         self.accelerators: Counter[str] = Counter()  # by namespace
         self.worths: Worths = ()
+        self.schedulers: dict[str, float] = {}  # by name: the latest start of a pod that it bound
+        self._names: dict[str, str] = {}  # by uid
         self._nodes = nodes
         self._devices = devices
         devices.on_holding = self._recount
@@ -51,7 +55,13 @@ class PodTable:
     def put(self, pod: PodRecord) -> None:
         uid = pod.metadata.uid
         if node := pod.node:
-            self._put(uid, node, pod.traits, pod.lifetime)
+            traits, lifetime = pod.traits, pod.lifetime
+            self._put(uid, node, traits, lifetime)
+            if self.traits(self.rows[uid]).footprint.accelerators:
+                self._names[uid] = pod.metadata.name
+            scheduler = pod.spec.get("schedulerName") or keys.DEFAULT_SCHEDULER
+            start = lifetime.start if lifetime.start < math.inf else 0
+            self.schedulers[scheduler] = max(start, self.schedulers.get(scheduler, 0))
         else:
             self.remove(uid)
 
@@ -59,6 +69,7 @@ class PodTable:
         if (row := self.rows.get(uid)) is not None:
             node = self.node(row)
             self._drop(uid, row)
+            self._names.pop(uid, None)
             self._devices.pod_left(node, uid)
 
     def count_by(self, worths: Worths) -> None:
@@ -81,6 +92,14 @@ class PodTable:
 
     def node(self, row: int) -> str:
         return self._nodes.names[self.slots.item(row)]
+
+    def name(self, row: int) -> str:
+        """Empty for a pod with no accelerator: there are too many of those to keep their names."""
+        uid = self.uids[row]
+        return self._names.get(uid) or self._devices.name_of_pod(self.node(row), uid) or ""
+
+    def is_ending(self, row: int) -> bool:
+        return bool(self.lifetimes["deletion"][row] < math.inf)
 
     def is_alone(self, row: int) -> bool:
         """It is in no gang, and no other bound pod is like it."""
@@ -148,6 +167,8 @@ class PodTable:
             accelerators = traits.footprint.accelerators
             self.accelerators[traits.namespace] += accelerators
             self.generation += bool(accelerators and not traits.gang)
+        elif lifetime.deletion != self.lifetimes["deletion"][row]:
+            self._nodes.touch(self.slots.item(row))  # its room is now coming free
         self.lifetimes[row], self._held[row] = (serial, *lifetime), holding.devices
 
     def _drop(self, uid: str, row: int) -> None:

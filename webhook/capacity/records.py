@@ -181,6 +181,7 @@ class _Volume(TypedDict, total=False):
 
 class _PodSpec(TypedDict, total=False):
     nodeName: str | None
+    schedulerName: str | None
     priority: int | None
     affinity: _Affinity | None
     hostNetwork: bool | None

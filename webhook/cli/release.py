@@ -10,16 +10,18 @@ import click
 
 from webhook import keys
 from webhook.cli import names
-from webhook.cluster.api import Api, ApiError, Object, connect
-from webhook.controllers.evicting import suspend_patch
+from webhook.cluster.api import Api, ApiError, connect
+from webhook.controllers.evicting import resume
 from webhook.controllers.provisioning.controller import delete, stored_objects
 from webhook.controllers.releasing import bare_patch, ungate
 from webhook.errors import InputError
+from webhook.scheduler.cache.owners import is_requeued
 from webhook.wording import counted
 from webhook.workloads.kinds import BUILT_IN
 from webhook.workloads.kinds.pods import POD
 from webhook.workloads.objects import annotations, labels, sequence
-from webhook.workloads.workload import Kind
+from webhook.workloads.reference import Reference
+from webhook.workloads.workload import Kind, Workload
 
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 _AT_ONCE = 16
@@ -79,7 +81,7 @@ def command(
 
 class _Held(NamedTuple):
     name: str
-    let_go: Callable[[], Awaitable[object]]
+    release: Callable[[], Awaitable[object]]
 
 
 _Finder = Callable[[], Awaitable[list[_Held]]]
@@ -167,9 +169,10 @@ async def _suspended(api: Api, namespace: str | None, kinds: list[Kind]) -> list
     for kind in list(kinds):
         try:
             found += [
-                _resuming(api, kind, workload)
-                async for workload in api.items(kind.url(namespace))
-                if keys.REQUEUED in annotations(workload)
+                _resuming(api, workload)
+                async for obj in api.items(kind.url(namespace))
+                if keys.REQUEUED in annotations(obj)
+                and is_requeued(workload := kind.read(kind, obj | {"kind": kind.kind}))
             ]
         except ApiError as error:
             if error.status not in (403, 404):
@@ -185,12 +188,12 @@ async def _suspended(api: Api, namespace: str | None, kinds: list[Kind]) -> list
     return found
 
 
-def _resuming(api: Api, kind: Kind, workload: Object) -> _Held:
-    namespace, name, uid = (workload["metadata"][key] for key in ("namespace", "name", "uid"))
-    patch = suspend_patch(uid, kind.read(kind, workload).suspend_path, False)
+def _resuming(api: Api, workload: Workload) -> _Held:
+    kind, metadata = workload.kind, workload.object["metadata"]
+    namespace, own = metadata["namespace"], Reference("", kind.kind, workload.name, metadata["uid"])
     return _Held(
-        f"{kind.kind} {namespace}/{name}",
-        partial(api.patch, f"{kind.url(namespace)}/{name}", patch),
+        f"{kind.kind} {namespace}/{workload.name}",
+        partial(resume, api, kind, namespace, own, workload.suspend_path),
     )
 
 
@@ -201,26 +204,26 @@ def _name_all(held: list[_Held]) -> int:
 
 
 async def _in_rounds(find: _Finder) -> tuple[int, list[str]]:
-    """Until none is found. Returns how many were let go, and the last round's failures."""
+    """Until none is found. Returns how many were released, and the last round's failures."""
     done = 0
     failures: list[str] = []
     for _ in range(_MOST_ROUNDS):
         if not (held := await find()):
             return done, []
-        failures = await _let_go(held)
+        failures = await _release_all(held)
         done += len(held) - len(failures)
         await asyncio.sleep(1 if failures else 0)
     return done, failures
 
 
-async def _let_go(held: list[_Held]) -> list[str]:
+async def _release_all(held: list[_Held]) -> list[str]:
     """Returns the failures."""
     left, failures = iter(held), []
 
     async def work() -> None:
         for each in left:
             try:
-                await each.let_go()
+                await each.release()
                 click.echo(each.name)
             except ApiError as error:
                 failures.append(f"{each.name}: {error}")

@@ -11,7 +11,7 @@ from pydantic import TypeAdapter, ValidationError
 from webhook.cli import names
 from webhook.cli.service import Service, Settings
 from webhook.policy.base import Duration
-from webhook.scheduler.scheduler import RESERVE_AFTER_SECONDS
+from webhook.scheduler.config import RESERVE_AFTER_SECONDS
 from webhook.server.logs import configure_logging
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")

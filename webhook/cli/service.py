@@ -26,8 +26,7 @@ from webhook.controllers.policies import PolicyFolder
 from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.replica import Replica
 from webhook.policy.policy_set import PolicySet
-from webhook.scheduler.queue import QueueOrder
-from webhook.scheduler.scheduler import Options
+from webhook.scheduler.config import Options, QueueOrder
 from webhook.server.admit import Handlers
 from webhook.server.garbage import freeze_survivors
 from webhook.server.metrics import Metrics, Status

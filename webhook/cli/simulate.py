@@ -11,7 +11,7 @@ from webhook.capacity_report import screen
 from webhook.cli.costs import check_levels, read_checkpoint, read_slowdowns
 from webhook.cli.dry_runs import load, warn
 from webhook.errors import InputError
-from webhook.scheduler.queue import QueueOrder
+from webhook.scheduler.config import QueueOrder
 from webhook.simulate import comparison, page, schedule, terminal
 from webhook.simulate.history import History, read_history
 from webhook.simulate.nodes import Site, load_sites

@@ -1,51 +1,129 @@
-"""The writes that take a gang's pods away, in order to place them again."""
+"""The writes of an Eviction, and those that undo a suspension."""
 
 from collections.abc import Sequence
 
 from webhook import keys
-from webhook.cluster.api import Api, ApiError, Object
-from webhook.scheduler.cache.owners import Owner
-from webhook.scheduler.cache.pods import PodInfo
+from webhook.cluster.api import Api, ApiError, Object, if_installed
+from webhook.scheduler.cache.owners import Owner, is_requeued, why_not_suspended
+from webhook.scheduler.operations import Stop
 from webhook.wording import counted
+from webhook.workloads.kinds.batch import JOB
 from webhook.workloads.objects import Path, dig
 from webhook.workloads.reference import Reference
 from webhook.workloads.selectors import label_selector, matches
+from webhook.workloads.workload import Kind
+
+_ATTEMPTS = 4  # at a workload whose status changes between our look at it and our write
+_PASSING = (0, 408, 409, 429, 502, 503, 504)
 
 
-async def budget_in_the_way(api: Api, pods: Sequence[PodInfo]) -> str | None:
-    """The API server checks one eviction at a time, and half a move is worse than none."""
-    path = f"/apis/policy/v1/namespaces/{pods[0].gang.namespace}/poddisruptionbudgets"
-    async for budget in api.items(path):
-        if (selector := dig(budget, "spec", "selector")) is None:
-            continue
-        parsed = label_selector(selector)
-        covered = sum(pod.is_bound and matches(parsed, pod.labels) for pod in pods)
-        allowed = dig(budget, "status", "disruptionsAllowed") or 0
-        if covered > allowed:
-            name = budget["metadata"]["name"]
-            return (
-                f"it takes {counted(covered, 'eviction')}, "
-                f"and the disruption budget {name} allows {allowed or 'none'}"
-            )
+def is_denial(error: ApiError) -> bool:
+    """As against an outage. The Eviction API answers 429 for a budget, and 500 for two."""
+    return error.status not in _PASSING or "disruption budget" in error.message
+
+
+async def over_budget(api: Api, stops: Sequence[Stop]) -> tuple[Stop, str] | None:
+    """A dry run checks one eviction at a time, and no suspension."""
+    for namespace in dict.fromkeys(stop.namespace for stop in stops):
+        pods = [
+            (stop, pod)
+            for stop in stops
+            for pod in stop.pods
+            if stop.namespace == namespace and pod.is_bound and not pod.is_unreachable
+        ]
+        path = f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
+        for budget in [each async for each in api.items(path)] if pods else ():
+            if (selector := dig(budget, "spec", "selector")) is None:
+                continue
+            parsed = label_selector(selector)
+            covered = [stop for stop, pod in pods if matches(parsed, pod.labels)]
+            allowed = dig(budget, "status", "disruptionsAllowed") or 0
+            if len(covered) > allowed:
+                return covered[allowed], (
+                    f"it takes {counted(len(covered), 'eviction')}, and the disruption budget "
+                    f"{budget['metadata']['name']} allows {allowed or 'none'}"
+                )
     return None
 
 
-async def evict(api: Api, namespace: str, pod: Reference) -> None:
+async def stop_victim(api: Api, stop: Stop, *, dry_run: bool) -> bool:
+    """Returns whether anything was left to stop. Raises ApiError."""
+    if stop.suspend:
+        return await _suspend(api, stop.suspend, dry_run)
+    stopped = False
+    for pod in stop.pods:
+        path = f"/api/v1/namespaces/{stop.namespace}/pods/{pod.reference.name}"
+        write = _remove_unreachable if pod.is_unreachable else _evict
+        try:
+            await write(api, path, pod.reference, dry_run)
+            stopped = True
+        except ApiError as error:
+            if error.status != 404 and "UID" not in error.message.upper():  # or else it has gone
+                raise
+    return stopped
+
+
+async def resume(api: Api, kind: Kind, namespace: str, workload: Reference, path: Path) -> None:
+    """The patch fails once our annotation is gone: the suspension is then its owner's."""
+    url = f"{kind.url(namespace)}/{workload.name}"
+    marker = f"/metadata/annotations/{keys.REQUEUED.replace('/', '~1')}"
+    is_ours: list[Object] = [
+        {"op": "test", "path": "/metadata/uid", "value": workload.uid},
+        {"op": "copy", "from": marker, "path": marker},
+    ]
+    if kind is JOB:
+        # The Job controller sets a new start time on resuming. Kubernetes 1.32.0 to 1.34.1 refuses
+        # that, and with it every later status, unless the old one is gone.
+        cleared = {"op": "add", "path": "/status/startTime", "value": None}
+        try:
+            await api.patch(f"{url}/status", [*is_ours, cleared], "json")
+        except ApiError as error:
+            if not is_denial(error):
+                raise
+    resumed = {"op": "add", "path": "/" + "/".join(map(str, path)), "value": False}
+    with if_installed():
+        await api.patch(url, [*is_ours, {"op": "remove", "path": marker}, resumed], "json")
+
+
+async def _suspend(api: Api, owner: Owner, dry_run: bool) -> bool:
+    """On the object as it is now, so that we never take an owner's suspension for our own."""
+    kind, name = owner.kind, owner.reference.name
+    for attempts_left in reversed(range(_ATTEMPTS)):
+        found = api.items(kind.url(owner.namespace), fieldSelector=f"metadata.name={name}")
+        obj = await anext(found, None)
+        if obj is None or obj["metadata"]["uid"] != owner.reference.uid:
+            break
+        workload = kind.read(kind, obj | {"kind": kind.kind})
+        if workload.idle or is_requeued(workload):
+            break
+        if why := why_not_suspended(workload, is_a_gang=bool(owner.roles)):
+            raise ApiError(422, "Invalid", why)
+        patch: Object = {str(owner.suspend_path[-1]): True}
+        for field in reversed(owner.suspend_path[:-1]):
+            patch = {str(field): patch}
+        # The annotation goes with it in one write, so that nothing stays suspended and forgotten.
+        version = obj["metadata"]["resourceVersion"]
+        patch["metadata"] = {"resourceVersion": version, "annotations": {keys.REQUEUED: "true"}}
+        try:
+            await api.patch(f"{kind.url(owner.namespace)}/{name}", patch, dryRun=_mode(dry_run))
+            return True
+        except ApiError as error:
+            if error.status != 409 or not attempts_left:
+                raise
+    return False
+
+
+async def _evict(api: Api, path: str, pod: Reference, dry_run: bool) -> None:
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name},
         "deleteOptions": {"preconditions": {"uid": pod.uid}},
     }
-    path = f"/api/v1/namespaces/{namespace}/pods/{pod.name}/eviction"
-    try:
-        await api.create(path, eviction)
-    except ApiError as error:
-        if error.status not in (404, 409):  # it has gone already
-            raise
+    await api.create(f"{path}/eviction", eviction, dryRun=_mode(dry_run))
 
 
-async def remove_unreachable(api: Api, pod: PodInfo) -> None:
+async def _remove_unreachable(api: Api, path: str, pod: Reference, dry_run: bool) -> None:
     """Does for a pod what its kubelet can't. A Job replaces it only once it has failed, and a
     StatefulSet only once it has gone."""
     disrupted = {"type": "DisruptionTarget", "status": "True", "reason": "NodeNotReady"}
@@ -53,24 +131,10 @@ async def remove_unreachable(api: Api, pod: PodInfo) -> None:
         "metadata": {"uid": pod.uid},
         "status": {"phase": "Failed", "conditions": [disrupted]},
     }
-    path = f"/api/v1/namespaces/{pod.gang.namespace}/pods/{pod.name}"
-    try:
-        await api.patch(f"{path}/status", failed, "strategic")
-        await api.delete(path, {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}})
-    except ApiError as error:
-        if error.status not in (404, 409):
-            raise
+    await api.patch(f"{path}/status", failed, "strategic", dryRun=_mode(dry_run))
+    options = {"gracePeriodSeconds": 0, "preconditions": {"uid": pod.uid}}
+    await api.delete(path, options | ({"dryRun": ["All"]} if dry_run else {}))
 
 
-async def set_suspended(api: Api, owner: Owner, suspended: bool) -> None:
-    patch = suspend_patch(owner.reference.uid, owner.suspend_path, suspended)
-    await api.patch(f"{owner.kind.url(owner.namespace)}/{owner.reference.name}", patch)
-
-
-def suspend_patch(uid: str, suspend_path: Path, suspended: bool) -> Object:
-    """The annotation goes with it in one write, so that nothing stays suspended and forgotten."""
-    patch: Object = {str(suspend_path[-1]): suspended}
-    for field in reversed(suspend_path[:-1]):
-        patch = {str(field): patch}
-    notes = {keys.REQUEUED: "true" if suspended else None}
-    return patch | {"metadata": {"uid": uid, "annotations": notes}}
+def _mode(dry_run: bool) -> str | None:
+    return "All" if dry_run else None

@@ -60,7 +60,7 @@ class Informers:
         self._edited_namespaces: set[str] = set()
         self._namespaces = Namespaces(api, webhook_configuration, self._edited_namespaces.add)
         context.namespaces = cache.namespaces = self._namespaces.objects
-        context.is_enabled = self._namespaces.is_enabled
+        context.is_enabled = cache.is_enabled = self._namespaces.is_enabled
         self._pods = PodStore(context, cache, self.changed.set)
         self._index = [
             Reflector(api, "/api/v1/nodes", NodeStore(cache, self.changed.set)),

@@ -1,8 +1,9 @@
-"""The patch that lets a pod go. While a pod is gated, its node affinity may still be narrowed."""
+"""The patch that releases a pod. While a pod is gated, its node affinity may still be narrowed."""
 
 from webhook import keys
-from webhook.cluster.api import Api, ApiError, Object
+from webhook.cluster.api import Api, Object, if_installed
 from webhook.fit.assignment import PodAssignment
+from webhook.scheduler.cache.pods import PodInfo
 from webhook.scheduler.operations import Release
 from webhook.workloads.affinity import PREFERRED, REQUIRED
 from webhook.workloads.kinds.pods import POD
@@ -13,13 +14,19 @@ _WEIGHT = 100
 _WITHOUT_OUR_GATE = {"schedulingGates": [{"name": keys.GANG, "$patch": "delete"}]}
 
 
-async def ungate(api: Api, namespace: str, name: str, patch: Object) -> None:
+async def ungate(
+    api: Api, namespace: str, name: str, patch: Object, *, dry_run: bool = False
+) -> None:
     """A pod that has gone needs nothing."""
-    try:
-        await api.patch(f"/api/v1/namespaces/{namespace}/pods/{name}", patch, "strategic")
-    except ApiError as error:
-        if error.status != 404:
-            raise
+    path = f"/api/v1/namespaces/{namespace}/pods/{name}"
+    with if_installed():
+        await api.patch(path, patch, "strategic", dryRun="All" if dry_run else None)
+
+
+async def nominate(api: Api, pod: PodInfo, host: str) -> None:
+    patch = {"metadata": {"uid": pod.uid}, "status": {"nominatedNodeName": host or None}}
+    with if_installed():
+        await api.patch(f"/api/v1/namespaces/{pod.gang.namespace}/pods/{pod.name}/status", patch)
 
 
 def bare_patch(uid: str) -> Object:

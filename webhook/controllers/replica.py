@@ -22,8 +22,8 @@ from webhook.controllers.topology import TopologySources
 from webhook.controllers.volcano_minimums import VolcanoMinimums
 from webhook.controllers.workloads import Known
 from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.config import Options
 from webhook.scheduler.operations import Started
-from webhook.scheduler.scheduler import Options
 
 LEASE = "closeranks"
 _LEADERLESS_SECONDS = 30  # well over a takeover

@@ -14,6 +14,7 @@ from webhook.controllers.informers import Informers
 from webhook.controllers.provisioning.controller import Provisioner
 from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.writer import Writer
+from webhook.scheduler.config import Options
 from webhook.scheduler.operations import (
     DeleteGang,
     Fault,
@@ -23,7 +24,7 @@ from webhook.scheduler.operations import (
     Started,
     WithdrawNodeRequest,
 )
-from webhook.scheduler.scheduler import Options, Scheduler
+from webhook.scheduler.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
 
@@ -142,6 +143,10 @@ class Scheduling:
             case Started():
                 self._on_start(operation)
             case Fault(key, error):
-                log.error("let a gang go after a fault", exc_info=error, extra=key._asdict())
+                log.error(
+                    "left a gang to kube-scheduler after a fault",
+                    exc_info=error,
+                    extra=key._asdict(),
+                )
             case _:
                 writer.put(operation)

@@ -7,11 +7,20 @@ from collections.abc import Callable
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.events import post_event
-from webhook.controllers.evicting import budget_in_the_way, evict, remove_unreachable, set_suspended
+from webhook.cluster.faults import contained
+from webhook.controllers.evicting import is_denial, over_budget, resume, stop_victim
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.provisioning.controller import Provisioner
-from webhook.controllers.releasing import release_patch, ungate
-from webhook.scheduler.operations import Annotate, Event, Evict, EvictPod, Release, Resume
+from webhook.controllers.releasing import nominate, release_patch, ungate
+from webhook.scheduler.operations import (
+    Annotate,
+    Event,
+    Evict,
+    EvictionFailure,
+    Nominate,
+    Release,
+    Resume,
+)
 from webhook.scheduler.scheduler import Scheduler
 
 log = logging.getLogger(__name__)
@@ -21,7 +30,7 @@ _REPORTS_AT_ONCE = 4
 _MOST_QUEUED = 10_000  # Events and annotations, while the API server takes none
 _ATTEMPTS = 6
 
-_Move = Release | Evict | EvictPod | Resume
+_Move = Release | Evict | Nominate | Resume
 _Report = Annotate | Event
 
 
@@ -72,57 +81,88 @@ class Writer:
         while True:
             move = await self._moves.get()
             try:
-                if self._may_write():
-                    await self._move(move)
+                with contained("can't carry out a decision", *_subject(move).values()):
+                    if self._may_write():
+                        await self._move(move)
             finally:
                 self._moves.task_done()
 
     async def _move(self, move: _Move) -> None:
         if isinstance(move, Release):
             await self._release(move)
-        elif isinstance(move, Resume):
-            await self._resume(move)
-        elif isinstance(move, EvictPod):
-            await self._evict_pod(move.event)
-        elif error := await self._evict(move):
-            self._scheduler.eviction_failed(move, error, time.time())
-            self._wake()
+        elif isinstance(move, Evict):
+            failure = EvictionFailure("closeranks met a fault, which is in its log", is_denied=True)
+            try:
+                self._scheduler.evicted(move, await self._evict(move), time.time())
+            except Exception:
+                self._scheduler.evicted(move, failure, time.time())
+                raise
+            finally:
+                self._wake()
+        else:
+            await self._try(move)
 
     async def _release(self, release: Release) -> None:
-        pod = release.pod
+        pod, host = release.pod, release.assignment.host if release.assignment else ""
         try:
-            if release.vacates and release.assignment:
-                await self._provisioner.vacate(release.assignment.host)
+            if release.vacates and host:
+                await self._provisioner.vacate(host)
+            if pod.constraints and pod.constraints.nominated not in ("", host):
+                await nominate(self._api, pod, "")
             await ungate(self._api, pod.gang.namespace, pod.name, release_patch(release))
         except ApiError as error:
-            fields = {"namespace": pod.gang.namespace, "pod": pod.name}
-            log.warning("can't release a pod yet", extra={**fields, "error": str(error)})
-            self._scheduler.release_failed(release, error.message, time.time())
+            log.warning("can't release a pod yet", extra=_subject(release) | {"error": str(error)})
+            is_denied = is_denial(error) and error.status < 500
+            self._scheduler.release_failed(release, error.message, is_denied, time.time())
             self._wake()
 
-    async def _resume(self, resume: Resume) -> None:
-        """The scheduler asks again for as long as it is suspended."""
+    async def _try(self, move: Nominate | Resume) -> None:
+        """The scheduler asks again until the watch shows it."""
         try:
-            await set_suspended(self._api, resume.owner, False)
+            if isinstance(move, Nominate):
+                await nominate(self._api, move.pod, move.host)
+            else:
+                own = move.owner
+                await resume(self._api, own.kind, own.namespace, own.reference, own.suspend_path)
         except ApiError as error:
-            fields = {"namespace": resume.owner.namespace, "object": resume.owner.reference.name}
-            log.warning("can't resume a workload yet", extra={**fields, "error": str(error)})
+            what = "nominate a pod" if isinstance(move, Nominate) else "resume a workload"
+            log.warning(f"can't {what} yet", extra=_subject(move) | {"error": str(error)})
 
-    async def _evict_pod(self, event: Event) -> None:
-        """If this fails, the gang that it was to help goes on waiting, and is tried again."""
+    async def _evict(self, evict: Evict) -> EvictionFailure | None:
+        api, stop, has_begun = self._api, None, False
         try:
-            await evict(self._api, event.namespace, event.regarding)
-            self.put(event)
+            if not (records := self._scheduler.records(evict)):
+                return None
+            for record in records:
+                await self._gangs.write(record)
+            if exceeded := await over_budget(api, evict.stops):
+                return EvictionFailure(exceeded[1], is_denied=True, stop=exceeded[0])
+            for release in evict.releases:
+                pod, patch = release.pod, release_patch(release)
+                await ungate(api, pod.gang.namespace, pod.name, patch, dry_run=True)
+            for stop in evict.stops:
+                await stop_victim(api, stop, dry_run=True)
+            if not self._scheduler.is_wanted(evict):
+                return None
+            stop = None
+            await asyncio.gather(*(nominate(api, n.pod, n.host) for n in evict.nominations))
+            has_begun = True
+            for stop in evict.stops:
+                if await stop_victim(api, stop, dry_run=False):
+                    self.put(stop.event)
         except ApiError as error:
-            fields = {"namespace": event.namespace, "pod": event.regarding.name}
-            log.warning("can't evict a pod", extra={**fields, "error": str(error)})
+            log.warning("can't evict yet", extra=_subject(evict) | {"error": str(error)})
+            return EvictionFailure(error.message.rstrip("."), is_denial(error), stop, has_begun)
+        return None
 
     async def _send_reports(self) -> None:
         while True:
             report, attempt = await self._reports.get()
             try:
-                if self._may_write() and not await self._send(report) and attempt < _ATTEMPTS:
-                    asyncio.get_running_loop().call_later(2**attempt, self.put, report, attempt + 1)
+                with contained("can't report on a gang", *_subject(report).values()):
+                    if self._may_write() and not await self._send(report) and attempt < _ATTEMPTS:
+                        loop = asyncio.get_running_loop()
+                        loop.call_later(2**attempt, self.put, report, attempt + 1)
             finally:
                 self._reports.task_done()
 
@@ -153,27 +193,14 @@ class Writer:
             return 400 <= error.status < 429
         return True
 
-    async def _evict(self, eviction: Evict) -> str | None:
-        """Returns what stopped it."""
-        reachable = [pod for pod in eviction.pods if pod not in eviction.unreachable]
-        try:
-            if reachable and (reason := await budget_in_the_way(self._api, reachable)):
-                return reason
-            # A successor must know whose the room is, and where these pods were to go.
-            if eviction.preemptor:
-                claim = self._scheduler.reporter.record(eviction.preemptor)
-                if not (claim and claim.status.preempting):
-                    return "its room is no longer needed"
-                await self._gangs.write(claim)
-            if record := self._scheduler.reporter.record(eviction.gang):
-                await self._gangs.write(record)
-            self.put(eviction.event)
-            if eviction.suspend:
-                await set_suspended(self._api, eviction.suspend, True)
-            for pod in () if eviction.suspend else reachable:
-                await evict(self._api, pod.gang.namespace, pod.reference)
-            for pod in eviction.unreachable:
-                await remove_unreachable(self._api, pod)
-        except ApiError as error:
-            return f"an eviction failed: {error.message.rstrip('.')}"
-        return None
+
+def _subject(operation: _Move | _Report) -> dict[str, str]:
+    match operation:
+        case Release(pod) | Nominate(pod):
+            return {"namespace": pod.gang.namespace, "pod": pod.name}
+        case Evict(key):
+            return {"namespace": key.namespace, "gang": key.label}
+        case Resume(owner) | Annotate(owner):
+            return {"namespace": owner.namespace, "object": owner.reference.name}
+        case Event(namespace, regarding):
+            return {"namespace": namespace, "object": regarding.name}

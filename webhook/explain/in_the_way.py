@@ -13,12 +13,13 @@ from webhook.fit.diagnosis import described
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import read_owner
 from webhook.scheduler.cache.pods import read_pod
-from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gangs import Gangs
-from webhook.scheduler.gathering import next_ranks
+from webhook.scheduler.config import Options
+from webhook.scheduler.eviction.choice import fewest_pods
+from webhook.scheduler.gang.gangs import Gangs
+from webhook.scheduler.gang.gathering import next_ranks
+from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.status import Gang, Reason
-from webhook.scheduler.victims import fewest_pods
 from webhook.workloads.objects import Json
 from webhook.workloads.workload import Workload
 
@@ -37,7 +38,7 @@ def fewest_in_the_way(
         traits = msgspec.convert(pod, PodRecord).traits
         if info := read_pod(pod, traits, context.policies.kinds, now):
             cache.put_pod(info)
-    gangs = Gangs(cache, "age", tuple)
+    gangs = Gangs(cache, Options(queue_order="age"))
     infos = [gang for key in cache.gangs if (gang := gangs.sync(key, (), now)) and gang.waiting]
     return {(g.key.run, g.key.revision): found for g in infos if (found := _fewest(gangs, g, now))}
 

@@ -17,19 +17,17 @@ from functools import partial
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.actions.allocate import allocate
-from webhook.scheduler.actions.backfill import backfill, end_overrun
+from webhook.scheduler.actions.backfill import backfill
 from webhook.scheduler.actions.give_way import give_way
-from webhook.scheduler.actions.preempt import could_take_cleared_devices, preempt
+from webhook.scheduler.actions.preempt import end_overruns, lower_priority_replacements, preempt
 from webhook.scheduler.actions.provision import provision
-from webhook.scheduler.actions.recount import recount
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.actions.repair import give_up, rehost, retry
-from webhook.scheduler.actions.requeue import resume
 from webhook.scheduler.actions.reserve import reserve
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gathering import MOMENT_SECONDS, next_ranks
+from webhook.scheduler.gang.gathering import next_ranks
+from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.queue import EquivalenceClass, QueuedGang
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
@@ -59,17 +57,16 @@ class Cycle:
 
     def _run(self) -> Iterator[None]:
         session, gangs, queue = self._session, self._gangs, self._gangs.queue
-        queue.age(session.now)
-        yield from self._each(list(session.unsettled), partial(rehost, session))
-        owed = sorted(gangs.owed.values(), key=queue.key)
-        yield from self._each([gang.key for gang in owed], self._give_back)
-        yield from self._each(list(session.unsettled), self._mend)
+        session.synced.update(dict.fromkeys(queue.age(session.now)))
+        yield from self._each(list(session.to_repair), partial(rehost, session))
+        replacing = sorted(gangs.replacing.values(), key=queue.key)
+        yield from self._each([gang.key for gang in replacing], self._give_back)
+        yield from self._each(list(session.to_repair), self._mend)
         give_way(session)
-        short = [key for keys in gangs.short.values() for key in keys]
-        yield from self._each(short, partial(recount, session))
-        resume(session)
+        session.operations += session.evictions.resume(session.now)
         while True:
             yield from reserve(session)
+            yield from end_overruns(session)
             holders = len(session.ledger.holders(Reason.QUEUED))
             yield
             for queued in queue.candidates(self._largest_free, self._longest_limit):
@@ -93,47 +90,35 @@ class Cycle:
                 yield
 
     def _give_back(self, gang: GangInfo) -> None:
-        room = partial(self._session.ledger.snapshot, (gang.key, *gang.revisions))
+        gangs = self._gangs
+        holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.QUEUED)))
+        ahead = [g.key for g in holders if g.state.turn.preempting and g.priority > gang.priority]
+        room = partial(gangs.ledger.snapshot, (gang.key, *gang.revisions), ahead)
         # A new revision starts with the pods that fit, and then the others may join.
-        while gang.key in self._gangs.owed and not (self._is_let_go(gang) or self._yields(gang)):
-            if not allocate(self._session, gang, room, only_owed=True):
+        while gang.key in gangs.replacing and not gang.is_unmanaged:
+            if not allocate(self._session, gang, room, only_replacements=True):
                 return
-            gang = self._gangs.infos[gang.key]
+            gang = gangs.infos[gang.key]
 
     def _mend(self, gang: GangInfo) -> None:
-        session = self._session
-        if not (end_overrun(session, gang) or give_up(session, gang) or retry(session, gang)):
-            regroup(session, gang)
+        if not (give_up(self._session, gang) or retry(self._session, gang)):
+            regroup(self._session, gang)
 
     def _take_turn(self, gang: GangInfo) -> None:
-        session = self._session
-        if gang.key in self._gangs.owed and self._yields(gang):
-            return
-        if not self._is_let_go(gang):
-            room = partial(self._room, gang)
-            if not (allocate(session, gang, room) or backfill(session, gang, room)):
-                preempt(session, gang, room())
+        session, room = self._session, partial(self._room, gang)
+        if not (
+            gang.is_unmanaged or allocate(session, gang, room) or backfill(session, gang, room)
+        ):
+            preempt(session, gang)
         gang = self._gangs.infos[gang.key]
-        if gang.key in self._gangs.queue.gangs and not (gang.waits_for_room or self._yields(gang)):
-            release_unpinned(session, gang, self._why_let_go(gang))
+        if gang.key in self._gangs.queue.gangs and not gang.waits_for_room:
+            release_unpinned(session, gang, self._why_it_does_not_wait(gang))
 
-    def _yields(self, gang: GangInfo) -> bool:
-        if yields := could_take_cleared_devices(self._session, gang):
-            self._session.timers.set(gang.key, self._session.now + MOMENT_SECONDS)
-        return yields
-
-    def _is_let_go(self, gang: GangInfo) -> bool:
-        return gang.exempt or bool(gang.spec.independent and gang.state.refusal)
-
-    def _why_let_go(self, gang: GangInfo) -> str:
-        if gang.exempt:
+    def _why_it_does_not_wait(self, gang: GangInfo) -> str:
+        if gang.is_unmanaged:
             return "neither its annotations nor its policy ask for a gang any longer"
-        if self._is_let_go(gang):
-            return "its pods are independent, and the domain that we picked was refused"
         cause = "the policy says whenFull: start"
-        if gang.spec.independent:
-            cause = "its pods are independent"
-        elif gang.spec.single:
+        if gang.spec.single and not gang.spec.start_when_full:
             cause = "an autoscaler may add a node for it"
         if gang.placed:
             return f"there is no room beside the others, and {cause}"
@@ -142,7 +127,7 @@ class Cycle:
 
     def _room(self, gang: GangInfo, ahead: Iterable[GangKey] | None = None) -> Snapshot:
         snapshot = self._gangs.snapshot(gang, ahead)
-        return snapshot if gang.key in self._gangs.owed else self._as_at_start(snapshot)
+        return snapshot if gang.key in self._gangs.replacing else self._as_at_start(snapshot)
 
     def _as_at_start(self, snapshot: Snapshot) -> Snapshot:
         if self._was_paused and snapshot not in self._limited:
@@ -154,10 +139,12 @@ class Cycle:
         if not queued.pods:
             return math.inf
         states, now = self._gangs.states, self._session.now
-        ahead = sorted(self._gangs.queue.ahead_of(queued.gang), key=lambda k: states[k].needed_at)
+        ahead = sorted(
+            self._gangs.queue.ahead_of(queued.gang), key=lambda k: states[k].turn.needed_at
+        )
         limit = math.inf
         while queued.pods > self._largest_free(queued.equivalence_class, ahead):
-            limit = states[ahead.pop()].needed_at - now if ahead else 0
+            limit = states[ahead.pop()].turn.needed_at - now if ahead else 0
             if limit <= 0:
                 break
         return limit
@@ -165,7 +152,9 @@ class Cycle:
     def _largest_free(
         self, equivalence_class: EquivalenceClass, ahead: Iterable[GangKey] = ()
     ) -> int:
-        snapshot = self._session.ledger.snapshot((), ahead)
+        priority = equivalence_class.preempts_below
+        lower = () if priority is None else lower_priority_replacements(self._gangs, priority)
+        snapshot = self._session.ledger.snapshot(lower, ahead)
         if (snapshot, equivalence_class) not in self._largest:
             try:
                 largest = equivalence_class.largest(self._relief(snapshot, equivalence_class))

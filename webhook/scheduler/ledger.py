@@ -5,7 +5,7 @@ anywhere else. It begins again if that pod is lost.
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterable, KeysView, Mapping
+from collections.abc import Collection, Container, Iterable, KeysView, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -37,7 +37,7 @@ class Ledger:
         self.fleet = fleet
         self._entries: dict[GangKey, Reservations] = {}
         self._hosts: dict[Reason, dict[GangKey, _Hosts]] = {reason: {} for reason in Reason}
-        self._outgoing: dict[GangKey, Collection[str]] = {}
+        self._predecessors: dict[GangKey, Collection[str]] = {}
         self._seen: tuple[int, int, int] | None = None
         self._snapshots: dict[tuple[frozenset[GangKey], frozenset[GangKey]], Snapshot] = {}
 
@@ -47,31 +47,38 @@ class Ledger:
     def holders(self, reason: Reason) -> KeysView[GangKey]:
         return self._hosts[reason].keys()
 
-    def outgoing(self, gangs: Iterable[GangKey]) -> Ids:
+    def predecessors(self, gangs: Iterable[GangKey]) -> Ids:
         """The index's rows of the pods whose room these gangs take over."""
-        return self.fleet.pods.rows_of(uid for g in gangs for uid in self._outgoing.get(g, ()))
+        return self.fleet.pods.rows_of(uid for g in gangs for uid in self._predecessors.get(g, ()))
 
-    def put(self, gang: GangKey, entries: Reservations, outgoing: Collection[str] = ()) -> None:
-        """`outgoing` are the pods whose room the gang takes over, once they have gone."""
-        outgoing = outgoing if entries else ()
-        if entries == self.of(gang) and outgoing == self._outgoing.get(gang, ()):
+    def put(self, gang: GangKey, entries: Reservations, predecessors: Collection[str] = ()) -> None:
+        """`predecessors` are the pods whose room the gang takes over, once they have gone."""
+        predecessors = tuple(predecessors) if entries else ()
+        if entries == self.of(gang) and predecessors == self._predecessors.get(gang, ()):
             return
         self.version += 1
         self._count(gang, -1)
         self._entries.pop(gang, None)
-        self._outgoing.pop(gang, None)
+        self._predecessors.pop(gang, None)
         for by_gang in self._hosts.values():
             by_gang.pop(gang, None)
         if entries:
             self._entries[gang] = entries
-        if outgoing:
-            self._outgoing[gang] = outgoing
+        if predecessors:
+            self._predecessors[gang] = predecessors
         for reason, host, footprint, _ in entries.values():
             self._hosts[reason].setdefault(gang, {}).setdefault(footprint, []).append(host)
         self._count(gang, 1)
 
     def update(self, gang: GangKey, entries: Reservations) -> None:
-        self.put(gang, entries, self._outgoing.get(gang, ()))
+        self.put(gang, entries, self._predecessors.get(gang, ()))
+
+    def drop(self, gang: GangKey, reason: Reason, on: Container[str] | None = None) -> None:
+        """Its reservations of that kind, or only those `on` these hosts."""
+        if gang in self._hosts[reason]:
+            entries = self.of(gang).items()
+            dropped = {n for n, r in entries if r.reason is reason and (on is None or r.host in on)}
+            self.update(gang, {n: r for n, r in entries if n not in dropped})
 
     def snapshot(self, own: Iterable[GangKey] = (), ahead: Iterable[GangKey] = ()) -> Snapshot:
         """The room that is free now, to a gang that may use the replacement room of `own`, and
@@ -110,9 +117,9 @@ class Ledger:
         if not gangs:
             return now
         # A pod on its way out and its successor's reservation are the same room, counted once.
-        outgoing = self.outgoing(gangs)
-        later = now.without(outgoing).taking(self.usage(Reason.REPLACEMENT, gangs))
-        return later.within(now) if len(outgoing) else later
+        predecessors = self.predecessors(gangs)
+        later = now.without(predecessors).taking(self.usage(Reason.REPLACEMENT, gangs))
+        return later.within(now) if len(predecessors) else later
 
     def _count(self, gang: GangKey, sign: int) -> None:
         for footprint, hosts in self._hosts[Reason.RELEASED].get(gang, {}).items():

@@ -11,7 +11,7 @@ from webhook.capacity.arrays import Ids
 from webhook.fit.gang_spec import Provisioning
 from webhook.fit.request import NodeRequest, PodSet
 from webhook.scheduler.cache.cache import Cache
-from webhook.scheduler.gang import GangInfo
+from webhook.scheduler.gang.info import GangInfo
 from webhook.workloads.selectors import NODE_NAME, Requirement, Selector
 from webhook.workloads.shape import PodShape
 

@@ -8,7 +8,7 @@ from webhook.fit.assignment import PodAssignment
 from webhook.fit.request import NodeRequest
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import GangKey, PodInfo
-from webhook.scheduler.status import Gang, Spec
+from webhook.scheduler.status import EvictionReason, Gang, Spec
 from webhook.workloads.reference import Reference
 
 
@@ -23,28 +23,61 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Release:
+    """A nomination for any other host is withdrawn first."""
+
     pod: PodInfo
     assignment: PodAssignment | None  # None leaves the pod to kube-scheduler
     vacates: bool = False  # placeholders may be on its host, and are deleted first
 
 
 @dataclass(frozen=True, slots=True)
-class Evict:
-    """All of these pods, or none if a disruption budget doesn't allow that."""
+class Nominate:
+    """kube-scheduler then keeps that room from every pod of no higher priority."""
 
-    gang: GangKey
-    pods: tuple[PodInfo, ...]
-    event: Event  # posted once the budgets have agreed
-    suspend: Owner | None = None  # which is suspended, so that its controller deletes the pods
-    unreachable: tuple[PodInfo, ...] = ()  # these are failed for their node, which can't say so
-    preemptor: GangKey | None = None  # whose claim to the room is stored first
+    pod: PodInfo
+    host: str  # empty withdraws it
 
 
 @dataclass(frozen=True, slots=True)
-class EvictPod:
-    """The one pod that the Event is about."""
+class VictimPod:
+    reference: Reference
+    labels: Mapping[str, str]
+    is_bound: bool = True
+    is_unreachable: bool = False  # it is failed and deleted for its kubelet, which can't do that
 
-    event: Event
+
+@dataclass(frozen=True, slots=True)
+class Stop:
+    """One victim's writes."""
+
+    namespace: str
+    pods: tuple[VictimPod, ...]  # each is evicted, unless there is a workload to suspend
+    suspend: Owner | None
+    event: Event  # posted once they have been made
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Evict:
+    """Whoever carries it out does so in this order, and then calls `Scheduler.evicted`:
+
+    1. Store the Gangs that `Scheduler.records` gives. If it gives none, nothing is to be done.
+    2. Check the disruption budgets, and try `releases` and `stops` as dry runs.
+    3. If `Scheduler.is_wanted` still, send `nominations`, and then `stops`.
+    """
+
+    beneficiary: GangKey
+    reason: EvictionReason
+    stops: tuple[Stop, ...]
+    releases: tuple[Release, ...] = ()  # that the beneficiary will need
+    nominations: tuple[Nominate, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class EvictionFailure:
+    error: str
+    is_denied: bool  # by a budget or by the API server's verdict, and not by an outage
+    stop: Stop | None = None  # None for the beneficiary's own writes
+    has_begun: bool = False  # the dry runs had passed
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +121,7 @@ class Started:
 
 @dataclass(frozen=True, slots=True)
 class Fault:
-    """A bug of ours, met with this gang. The gang has been let go."""
+    """A bug of ours, met with this gang. Its pods are left to kube-scheduler."""
 
     gang: GangKey
     error: Exception
@@ -97,7 +130,7 @@ class Fault:
 Operation: TypeAlias = (
     Release
     | Evict
-    | EvictPod
+    | Nominate
     | Resume
     | Annotate
     | Event

@@ -18,8 +18,8 @@ from webhook.fit.search import common_domain, could_hold, find, fitting, named, 
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
 from webhook.scheduler.filters.capacity_blocks import capacity_blocks
-from webhook.scheduler.gang import GangInfo, Rank, hosts_of
-from webhook.scheduler.gathering import whole
+from webhook.scheduler.gang.gathering import whole
+from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.ledger import Ledger
 
 
@@ -86,10 +86,10 @@ class Placement:
             Filter(why, dict.fromkeys(shapes, caps))
             for why, caps in capacity_blocks(gang, self._now)
         ]
-        if self._now < state.refused_until:
-            caps = np.full(table.capacity, np.iinfo(np.int16).max)
-            caps[[table.slots[node] for node in state.refused_nodes if node in table.slots]] = 0
-            found.append(Filter("kube-scheduler's refusal", dict.fromkeys(shapes, caps)))
+        if (refusal := state.refusal) and not gang.has_passed(refusal.until, self._now):
+            caps = np.full(table.capacity, np.iinfo(np.int16).max if refusal.nodes else 0)
+            caps[[table.slots[node] for node in refusal.nodes if node in table.slots]] = 0
+            found.append(Filter("the refusal of its last start", dict.fromkeys(shapes, caps)))
         everyone, level = self._to_be_joined_by()
         if len(self.ranks) < len(everyone):
             # A part starts only where the rest could join it one day, if there is such.

@@ -9,23 +9,19 @@ import heapq
 import math
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from webhook.fit.request import TopologyRequest
 from webhook.fit.snapshot import Snapshot
+from webhook.scheduler import config
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.gang import GangInfo
+from webhook.scheduler.config import QueueOrder
+from webhook.scheduler.forecast.limits import backfill_limit
+from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.ledger import Ledger
-from webhook.scheduler.limits import backfill_limit
 from webhook.scheduler.status import Reason
 from webhook.workloads.resources import is_accelerator
 from webhook.workloads.shape import NO_LIMIT, PodShape
-
-QueueOrder = Literal["fair", "age"]
-
-# For a namespace's oldest gang, the accelerators that the namespace holds count for less and less,
-# and after so long for nothing.
-AGEING_SECONDS = 3600.0
 
 
 class QueueKey(NamedTuple):
@@ -81,14 +77,14 @@ class Queue:
         self._ledger = ledger
         self._held = held if order == "fair" else lambda _: 0
         self._lines: dict[EquivalenceClass, dict[_LineName, _Line]] = {}
-        # By namespace and priority: the oldest gang, and since when it has been that.
-        self._oldest: dict[tuple[str, int], tuple[GangKey, float]] = {}
+        # The oldest gang of each namespace and priority, and since when it has been that.
+        self.first_since: dict[GangKey, float] = {}
         self._now = 0.0
 
     def put(self, gang: GangInfo, request: TopologyRequest, pods: int) -> None:
         self.remove(key := gang.key)
         alike = _class_of(gang, request)
-        name = _LineName(key.namespace, gang.priority, pods, gang.state.preempting)
+        name = _LineName(key.namespace, gang.priority, pods, gang.state.turn.preempting)
         self.gangs[key] = QueuedGang(gang, request, alike, pods, backfill_limit(gang), name)
         insort(self._lines.setdefault(alike, {}).setdefault(name, []), (gang.queued_at, key))
 
@@ -103,20 +99,20 @@ class Queue:
         if not lines:
             del self._lines[queued.equivalence_class]
 
-    def age(self, now: float) -> None:
+    def age(self, now: float) -> list[GangKey]:
+        """Returns the gangs that have become the oldest, or have ceased to be."""
         heads = ((line[0], name[:2]) for by in self._lines.values() for name, line in by.items())
         firsts = {name: key for (_, key), name in sorted(heads, reverse=True)}
-        kept = {name: each for name, each in self._oldest.items() if firsts.get(name) == each[0]}
-        self._oldest = {name: (key, now) for name, key in firsts.items()} | kept
-        self._now = now
+        before, self._now = self.first_since, now
+        self.first_since = {key: before.get(key, now) for key in firsts.values()}
+        return sorted(before.keys() ^ self.first_since.keys())
 
     def key(self, gang: GangInfo) -> QueueKey:
         key = gang.key
         share: float = self._held(key.namespace)
-        oldest = self._oldest.get((key.namespace, gang.priority))
-        if oldest and oldest[0] == key:
-            share *= max(1 - (self._now - oldest[1]) / AGEING_SECONDS, 0)
-        return QueueKey(-gang.priority, not gang.state.preempting, share, gang.queued_at, key)
+        if (since := self.first_since.get(key)) is not None:
+            share *= max(1 - (self._now - since) / config.AGEING_SECONDS, 0)
+        return QueueKey(-gang.priority, not gang.state.turn.preempting, share, gang.queued_at, key)
 
     def ahead_of(self, gang: GangInfo) -> list[GangKey]:
         """The gangs whose kept room it must leave alone."""
@@ -124,6 +120,11 @@ class Queue:
         own = self.key(gang) if holders else None
         queued = filter(None, map(self.gangs.get, holders))
         return [each.gang.key for each in queued if own and self.key(each.gang) < own]
+
+    @property
+    def oldest_queued_at(self) -> float:
+        heads = (line[0][0] for by_name in self._lines.values() for line in by_name.values())
+        return min(heads, default=math.inf)
 
     def first(self, count: int) -> list[GangInfo]:
         return heapq.nsmallest(count, (each.gang for each in self.gangs.values()), key=self.key)

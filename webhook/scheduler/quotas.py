@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from webhook.scheduler.cache.quotas import Quota
-from webhook.scheduler.gang import GangInfo, Rank
+from webhook.scheduler.gang.info import GangInfo, Rank
 
 
 def quota_in_the_way(gang: GangInfo) -> Quota | None:
@@ -20,7 +20,7 @@ def quota_in_the_way(gang: GangInfo) -> Quota | None:
     return next(full, None)
 
 
-def is_short(gang: GangInfo) -> bool:
+def is_incomplete(gang: GangInfo) -> bool:
     """It has not started, and lacks pods that it would be of no use without."""
     owner, spec = gang.owner, gang.spec
     if owner is None or gang.placed or gang.staged or not (gang.waiting and gang.waits_for_room):

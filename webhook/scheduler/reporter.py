@@ -5,31 +5,26 @@ from collections.abc import Callable, Container, Iterable
 
 from msgspec.structs import replace
 
-from webhook.scheduler import events
+from webhook.scheduler import config, events
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.deadlines import STUCK_SECONDS
 from webhook.scheduler.diagnosis import diagnose
 from webhook.scheduler.diagnosis.model import Diagnosis
-from webhook.scheduler.expected_starts import ExpectedStarts
-from webhook.scheduler.gang import GangInfo, hosts_of
-from webhook.scheduler.gathering import SETTLE_SECONDS
+from webhook.scheduler.forecast.expected_starts import ExpectedStarts
+from webhook.scheduler.gang.info import GangInfo, hosts_of
+from webhook.scheduler.gang.record import to_status
 from webhook.scheduler.operations import DeleteGang, PutGang
-from webhook.scheduler.recovery import hosts_by_rank, nodes_requested, reserved_room
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import (
     Gang,
     LastEvent,
     Phase,
     Spec,
-    Status,
     WorkloadReference,
     timestamp,
 )
 from webhook.scheduler.timers import Timers
 
 POSITIONS = 100  # a queue that moves up by one costs as many writes
-_LOOK_AGAIN_SECONDS = 30.0
-_TELL_AFTER_SECONDS = 1.0  # a shorter wait is not worth an Event
 _NO_ESTIMATE = " Its start can't be estimated, since work in its way has no time limit."
 
 
@@ -37,6 +32,7 @@ class Reporter:
     def __init__(self, session: Session) -> None:
         self._session = session
         self._gangs = session.gangs
+        self._recorded = session.recorded
         self._due: dict[GangKey, None] = {}
         self._timers = Timers()
         self._positions: dict[GangKey, int] = {}
@@ -53,7 +49,7 @@ class Reporter:
         self._due.update(dict.fromkeys(keys))
         if self._gangs.queue.gangs or self._positions:
             self._positions_at = min(
-                self._positions_at, self._session.now + _TELL_AFTER_SECONDS / 2
+                self._positions_at, self._session.now + config.TELL_AFTER_SECONDS / 2
             )
 
     def report(self, out_of_time: Callable[[], bool], skip: Container[GangKey]) -> None:
@@ -76,14 +72,16 @@ class Reporter:
         gang = self._gangs.infos.get(key)
         if gang is None:
             return None
-        recorded, diagnosis = gang.state.recorded, diagnose(self._gangs, gang, self._session.now)
-        return self._object(gang, diagnosis, recorded.status.last_event if recorded else None)
+        recorded, diagnosis = self._recorded.get(key), diagnose(self._session, gang)
+        told = recorded.status.last_event if recorded else None
+        self._recorded[key] = self._object(gang, diagnosis, told)
+        return self._recorded[key]
 
     def _report(self, gang: GangInfo) -> None:
-        session, state, now = self._session, gang.state, self._session.now
-        diagnosis = diagnose(self._gangs, gang, now)
-        told = state.recorded.status.last_event if state.recorded else None
-        is_brief = gang.waiting and now < gang.waiting_since + _TELL_AFTER_SECONDS
+        session, recorded, now = self._session, self._recorded.get(gang.key), self._session.now
+        diagnosis = diagnose(session, gang)
+        told = recorded.status.last_event if recorded else None
+        is_brief = gang.waiting and now < gang.waiting_since + config.TELL_AFTER_SECONDS
         if diagnosis.phase is Phase.RUNNING and not diagnosis.reason:
             told = None
         elif diagnosis.reason and not is_brief:
@@ -96,9 +94,13 @@ class Reporter:
         self._put(gang, self._object(gang, diagnosis, told))
         if diagnosis.phase is not Phase.RUNNING:
             moments = (
-                *(gang.waiting_since + wait for wait in (_TELL_AFTER_SECONDS, STUCK_SECONDS)),
-                state.lost_at + SETTLE_SECONDS,
-                now + (_LOOK_AGAIN_SECONDS if diagnosis.reason else STUCK_SECONDS / 2),
+                *(
+                    gang.waiting_since + wait
+                    for wait in (config.TELL_AFTER_SECONDS, config.STUCK_SECONDS)
+                ),
+                gang.state.pods.lost_at + config.SETTLE_SECONDS,
+                now
+                + (config.DIAGNOSE_AGAIN_SECONDS if diagnosis.reason else config.STUCK_SECONDS / 2),
             )
             self._timers.set(gang.key, min(moment for moment in moments if moment > now))
 
@@ -108,7 +110,7 @@ class Reporter:
         self._positions_at = math.inf
         self._starts.outdate()
         for key, _ in before.items() ^ self._positions.items():
-            if (gang := self._gangs.infos.get(key)) and (recorded := gang.state.recorded):
+            if (gang := self._gangs.infos.get(key)) and (recorded := self._recorded.get(key)):
                 status = replace(recorded.status, position=self._position(key))
                 self._put(gang, replace(recorded, status=status))
 
@@ -116,18 +118,16 @@ class Reporter:
         return self._positions.get(key) if key in self._gangs.queue.gangs else None
 
     def _put(self, gang: GangInfo, new: Gang) -> None:
-        old, gang.state.recorded = gang.state.recorded, new
+        old, self._recorded[gang.key] = self._recorded.get(gang.key), new
         if old == new:
             return
         if old and old.spec.workload != new.spec.workload and new.spec.workload.kind != "Pod":
             self._session.operations.append(DeleteGang(old.namespace, old.spec))
-        urgent = new.status.reservations != (old.status.reservations if old else ())
+        urgent = _promises(new) != (_promises(old) if old else ((), None))
         self._session.operations.append(PutGang(new, urgent))
 
     def _object(self, gang: GangInfo, diagnosis: Diagnosis, told: LastEvent | None) -> Gang:
-        state, key, workload = gang.state, gang.key, gang.workload
-        hosts = hosts_of(gang.placed)
-        is_waiting = gang.waiting or (state.start_time is None and state.queued_at < math.inf)
+        key, workload, run = gang.key, gang.workload, gang.state.run
         spec = Spec(
             workload=WorkloadReference(**workload._asdict()),
             size=gang.owner.size if gang.owner else gang.wanted,
@@ -135,28 +135,23 @@ class Reporter:
             run=key.run,
             revision=key.revision,
         )
-        domains = {gang.cache.fleet.label(host, state.topology_key) for host in hosts}
+        domains = {
+            gang.cache.fleet.label(host, run.topology_key) for host in hosts_of(gang.placed) if run
+        }
         start = self._starts.by_gang.get(key) if key in self._gangs.queue.gangs else None
         is_unknown = start == math.inf and diagnosis.phase not in (Phase.STUCK, Phase.PROVISIONING)
-        status = Status(
-            phase=diagnosis.phase,
+        first_since = self._gangs.queue.first_since.get(key, math.inf)
+        status = replace(
+            to_status(gang, self._session.ledger.of(key), first_since, diagnosis.phase),
             message=diagnosis.message + (_NO_ESTIMATE if is_unknown else ""),
             domain=(domains.pop() or "") if len(domains) == 1 else "",
-            topology_key=state.topology_key,
             position=self._position(key),
             expected_start=timestamp(start) if start and start < math.inf else None,
-            priority=gang.priority,
-            waiting_pods=len(gang.waiting),
-            waiting_since=timestamp(gang.queued_at) if is_waiting else None,
-            start_time=None if state.start_time is None else timestamp(state.start_time),
-            hosts=hosts_by_rank(gang),
-            owed=tuple(sorted(state.owed)) if state.knows_losses else (),
-            reservations=tuple(reserved_room(self._session.ledger.of(key))),
-            requeues=state.requeues,
-            preempting=state.preempting,
-            backfilled=state.backfilled,
-            overran=state.overran,
-            node_request=nodes_requested(state),
             last_event=told,
         )
         return Gang(namespace=key.namespace, spec=spec, status=status)
+
+
+def _promises(gang: Gang) -> object:
+    """What a new leader would act wrongly on, were it out of date."""
+    return gang.status.reservations, gang.status.eviction

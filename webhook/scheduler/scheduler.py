@@ -6,57 +6,41 @@ changed, it goes on with a cycle, and it reports.
 
 import math
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
 
-from webhook.scheduler.actions.requeue import resume_at
+from webhook.scheduler import config
 from webhook.scheduler.cache.cache import Cache, Changes
 from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.config import Options
 from webhook.scheduler.cycle import Cycle
-from webhook.scheduler.forecast import Forecast
-from webhook.scheduler.gangs import Gangs
-from webhook.scheduler.operations import Evict, Operation, Release
-from webhook.scheduler.queue import QueueOrder
-from webhook.scheduler.recovery import restore
+from webhook.scheduler.forecast.starts import Forecast
+from webhook.scheduler.gang.gangs import Gangs
+from webhook.scheduler.gang.record import from_gang, key_of
+from webhook.scheduler.operations import Evict, EvictionFailure, Operation, Release
 from webhook.scheduler.reporter import POSITIONS, Reporter
 from webhook.scheduler.session import Session
-from webhook.scheduler.status import Gang, Reason
-
-RESERVE_AFTER_SECONDS = 300.0
-_RELABEL_SECONDS = 2.0  # nodes are relabelled one at a time
-_EVICTION_RETRY_SECONDS = 60.0
-_LONGEST_RETRY_SECONDS = 30.0
+from webhook.scheduler.status import Gang
 
 # Gives a function that says when a slice of work, begun now, has taken long enough.
 Timer = Callable[[], Callable[[], bool]]
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
-    reserve_after_seconds: float = RESERVE_AFTER_SECONDS
-    queue_order: QueueOrder = "fair"
-    held_keys: Callable[[], Collection[str]] = tuple  # levels whose nodes are being relabelled
-    reports: bool = True  # Events on waits, and Gang objects
-
-
 class Scheduler:
     def __init__(self, cache: Cache, options: Options, stored: Iterable[Gang], now: float) -> None:
-        self.gangs = Gangs(cache, options.queue_order, options.held_keys)
+        self.gangs = Gangs(cache, options)
         self._cache = cache
         self._options = options
         self._changes = cache.changes = Changes(dict.fromkeys(cache.gangs))
-        self._session = Session(self.gangs, self._changes, options.reserve_after_seconds)
+        self._session = Session(self.gangs, self._changes)
         self.reporter = Reporter(self._session)
         self._cycle: Cycle | None = None
-        self._cycled: object = None  # what the last cycle saw
+        self._cycled_on: object = None  # the room that the last cycle saw
+        self._has_news = True  # other than of room, since the last cycle began
         self._outdated: dict[GangKey, None] = {}  # by a change that is seldom of consequence
         self._nodes_version = cache.fleet.table.version
         self._nodes_settle_at = math.inf
         self._pauses = self._current_pauses()
         self._stored, self._began_at = deque(stored), now  # what the last leader left
-        self.gangs.found_running = {
-            key for key, pods in cache.gangs.items() if any(p.is_bound for p in pods.values())
-        }
 
     def resign(self) -> None:
         self._cache.changes = None
@@ -78,8 +62,8 @@ class Scheduler:
         if table.version != self._nodes_version:
             return 0
         reports_at = self.reporter.next_at if self._options.reports else math.inf
-        session = self._session
-        return min(session.timers.next_at, self._nodes_settle_at, resume_at(session), reports_at)
+        resume_at = self._session.evictions.resume_at
+        return min(self.gangs.timers.next_at, self._nodes_settle_at, resume_at, reports_at)
 
     @property
     def can_wait(self) -> bool:
@@ -87,6 +71,7 @@ class Scheduler:
         if (
             self.gangs.queue.gangs
             or self.gangs.provisioning
+            or self.gangs.evictions
             or self._cycle
             or self._outdated
             or self._stored
@@ -133,51 +118,67 @@ class Scheduler:
         kinds, self.gangs.unknown_kinds = self.gangs.unknown_kinds, set()
         return kinds
 
-    def release_failed(self, release: Release, error: str, now: float) -> None:
-        state = self.gangs.states.get(release.pod.gang)
-        assumed = state.assumed.get(release.pod.uid) if state else None
-        if assumed and not assumed.landed:
-            assumed.error = error
-            assumed.retry_at = now + min(0.2 + (now - assumed.since) / 2, _LONGEST_RETRY_SECONDS)
-            self._changes.gangs[release.pod.gang] = None
+    def release_failed(self, release: Release, error: str, is_denied: bool, now: float) -> None:
+        if (key := release.pod.gang) in self.gangs.states:
+            self.gangs.assumed(key).fail(release.pod.uid, error, is_denied, now)
+            self._session.sync_later(key)
 
-    def eviction_failed(self, eviction: Evict, error: str, now: float) -> None:
-        key, ledger = eviction.gang, self.gangs.ledger
-        if state := self.gangs.states.get(key):
-            entries = ledger.of(key).items()
-            ledger.update(key, {n: r for n, r in entries if r.reason is not Reason.REPLACEMENT})
-            state.evicting, state.eviction_obstacle = frozenset(), error
-            state.next_eviction = now + _EVICTION_RETRY_SECONDS
-            self._changes.gangs[key] = None
+    def is_wanted(self, evict: Evict) -> bool:
+        return self._session.evictions.is_wanted(evict)
+
+    def records(self, evict: Evict) -> list[Gang]:
+        """The Gangs to store before it is sent, as they are now. None if it isn't wanted now."""
+        evictions, key = self._session.evictions, evict.beneficiary
+        if not self.is_wanted(evict):
+            return []
+        keys = dict.fromkeys([key, *evictions.gangs_of(self.gangs.evictions[key])])
+        return list(filter(None, map(self.reporter.record, keys)))
+
+    def evicted(self, evict: Evict, failure: EvictionFailure | None, now: float) -> None:
+        session, key = self._session, evict.beneficiary
+        session.sync_later(key, *session.evictions.gangs_of(self.gangs.evictions.get(key)))
+        session.evictions.finish(evict, failure, now)
+        if failure and key in self.gangs.states:
+            attempt = session.attempt(key)
+            attempt.why_it_is_not_evicted = failure.error
+            attempt.preempt_again_at = now if failure.is_denied else now + config.RESEND_SECONDS
 
     def _take_over(self, out_of_time: Callable[[], bool]) -> bool:
         """Returns whether it has ended. Nothing is decided until all reserved room is known."""
         while self._stored:
-            state, entries = restore(self._stored.popleft(), self._cache, self._began_at)
-            if state.key not in self.gangs.states or entries:
-                self.gangs.add(state)
-                self.gangs.ledger.put(state.key, entries)
-                self._changes.gangs[state.key] = None
+            stored = self._stored.popleft()
+            with self._session.guarding(key_of(stored)):
+                self._restore(stored)
             if out_of_time():
                 break
         return not self._stored
 
+    def _restore(self, stored: Gang) -> None:
+        state, entries, first_since = from_gang(stored, self._cache, self._began_at)
+        if (key := state.key) not in self.gangs.states or entries:
+            self.gangs.restore(state)
+            self.gangs.ledger.put(key, entries)
+            self._session.recorded[key] = stored
+            self._session.sync_later(key)
+            if first_since < math.inf:
+                self.gangs.queue.first_since[key] = first_since
+
     def _notice_changes(self, now: float) -> None:
         changes, gangs, table = self._changes, self.gangs, self._cache.fleet.table
-        changes.gangs.update(dict.fromkeys(self._session.timers.due(now)))
+        changes.gangs.update(dict.fromkeys(gangs.timers.due(now)))
         if changes.workloads:
-            self._cycled = None  # one may be due to be resumed
+            self._has_news = True  # one may be due to be resumed
             changes.gangs.update(
                 {key: None for u in changes.workloads for key in gangs.of_workload(u)}
             )
             changes.gangs.update(dict.fromkeys(gangs.ownerless))
             changes.workloads.clear()
         while changes.quotas:
-            changes.gangs.update(dict.fromkeys(gangs.short.get(changes.quotas.pop(), ())))
+            changes.gangs.update(dict.fromkeys(gangs.incomplete.get(changes.quotas.pop(), ())))
         if changes.supply:
-            changes.supply, self._cycled = False, None
+            changes.supply, self._has_news = False, True
             changes.gangs.update(
-                {key: None for key, g in gangs.provisioning.items() if g.state.ordered}
+                {key: None for key, g in gangs.provisioning.items() if g.state.node_requests.open}
             )
         if changes.claims:
             changes.claims = False
@@ -186,13 +187,13 @@ class Scheduler:
             self._outdated.update(dict.fromkeys(claiming))
         if table.version != self._nodes_version:
             self._nodes_version = table.version
-            self._nodes_settle_at = min(self._nodes_settle_at, now + _RELABEL_SECONDS)
-            changes.gangs.update(dict.fromkeys(self._session.unsettled))
+            self._nodes_settle_at = min(self._nodes_settle_at, now + config.RELABEL_SECONDS)
+            changes.gangs.update(dict.fromkeys(self._session.to_repair))
         if now >= self._nodes_settle_at or self._pauses != self._current_pauses():
             self._nodes_settle_at, self._pauses = math.inf, self._current_pauses()
             self._outdated.update(dict.fromkeys(gangs.infos))
-        if now >= resume_at(self._session):
-            self._cycled = None
+        if now >= self._session.evictions.resume_at:
+            self._has_news = True
 
     def _sync(self, keys: dict[GangKey, None], out_of_time: Callable[[], bool]) -> bool:
         """Returns whether none is left."""
@@ -203,13 +204,13 @@ class Scheduler:
                 session.sync(key)
             if (
                 key in self.gangs.queue.gangs
-                or key in self.gangs.short.get(key.namespace, ())
-                or key in session.unsettled
+                or key in self.gangs.incomplete.get(key.namespace, ())
+                or key in session.to_repair
                 or key in self.gangs.provisioning
-                or session.holds
+                or key in session.overrunning
                 or self._cache.owners.requeued
             ):
-                self._cycled = None
+                self._has_news = True
             if out_of_time():
                 break
         return not keys
@@ -219,7 +220,8 @@ class Scheduler:
         if self._cycle and (fleet.stale or self._cycle.version != fleet.table.version):
             self._cycle = None
         if self._cycle is None and self._cycle_is_due():
-            self._cycle, self._cycled = Cycle(session), self._room_version()
+            self._cycle, self._cycled_on = Cycle(session), self._room_version()
+            self._has_news = False
         if self._cycle and self._cycle.run(out_of_time):
             self._cycle = None
         if self._cycle is None:
@@ -229,14 +231,17 @@ class Scheduler:
             session.synced.clear()
 
     def _cycle_is_due(self) -> bool:
-        session = self._session
-        has_work = self.gangs.queue.gangs or session.unsettled or self._cache.owners.requeued
-        is_current = not self._cache.fleet.stale
-        return (
-            bool(has_work or self.gangs.short or session.resumed_at or session.holds)
-            and is_current
-            and self._cycled != self._room_version()
+        session, gangs = self._session, self.gangs
+        has_work = (
+            gangs.queue.gangs
+            or gangs.incomplete
+            or session.to_repair
+            or session.overrunning
+            or self._cache.owners.requeued
+            or session.evictions.resume_at < math.inf
         )
+        is_new = self._has_news or self._cycled_on != self._room_version()
+        return bool(has_work) and is_new and not self._cache.fleet.stale
 
     def _room_version(self) -> object:
         table = self._cache.fleet.table

@@ -26,6 +26,27 @@ class Reason(StrEnum):
     QUEUED = "Queued"  # for the turn of a gang that waits, as the room drains
 
 
+class LifecycleState(StrEnum):
+    GATHERING = "Gathering"
+    QUEUED = "Queued"
+    STARTING = "Starting"
+    RUNNING = "Running"
+    EVICTING = "Evicting"
+
+
+class EvictionReason(StrEnum):
+    PREEMPTION = "Preemption"
+    OVERRUN = "Overrun"  # of a time limit, in borrowed room
+    QUOTA = "Quota"  # gangs that have not started give their part of a ResourceQuota to one
+    FAILED_START = "FailedStart"
+    REGROUP = "Regroup"
+
+
+class Method(StrEnum):
+    SUSPEND = "Suspend"  # the workload, whose controller deletes the pods and counts no failure
+    EVICT = "Evict"  # each pod, through the Eviction API
+
+
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     pass
 
@@ -69,6 +90,62 @@ class NodesRequested(_Record, frozen=True, kw_only=True):
     since: datetime | None = None
     failures: int = 0
     retry_at: datetime | None = None
+    labels_due_at: datetime | None = None
+    obstacle: str = ""
+
+
+class RefusedStart(_Record, frozen=True, kw_only=True):
+    message: str
+    nodes: tuple[str, ...] = ()
+    until: datetime
+    digest: str = ""
+
+
+class EvictedPods(_Record, frozen=True, kw_only=True):
+    reason: EvictionReason
+    pods: tuple[str, ...]
+
+
+class StoredVictim(_Record, frozen=True, kw_only=True):
+    method: Method
+    workload: str
+    pods: tuple[str, ...]
+
+
+class StoredEviction(_Record, frozen=True, kw_only=True):
+    reason: EvictionReason
+    message: str
+    victims: tuple[StoredVictim, ...]
+    until: datetime
+    keeps_suspended: bool = False
+
+
+class StoredLifecycle(_Record, frozen=True, kw_only=True):
+    """A time that is absent has not come, or doesn't apply."""
+
+    state: LifecycleState
+    before_eviction: LifecycleState | None = None
+    evicting: EvictedPods | None = None
+    queued_at: datetime | None = None
+    first_in_namespace_since: datetime | None = None
+    recreate_until: datetime | None = None
+    quota: str = ""
+    quota_until: datetime | None = None
+    start_time: datetime | None = None
+    replace_until: tuple[datetime, ...] = ()  # for each rank in the status's list
+    borrowed_until: datetime | None = None
+    adopted: bool = False
+    evict_after: datetime | None = None
+    pod_lost_at: datetime | None = None
+    most_pods: int = 0
+    unreachable_since: datetime | None = None
+    unwanted_since: datetime | None = None
+    fitted_pods: int = 0
+    too_large_since: datetime | None = None
+    room_needed_at: datetime | None = None
+    least_in_the_way: float | None = None
+    drain_timeouts: dict[str, datetime] = {}
+    refusal: RefusedStart | None = None
 
 
 class Status(_Record, frozen=True, kw_only=True):
@@ -83,7 +160,7 @@ class Status(_Record, frozen=True, kw_only=True):
     waiting_since: datetime | None = None
     start_time: datetime | None = None
     hosts: tuple[str, ...] = ()  # by rank; empty for a rank that has no room
-    owed: tuple[int, ...] = ()  # ranks that had room, and so don't queue
+    replacing: tuple[int, ...] = msgspec.field(default=(), name="owed")
     reservations: tuple[ReservedRoom, ...] = ()
     requeues: int = 0  # since it last ran
     preempting: bool = False
@@ -91,6 +168,8 @@ class Status(_Record, frozen=True, kw_only=True):
     overran: bool = False
     node_request: NodesRequested | None = None
     last_event: LastEvent | None = None
+    lifecycle: StoredLifecycle | None = None  # None in the Gangs of release 0.1
+    eviction: StoredEviction | None = None
 
 
 class Gang(_Record, frozen=True, kw_only=True):

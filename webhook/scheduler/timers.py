@@ -11,6 +11,7 @@ class Timers:
     def __init__(self) -> None:
         self._heap: list[tuple[float, GangKey]] = []
         self._earliest: dict[GangKey, float] = {}
+        self._now = -math.inf
 
     @property
     def next_at(self) -> float:
@@ -18,11 +19,12 @@ class Timers:
 
     def set(self, key: GangKey, at: float) -> None:
         """Only the earliest counts: each look at a gang sets its timers again."""
-        if at < self._earliest.get(key, math.inf):
+        if self._now < at < self._earliest.get(key, math.inf):
             self._earliest[key] = at
             heapq.heappush(self._heap, (at, key))
 
     def due(self, now: float) -> Iterator[GangKey]:
+        self._now = now
         while self.next_at <= now:
             at, key = heapq.heappop(self._heap)
             if self._earliest.get(key) == at:

@@ -17,7 +17,7 @@ from webhook.capacity.records import PodRecord
 from webhook.fit.assignment import PodAssignment
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import Owner
-from webhook.scheduler.cache.pods import read_pod
+from webhook.scheduler.cache.pods import PodInfo, read_pod
 from webhook.simulate.history import Job
 from webhook.simulate.kube_scheduler import KubeScheduler
 from webhook.simulate.nodes import Site
@@ -92,6 +92,12 @@ class Cluster:
     def release(self, uid: str, assignment: PodAssignment | None) -> None:
         if uid in self._by_pod and uid not in self._by_pod[uid].nodes:
             self._released[uid], self._tried_at = assignment, -1
+
+    def nominate(self, pod: PodInfo, host: str) -> None:
+        if active := self._by_pod.get(pod.uid):
+            self._kube_scheduler.nominate(pod.uid, host, pod.footprint)
+            self._tried_at = -1
+            self._observe(active, {**active.pods[pod.uid], "status": {"nominatedNodeName": host}})
 
     def evict(self, uid: str) -> None:
         """A job that loses one pod is restarted whole."""
@@ -174,6 +180,7 @@ class Cluster:
         for uid in active.pods:
             del self._by_pod[uid]
             self._released.pop(uid, None)
+            self._kube_scheduler.nominate(uid, "")
             self._site.fleet.pods.remove(uid)
             self.cache.remove_pod(uid, succeeded=succeeded)
         active.pods, active.nodes = {}, {}
@@ -218,6 +225,7 @@ class Cluster:
         spec = {**pod["spec"], "nodeName": node, "schedulingGates": None}
         status = {"phase": "Running", "startTime": started}
         self._observe(active, {**pod, "spec": spec, "status": status})
+        self._kube_scheduler.nominate(uid, "")
         active.nodes[uid] = node
         if len(active.nodes) == len(active.pods):
             active.started_at = self.now

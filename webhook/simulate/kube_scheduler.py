@@ -1,11 +1,12 @@
 """Where kube-scheduler would put a pod, with its default profile."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids
 from webhook.capacity.fleet import Fleet
+from webhook.capacity.records import Footprint
 from webhook.fit.snapshot import Snapshot
 from webhook.workloads.affinity import NODE_PREFERENCES, PREFERRED
 from webhook.workloads.objects import Json, sequence
@@ -19,6 +20,12 @@ class KubeScheduler:
     def __init__(self, fleet: Fleet, resource: str) -> None:
         self._fleet = fleet
         self._resource = resource
+        self._nominated: dict[str, tuple[int, Footprint]] = {}  # by uid, with the node's slot
+
+    def nominate(self, uid: str, node: str, footprint: Footprint | None = None) -> None:
+        self._nominated.pop(uid, None)
+        if node and footprint:
+            self._nominated[uid] = self._fleet.table.slots[node], footprint
 
     def room_for(self, shape: PodShape) -> int:
         return int(self._fleet.room(shape).fits.sum())
@@ -32,6 +39,9 @@ class KubeScheduler:
         that score the same, kube-scheduler takes any, and this takes the first."""
         table = self._fleet.table
         feasible = np.flatnonzero(self._fleet.room(shape).fits)
+        if len(feasible) and self._nominated:
+            left = table.free[self._resource] - self._nominated_ahead_of(pod)
+            feasible = feasible[left[feasible] >= shape.accelerators]
         if not len(feasible):
             return None
         free = table.free[self._resource][feasible] - shape.accelerators
@@ -43,16 +53,26 @@ class KubeScheduler:
             score += _AFFINITY_WEIGHT * (by_pods / max(by_pods.max(), 1))
         return table.names[feasible.item(score.argmax())]
 
-    def victims(self, shape: PodShape, priority: int, among: Iterable[str] = ()) -> list[str]:
+    def victims(self, shape: PodShape, priority: int, among: Collection[str] = ()) -> list[str]:
         """The pods of one node whose leaving makes room: the lowest priority, then the fewest."""
         fleet, pods = self._fleet, self._fleet.pods
         if not len(lower := pods.below(priority)):
             return []
+        kept = {slot for slot, each in self._nominated.values() if each.priority >= priority}
         slots = np.flatnonzero(Snapshot(fleet).without(lower).by_node(shape)).tolist()
+        slots = [slot for slot in slots if slot not in kept or fleet.table.names[slot] in among]
         slots = [s for name in among if (s := fleet.table.slots[name]) in slots] or slots
         choices = (self._fewest(lower[pods.slots[lower] == slot], shape) for slot in slots)
         rows = min(choices, key=lambda rows: (pods.priorities[rows].max(), len(rows)), default=[])
         return [pods.uids[row] for row in rows]
+
+    def _nominated_ahead_of(self, pod: Json) -> Counts:
+        """Accelerators, by node."""
+        taken = np.zeros(self._fleet.table.capacity, np.int64)
+        for uid, (slot, footprint) in self._nominated.items():
+            if uid != pod["metadata"]["uid"] and footprint.priority >= pod["spec"]["priority"]:
+                taken[slot] += footprint.accelerators
+        return taken
 
     def _fewest(self, rows: Ids, shape: PodShape) -> list[int]:
         pods = self._fleet.pods

@@ -2,11 +2,26 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import assert_never
 
 from webhook.admission.findings import Finding
-from webhook.scheduler.operations import Evict, Fault, Operation, Release, Resume
-from webhook.scheduler.queue import QueueOrder
-from webhook.scheduler.scheduler import Options, Scheduler
+from webhook.scheduler.config import Options, QueueOrder
+from webhook.scheduler.operations import (
+    Annotate,
+    DeleteGang,
+    Event,
+    Evict,
+    Fault,
+    Nominate,
+    Operation,
+    PutGang,
+    Release,
+    RequestNodes,
+    Resume,
+    Started,
+    WithdrawNodeRequest,
+)
+from webhook.scheduler.scheduler import Scheduler
 from webhook.simulate.cluster import ActiveJob, Cluster
 from webhook.simulate.history import Job
 from webhook.simulate.nodes import Site
@@ -137,15 +152,33 @@ class _Simulation:
         match operation:
             case Release(pod, assignment):
                 cluster.release(pod.uid, assignment)
-            case Evict(suspend=owner) if owner:
-                cluster.suspend(owner)
-            case Evict(pods=pods):
-                for pod in pods:
-                    cluster.evict(pod.uid)
+            case Nominate(pod, host):
+                cluster.nominate(pod, host)
+            case Evict():
+                self._evict(operation)
             case Resume(owner):
                 cluster.resume(owner)
             case Fault(error=error):
-                raise error  # figures from a scheduler that has let a gang go would mislead
+                raise error  # figures from a scheduler that has met a bug would mislead
+            case Started() | Event() | Annotate():
+                pass  # they only tell people what has happened
+            case RequestNodes() | WithdrawNodeRequest():
+                pass  # the fleet is fixed, so the request runs out of time as a failed one does
+            case PutGang() | DeleteGang():
+                raise AssertionError("reports are turned off")
+            case _:
+                assert_never(operation)
+
+    def _evict(self, evict: Evict) -> None:
+        cluster, is_wanted = self._cluster, self._scheduler.is_wanted(evict)
+        for nomination in evict.nominations if is_wanted else ():
+            self._carry_out(nomination)
+        for stop in evict.stops if is_wanted else ():
+            if stop.suspend:
+                cluster.suspend(stop.suspend)
+            for pod in stop.pods:
+                cluster.evict(pod.reference.uid)
+        self._scheduler.evicted(evict, None, cluster.now)
 
     def _why_it_waits(self, active: ActiveJob) -> str:
         warnings = self._cluster.admission.warnings(active.job, active.name)

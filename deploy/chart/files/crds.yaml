@@ -229,6 +229,13 @@ spec:
                     description: When nodes are asked for again.
                     type: string
                     format: date-time
+                  labelsDueAt:
+                    description: Until when new nodes' topology labels are waited for.
+                    type: string
+                    format: date-time
+                  obstacle:
+                    description: Why no request is open.
+                    type: string
               lastEvent:
                 description: The last Event posted on the workload, which a new leader won't repeat.
                 type: object
@@ -247,3 +254,172 @@ spec:
                     description: When it was posted.
                     type: string
                     format: date-time
+              lifecycle:
+                description: The scheduler's own state, from which a new leader goes on.
+                type: object
+                required:
+                - state
+                properties:
+                  state:
+                    description: 'Gathering: its pods are being created. Queued: it waits for room. Starting: its pods are released, and not all bound. Running: it has been whole. Evicting: it is being stopped.'
+                    type: string
+                  beforeEviction:
+                    description: The state that it returns to if the eviction is refused.
+                    type: string
+                  evicting:
+                    description: Its pods that an eviction names.
+                    type: object
+                    required:
+                    - reason
+                    - pods
+                    properties:
+                      reason:
+                        description: As in eviction.reason.
+                        type: string
+                      pods:
+                        description: Their UIDs.
+                        type: array
+                        items:
+                          type: string
+                  queuedAt:
+                    description: Its place in the queue, which it keeps through evictions.
+                    type: string
+                    format: date-time
+                  firstInNamespaceSince:
+                    description: Since when it is its namespace's oldest gang.
+                    type: string
+                    format: date-time
+                  recreateUntil:
+                    description: Until when it keeps its place while it has no pod.
+                    type: string
+                    format: date-time
+                  quota:
+                    description: The ResourceQuota that keeps it from being whole.
+                    type: string
+                  quotaUntil:
+                    description: When the pods that a quota held back must have come.
+                    type: string
+                    format: date-time
+                  startTime:
+                    description: When it was released, to the microsecond.
+                    type: string
+                    format: date-time
+                  replaceUntil:
+                    description: Until when each rank that lacks its pod comes first.
+                    type: array
+                    items:
+                      type: string
+                      format: date-time
+                  borrowedUntil:
+                    description: From when it may be stopped, since it runs in kept room.
+                    type: string
+                    format: date-time
+                  adopted:
+                    description: It had started when the scheduler first saw it.
+                    type: boolean
+                  evictAfter:
+                    description: It is neither regrouped nor started afresh before then.
+                    type: string
+                    format: date-time
+                  podLostAt:
+                    description: When it last lost a pod.
+                    type: string
+                    format: date-time
+                  mostPods:
+                    description: The most pods that it has had at once, if it has fewer now.
+                    type: integer
+                    format: int64
+                  unreachableSince:
+                    description: Since when a node of it is not ready.
+                    type: string
+                    format: date-time
+                  unwantedSince:
+                    description: Since when its workload is suspended, finished or gone.
+                    type: string
+                    format: date-time
+                  fittedPods:
+                    description: Its size when an idle domain of its level last could hold it.
+                    type: integer
+                    format: int64
+                  tooLargeSince:
+                    description: Since when no domain of its level could hold it.
+                    type: string
+                    format: date-time
+                  roomNeededAt:
+                    description: Until when others may borrow the room that is kept for it.
+                    type: string
+                    format: date-time
+                  leastInTheWay:
+                    description: The fewest accelerators that were in use in that room.
+                    type: number
+                  drainTimeouts:
+                    description: 'By node: when it gave up waiting for the pods there.'
+                    type: object
+                    additionalProperties:
+                      type: string
+                      format: date-time
+                  refusal:
+                    description: Why its last start failed.
+                    type: object
+                    required:
+                    - message
+                    - until
+                    properties:
+                      message:
+                        description: What kube-scheduler or the API server said.
+                        type: string
+                      nodes:
+                        description: The nodes that are not tried again for now. Empty for all.
+                        type: array
+                        items:
+                          type: string
+                      until:
+                        description: When they are tried again.
+                        type: string
+                        format: date-time
+                      digest:
+                        description: Of those nodes. It preempts nobody until that changes.
+                        type: string
+              eviction:
+                description: Work that is being stopped for this gang's sake.
+                type: object
+                required:
+                - reason
+                - message
+                - victims
+                - until
+                properties:
+                  reason:
+                    description: Preemption, Overrun, Quota, FailedStart or Regroup.
+                    type: string
+                  message:
+                    description: What the victims are told.
+                    type: string
+                  victims:
+                    description: Each is a whole gang, or one pod of anything else.
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - method
+                      - workload
+                      - pods
+                      properties:
+                        method:
+                          description: Suspend, for the workload, or Evict, for each pod.
+                          type: string
+                        workload:
+                          description: The UID of the victim's workload.
+                          type: string
+                        pods:
+                          description: The UIDs of the victim's pods.
+                          type: array
+                          items:
+                            type: string
+                  until:
+                    description: What has not been stopped by then is left alone.
+                    type: string
+                    format: date-time
+                  keepsSuspended:
+                    description: Victims are resumed only once this gang has started.
+                    type: boolean

@@ -55,13 +55,17 @@ rules:
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  # Under `regroup`: failing and removing pods on dead nodes, whose kubelets never will.
+  # Nominating a preemptor's pods. Under `regroup`, also failing and removing pods on dead nodes.
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
+  # Clearing the start time of a Job that closeranks has suspended.
+  - apiGroups: [batch]
+    resources: [jobs/status]
+    verbs: [patch]
   # A gang's size, and writing its domain back. A CronJob has no gang: its Jobs do.
   {{- range include "closeranks.workloads" . | fromYamlArray }}
   - apiGroups: [{{ .group }}]

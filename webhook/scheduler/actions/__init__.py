@@ -1,1 +1,1 @@
-"""What a cycle can do for a gang. Each changes the ledger first, and then asks for the writes."""
+"""What a cycle can do for a gang. Each asks for transitions and operations."""

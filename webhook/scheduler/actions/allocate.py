@@ -1,5 +1,6 @@
 """Gives free room to a gang: to all of it at its start, and later to the pods that join it."""
 
+import math
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
@@ -7,19 +8,21 @@ from webhook.capacity.layout import Domain
 from webhook.fit.assignment import Assignment
 from webhook.fit.diagnosis import described
 from webhook.fit.snapshot import Snapshot
-from webhook.scheduler import events
+from webhook.scheduler import config, events
 from webhook.scheduler.actions.release import (
-    NEXT_STAGE_SECONDS,
+    annotate_domain,
     announce,
     keep_for,
-    note_domain,
     release,
+    topology_key,
 )
-from webhook.scheduler.gang import GangInfo, Rank, hosts_of, in_rank_order, pods_of
-from webhook.scheduler.gathering import REPLACEMENT_SECONDS, joining, least, whole
+from webhook.scheduler.forecast.limits import borrowed_until
+from webhook.scheduler.gang.gathering import joining, least, whole
+from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of, in_rank_order, pods_of
+from webhook.scheduler.gang.lifecycle import Released, Running, Starting, Widened
+from webhook.scheduler.gang.predecessors import former_hosts, over_predecessors
 from webhook.scheduler.operations import Operation, Started
 from webhook.scheduler.placement import Placement
-from webhook.scheduler.predecessors import former_hosts, over_predecessors
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 from webhook.wording import counted
@@ -32,14 +35,14 @@ def allocate(
     gang: GangInfo,
     room: Room,
     *,
-    only_owed: bool = False,
-    backfilled: bool = False,
+    only_replacements: bool = False,
+    borrows: bool = False,
 ) -> bool:
-    """Returns whether it released any pod. With `only_owed`, it gets back room that it had."""
+    """Returns whether it released any pod. Replacements get back room that the gang had."""
     if gang.placed:
-        return _join(session, gang, room, only_owed=only_owed)
-    near = former_hosts(session.gangs, gang) if only_owed else []
-    if only_owed and not near:
+        return _join(session, gang, room, only_replacements=only_replacements)
+    near = former_hosts(session.gangs, gang) if only_replacements else []
+    if only_replacements and not near:
         return False
     everyone, needed = whole(gang), least(gang)
 
@@ -48,8 +51,7 @@ def allocate(
 
     for ranks in [everyone] + [needed] * (len(needed) < len(everyone)):
         if assignment := placing(ranks).on(room()):
-            gang.state.backfilled = backfilled
-            start(session, gang, ranks, assignment)
+            start(session, gang, ranks, assignment, borrows=borrows)
             return True
     if old := [pod.uid for pod in gang.old_pods]:
         rolled = room().without(session.cache.fleet.pods.rows_of(old))
@@ -65,16 +67,25 @@ def start(
     assignment: Assignment,
     *,
     preempts: bool = False,
+    borrows: bool = False,
 ) -> None:
     # Pods that a quota keeps from existing get no room.
     later = [rank for rank in _on_hosts(ranks, assignment) if gang.staged and not rank.pod]
-    _begin(session, gang, later)
+    _begin(session, gang, assignment.domain, later, borrows=borrows)
     released = release(session, gang, ranks, assignment, to_host=preempts)
     _announce_start(session, gang, released, len(later), assignment.domain, preempts=preempts)
 
 
-def join(session: Session, gang: GangInfo, ranks: Sequence[Rank], assignment: Assignment) -> None:
-    _announce_join(gang, _add(session, gang, ranks, assignment), {assignment.domain})
+def join(
+    session: Session,
+    gang: GangInfo,
+    ranks: Sequence[Rank],
+    assignment: Assignment,
+    *,
+    preempts: bool = False,
+) -> None:
+    released = _add(session, gang, ranks, assignment, to_host=preempts)
+    _announce_join(session, gang, released, {assignment.domain})
     session.sync(gang.key)
 
 
@@ -83,29 +94,48 @@ def _roll(session: Session, gang: GangInfo, plan: Assignment, room: Room) -> boo
     planned = _on_hosts(whole(gang), over_predecessors(session.gangs, gang, plan))
     for ranks in (list(run) for _, run in groupby(gang.waiting, gang.partition)):
         if found := _part_of(session, gang, ranks, planned, room()):
-            _begin(session, gang, planned)
+            _begin(session, gang, plan.domain, planned)
             released = release(session, gang, *found)
             _announce_start(session, gang, released, len(planned) - len(released), plan.domain)
             return True
     return False
 
 
-def _begin(session: Session, gang: GangInfo, later: Sequence[Rank]) -> None:
-    state = gang.state
-    state.start_time, state.has_run, state.knows_losses, state.owed = session.now, False, True, {}
-    state.preempting, state.spared, state.blocked, state.planned_on = False, "", None, None
+def _begin(
+    session: Session,
+    gang: GangInfo,
+    domain: Domain,
+    later: Sequence[Rank],
+    *,
+    borrows: bool = False,
+) -> None:
+    """New pods in the room of old ones, after a restart or in a rollout, go on with their run."""
+    now, states = session.now, session.gangs.states
+    earlier = [run for key in (gang.key, *gang.revisions) if (run := states[key].run)]
+    ends = [run.borrowed_until for run in earlier]
+    ends += [borrowed_until(now, gang.spec.time_limit)] * borrows
+    is_a_service = gang.owner and gang.owner.kind.endless
+    has_served = is_a_service and any(isinstance(run, Running) for run in earlier)
+    run = (Running if has_served else Starting)(
+        queued_at=min(gang.queued_at, gang.state.lifecycle.queued_at),
+        start_time=now,
+        topology_key=topology_key(gang, domain),
+        borrowed_until=min(ends, default=math.inf),
+    )
+    session.apply(gang, Released(run))
     session.ledger.update(gang.key, {})
-    keep_for(session, gang, later, REPLACEMENT_SECONDS if gang.old_pods else NEXT_STAGE_SECONDS)
+    seconds = config.REPLACEMENT_SECONDS if gang.old_pods else config.NEXT_STAGE_SECONDS
+    keep_for(session, gang, later, seconds)
 
 
-def _join(session: Session, gang: GangInfo, room: Room, *, only_owed: bool) -> bool:
+def _join(session: Session, gang: GangInfo, room: Room, *, only_replacements: bool) -> bool:
     released: list[Rank] = []
     domains: set[Domain] = set()
     planned = _planned(session, gang) if gang.old_pods else []
     for ranks, in_part in joining(gang, session.now):
-        if only_owed and in_part:
-            ranks = [rank for rank in ranks if rank.number in gang.state.owed]
-        if not ranks or (only_owed and ranks[0].number not in gang.state.owed):
+        if only_replacements and in_part:
+            ranks = [rank for rank in ranks if rank.number in gang.state.replacing]
+        if not ranks or (only_replacements and ranks[0].number not in gang.state.replacing):
             continue
         beside = in_rank_order(gang.placed, released, planned)
         if not hosts_of(beside) and gang.waits_for_room:
@@ -117,17 +147,23 @@ def _join(session: Session, gang: GangInfo, room: Room, *, only_owed: bool) -> b
             released += _add(session, gang, *found)
             domains.add(found[1].domain)
     if released:
-        _announce_join(gang, released, domains)
+        _announce_join(session, gang, released, domains)
         session.sync(gang.key)
     return bool(released)
 
 
 def _add(
-    session: Session, gang: GangInfo, ranks: Sequence[Rank], assignment: Assignment
+    session: Session,
+    gang: GangInfo,
+    ranks: Sequence[Rank],
+    assignment: Assignment,
+    *,
+    to_host: bool = False,
 ) -> list[Rank]:
-    gang.state.preempting = False
-    keep_for(session, gang, (r for r in _on_hosts(ranks, assignment) if gang.staged and not r.pod))
-    return release(session, gang, ranks, assignment)
+    session.apply(gang, gang.state.turn._replace(preempting=False))
+    later = [rank for rank in _on_hosts(ranks, assignment) if gang.staged and not rank.pod]
+    keep_for(session, gang, later, config.NEXT_STAGE_SECONDS)
+    return release(session, gang, ranks, assignment, to_host=to_host)
 
 
 def _planned(session: Session, gang: GangInfo) -> list[Rank]:
@@ -174,7 +210,8 @@ def _announce_start(
     message = f"Released {counted(len(released), 'pod')} into {described(domain)}"
     message += f", after {waited:.0f} s" if waited >= 1 else ""
     message += f"; room is kept for {kept} more" if kept else ""
-    message += "; it borrows kept room, for its time limit" * gang.state.backfilled
+    if (run := gang.state.run) and run.borrowed_until < math.inf:
+        message += "; it borrows kept room, for its time limit"
     message += "; pods of lower priority will be preempted" * preempts
     admitted_at = domain.pool.depth_of(pods_of(released)[0].spec.level) or 0
     reason = events.WIDENED if domain.depth < admitted_at else events.PLACED
@@ -186,17 +223,21 @@ def _announce_start(
             "Look for a quota, or another refusal, in its controller's Events."
         )
         told.append(events.event(gang, events.INCOMPLETE, message))
-    announce(gang, released, told + note_domain(gang, domain))
+    announce(gang, released, told + annotate_domain(gang, domain))
     session.sync(gang.key)
 
 
-def _announce_join(gang: GangInfo, released: list[Rank], domains: set[Domain]) -> None:
+def _announce_join(
+    session: Session, gang: GangInfo, released: list[Rank], domains: set[Domain]
+) -> None:
     first = min(domains, key=lambda domain: (domain.depth, domain.value))
     broader = (first.up_to(depth) for depth in range(first.depth, -1, -1))
     widest = next((b for b in broader if all(d.up_to(b.depth) == b for d in domains)), first)
     message = f"{counted(len(released), 'pod')} joined it in {described(widest)}."
-    if widest.depth < (widest.pool.depth_of(gang.state.topology_key) or 0):
-        told = [events.event(gang, events.WIDENED, message), *note_domain(gang, widest)]
+    run = gang.state.run
+    if run and widest.depth < (widest.pool.depth_of(run.topology_key) or 0):
+        session.apply(gang, Widened(topology_key(gang, widest)))
+        told = [events.event(gang, events.WIDENED, message), *annotate_domain(gang, widest)]
         announce(gang, released, told)
     elif not gang.staged:
         announce(gang, released, [events.event(gang, events.PLACED, message)])

@@ -2,52 +2,61 @@
 
 from collections import Counter
 
-from webhook.scheduler import events
-from webhook.scheduler.actions.requeue import hold, requeue
-from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gathering import MOMENT_SECONDS
+from webhook.scheduler import config
+from webhook.scheduler.eviction.model import Eviction
+from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
+from webhook.scheduler.gang.info import GangInfo, pods_of
 from webhook.scheduler.quotas import requests
 from webhook.scheduler.session import Session
-
-_HOLD_SECONDS = 120.0  # twice the Job controller's longest pause before it tries a pod again
+from webhook.scheduler.status import EvictionReason, Method
 
 
 def give_way(session: Session) -> None:
     """To the first gang in each namespace that the others' pods could make whole."""
     gangs, now = session.gangs, session.now
-    for namespace, keys in list(gangs.short.items()):
-        short = sorted((gangs.infos[key] for key in keys), key=gangs.queue.key)
-        is_under_way = any(each.gang in keys for each in session.holds.values())
-        if is_under_way or any(now < g.state.newest_pod_at + MOMENT_SECONDS for g in short):
+    for namespace, keys in list(gangs.incomplete.items()):
+        incomplete = sorted((gangs.infos[key] for key in keys), key=gangs.queue.key)
+        newest = max(incomplete, key=lambda each: each.state.pods.newest_at)
+        is_settled = newest.has_passed(newest.state.pods.newest_at + config.MOMENT_SECONDS, now)
+        if not is_settled or any(each.state.eviction for each in incomplete):
             continue
-        for gang in (each for each in short if each.state.quota):
+        for gang in (each for each in incomplete if each.state.quota):
             with session.guarding(gang.key):
-                if others := _in_the_way(session, gang, short):
+                if others := _in_the_way(session, gang, incomplete):
                     message = (
                         f"The ResourceQuota {gang.state.quota} of {namespace} has room for only "
                         f"part of it, so it gives way to {gang.workload.kind}/{gang.workload.name}."
                     )
-                    _suspend(session, others, gang, message)
+                    victims, until = tuple(map(whole_gang, others)), now + config.EVICTION_SECONDS
+                    eviction = Eviction(EvictionReason.QUOTA, message, victims, until, True)
+                    session.evict(gang, eviction)
                     break
 
 
-def _in_the_way(session: Session, gang: GangInfo, short: list[GangInfo]) -> list[GangInfo]:
+def _in_the_way(session: Session, gang: GangInfo, incomplete: list[GangInfo]) -> list[GangInfo]:
     """As few as will do, from the back of the queue."""
     quotas = session.cache.quotas.get(gang.key.namespace, {}).values()
-    lacking, freed, others = requests(gang, gang.missing), Counter[str](), []
-    for other in reversed(short):
-        owner = other.owner
-        can_be_suspended = owner and owner.suspend_path and session.now >= other.state.next_eviction
-        if other is not gang and can_be_suspended and other.workload != gang.workload:
-            others.append(other)
-            freed += requests(other, other.waiting)
-            if all(quota.admits(lacking, freed) for quota in quotas):
-                return others
-    return []
+    lacking, denied = requests(gang, gang.missing), session.evictions.denied(session.now)
 
+    def is_enough(others: list[GangInfo]) -> bool:
+        freed = sum((requests(each, each.waiting) for each in others), Counter[str]())
+        return all(quota.admits(lacking, freed) for quota in quotas)
 
-def _suspend(session: Session, others: list[GangInfo], gang: GangInfo, message: str) -> None:
-    for other in others:
-        if other.owner:
-            hold(session, other.owner, gang, _HOLD_SECONDS)
-            requeue(session, other, events.REQUEUED, message)
+    chosen = []
+    for other in incomplete:
+        until = max((denied.get(pod.uid, 0) for pod in pods_of(other.waiting)), default=0)
+        can_be_suspended = (
+            not why_not_requeued(other) and whole_gang(other).method is Method.SUSPEND
+        )
+        if (
+            other.workload != gang.workload
+            and can_be_suspended
+            and gang.has_passed(until, session.now)
+        ):
+            chosen.append(other)
+    if not is_enough(chosen):
+        return []
+    for other in list(chosen):
+        if is_enough(rest := [each for each in chosen if each is not other]):
+            chosen = rest
+    return chosen

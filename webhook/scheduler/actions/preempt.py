@@ -1,72 +1,207 @@
-"""Takes room from work of a lower priority.
+"""Takes room from work of a lower priority, or from work that has overrun in borrowed room.
 
-A gang, or a Job of one pod, is put back in the queue whole, while the room is kept for the
-preemptor. Any other pod is left to kube-scheduler, once those have gone: only it can keep that
-pod's replacement from taking the room again. It doesn't preempt for devices, so we evict the pods
-that hold those, when the preemptor's pods are in its queue and ahead of any replacement.
+The gang's pods stay at the gate while its victims end, nominated for their hosts. What closeranks
+may not stop is left to kube-scheduler's own preemption, once the other victims have gone.
 """
 
 from collections.abc import Iterator, Sequence
-from functools import partial
 
+import numpy as np
+
+from webhook.capacity.arrays import Ids, Mask
+from webhook.capacity.records import RESIDENT
 from webhook.fit.assignment import Assignment
 from webhook.fit.diagnosis import described
-from webhook.fit.snapshot import Snapshot
-from webhook.scheduler import events
+from webhook.scheduler import config
 from webhook.scheduler.actions.allocate import join, start
-from webhook.scheduler.actions.release import announce, keep_turn
-from webhook.scheduler.actions.requeue import EVICTION_SECONDS, hold, requeue
-from webhook.scheduler.cache.owners import lone_job
+from webhook.scheduler.actions.release import keep_turn
 from webhook.scheduler.cache.pods import GangKey, State
-from webhook.scheduler.gang import GangInfo, Rank, hosts_of, pods_of
-from webhook.scheduler.gathering import joining, least
-from webhook.scheduler.occupancy import is_preempted_whole
-from webhook.scheduler.operations import Event, Evict, EvictPod, Operation
+from webhook.scheduler.eviction import victims
+from webhook.scheduler.eviction.choice import Choice, Protected, among, choose, of_others
+from webhook.scheduler.eviction.model import Eviction
+from webhook.scheduler.forecast.occupancy import Occupancy
+from webhook.scheduler.gang.gangs import Gangs
+from webhook.scheduler.gang.gathering import joining, least
+from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
+from webhook.scheduler.gang.lifecycle import BorrowingEnded
+from webhook.scheduler.gang.refusals import still_stands
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
-from webhook.scheduler.status import Reason
-from webhook.scheduler.victims import Victims, choose_victims
-from webhook.workloads.reference import Reference
-
-_LOOK_AGAIN_SECONDS = 2.0
-_SUSPENSION_SECONDS = 15.0  # a Job whose pod is still there by then has been resumed by another
-_LONGEST_HOLD_SECONDS = 900.0
+from webhook.scheduler.status import EvictionReason, Reason
 
 
-def preempt(session: Session, gang: GangInfo, room: Snapshot) -> bool:
-    """Returns whether it has released pods, or has room kept for them."""
-    state, now = gang.state, session.now
-    is_ending = gang.leaving or any(pod.state is State.TERMINATING for pod in gang.old_pods)
-    if not (gang.may_preempt and gang.waits_for_room) or (gang.placed and is_ending):
-        return False
-    if now < state.next_preemption:
-        return state.preempting
-    before, state.spared = state.spared, ""
-    for ranks in _wanted(gang, now):
-        placement = Placement(gang, ranks, session.ledger, now, beside=gang.placed)
-        victims = choose_victims(session.gangs, placement, room, now)
-        if isinstance(victims, Victims):
-            _take(session, gang, ranks, victims)
-            return True
-        if victims:
-            state.spared, state.next_preemption = victims
-    if state.preempting or state.spared != before:
-        state.preempting = False
+def preempt(session: Session, gang: GangInfo) -> None:
+    if not gang.waits_for_room:
+        return
+    if gang.state.turn.preempting and _waits_for_its_victims(session, gang):
+        return
+    attempt, now = session.attempt(gang.key), session.now
+    if not gang.has_passed(attempt.preempt_again_at, now):
+        return
+    before, attempt.why_it_does_not_preempt = attempt.why_it_does_not_preempt, ""
+    overriding = lower_priority_replacements(session.gangs, gang.priority)
+    lower = of_others(gang, session.cache.fleet.pods.below(gang.priority))
+    if gang.may_preempt and (len(lower) or overriding):
+        if still_stands(gang):
+            attempt.why_it_does_not_preempt = "it preempts nobody, since its last start was refused"
+        elif _take_room(session, gang, EvictionReason.PREEMPTION, lower, overriding):
+            return
+    if gang.state.turn.preempting:
+        session.gangs.give_back_kept_room(gang.key)
         session.sync(gang.key)
-    if state.spared:
-        session.timers.set(gang.key, state.next_preemption)
+    elif attempt.why_it_does_not_preempt != before:
+        session.synced[gang.key] = None
+
+
+def end_overruns(session: Session) -> Iterator[None]:
+    """Work that has overrun is stopped only when a gang that it passed can start in its room."""
+    if not session.overrunning:
+        return
+    gangs = session.gangs
+    lenders = sorted(
+        filter(None, map(gangs.infos.get, session.ledger.holders(Reason.QUEUED))),
+        key=gangs.queue.key,
+    )
+    borrowers: dict[GangKey, list[str]] = {}
+    for borrower in [gangs.infos[key] for key in session.overrunning]:
+        run = borrower.state.run
+        passed = [each for each in lenders if run and each.queued_at <= run.start_time]
+        for lender in passed:
+            borrowers.setdefault(lender.key, []).extend(gangs.cache.gangs.get(borrower.key, ()))
+        if run and run.start_time < gangs.queue.oldest_queued_at:
+            session.apply(borrower, BorrowingEnded())
+            session.sync_later(borrower.key)
+    for key, uids in borrowers.items():
+        yield
+        gang = gangs.infos.get(key)
+        if gang and key in gangs.queue.gangs and not gang.state.turn.preempting:
+            with session.guarding(key):
+                if not still_stands(gang):
+                    rows = of_others(gang, session.cache.fleet.pods.rows_of(uids))
+                    _take_room(session, gang, EvictionReason.OVERRUN, rows, [])
+
+
+def lower_priority_replacements(gangs: Gangs, priority: int) -> list[GangKey]:
+    """Room that is kept for a lost pod yields to a higher priority, as the pod itself would."""
+    holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.REPLACEMENT)))
+    return [each.key for each in holders if each.priority < priority]
+
+
+def _waits_for_its_victims(session: Session, gang: GangInfo) -> bool:
+    """Whether the room that is kept for it comes free with no more being stopped."""
+    entries = session.ledger.of(gang.key)
+    ranks = [
+        rank
+        for rank in next(_wanted(gang, session.now), [])
+        if rank.number in entries and entries[rank.number].reason is Reason.QUEUED
+    ]
+    hosts = _nodes(session, [entries[rank.number].host for rank in ranks])
+    pods = _occupancy(session, gang, np.zeros(0, int), [])
+    leaving = pods.rows[hosts[pods.usage.slots]]
+    if not (ranks and len(leaving)):
+        return False
+    table = session.cache.fleet.pods
+    gone = [table.uids[row] for row in pods.rows.tolist()]
+    placement = Placement(gang, ranks, session.ledger, session.now, beside=gang.placed, gone=gone)
+    assignment = placement.on(session.gangs.snapshot(gang).without(leaving).only(hosts))
+    if assignment is None:
+        return False
+    if _has_claims(assignment) and gang.state.eviction and all(map(table.is_ending, leaving)):
+        # A nomination keeps no device, so its pods must be in kube-scheduler's queue in time.
+        _release(session, gang, ranks, assignment)
+    else:
+        gang.has_passed(pods.ends.min().item() + config.OVERDUE_SECONDS, session.now)
+    return True
+
+
+def _take_room(
+    session: Session, gang: GangInfo, reason: EvictionReason, rows: Ids, overriding: list[GangKey]
+) -> bool:
+    """From the pods in these rows. Returns whether it has room, or will have."""
+    now, attempt, table = session.now, session.attempt(gang.key), session.cache.fleet.pods
+    own = [pod for pod in (*gang.leaving, *gang.old_pods) if pod.state is State.TERMINATING]
+    room = session.gangs.snapshot(gang, overriding=overriding)
+    own_room = session.gangs.snapshot(gang).without(table.rows_of(pod.uid for pod in own))
+    pods = _occupancy(session, gang, rows, overriding)
+    for ranks in _wanted(gang, now):
+        gone = [pod.uid for pod in own]
+        placement = Placement(gang, ranks, session.ledger, now, beside=gang.placed, gone=gone)
+        if (gang.placed and own) or placement.fits(own_room):
+            return False  # its room is free, or will be once its own pods have ended
+        allowed = np.isin(pods.rows, rows)
+        protected = among(pods, session.evictions.denied(now), placement)
+        if reason is EvictionReason.PREEMPTION:
+            allowed &= pods.priorities < gang.priority
+        if has_claims := any(shape.devices for shape, _ in placement.request.pod_sets):
+            allowed &= ~_only_kube_scheduler_may_preempt(session, pods)
+        choice = None
+        # A plan that has begun is kept to, if it can be.
+        for nodes in (_kept_nodes(session, gang), room.usable):
+            if nodes is not None and not isinstance(choice, Choice):
+                choice = choose(
+                    placement,
+                    room.without(table.rows_of(gone)).only(nodes),
+                    pods,
+                    allowed,
+                    protected,
+                    last_resort=reason is EvictionReason.PREEMPTION and not has_claims,
+                    now=now,
+                )
+        if isinstance(choice, Choice):
+            _take(session, gang, ranks, reason, choice, overriding)
+            return True
+        if isinstance(choice, Protected):
+            attempt.why_it_does_not_preempt = f"{choice.by} protects the work in its way"
+            gang.has_passed(choice.until, now)
     return False
 
 
-def could_take_cleared_devices(session: Session, gang: GangInfo) -> bool:
-    """kube-scheduler keeps no device for a preemptor, so no replacement may race it."""
-    preemptors = filter(None, map(session.gangs.infos.get, session.unsettled))
-    return any(pod.device_claims for pod in pods_of(gang.waiting)) and any(
-        other.state.assumed[pod.uid].evicts
-        for other in preemptors
-        if other.priority > gang.priority
-        for pod in pods_of(other.unbound)
-    )
+def _take(
+    session: Session,
+    gang: GangInfo,
+    ranks: Sequence[Rank],
+    reason: EvictionReason,
+    choice: Choice,
+    overriding: list[GangKey],
+) -> None:
+    now, assignment, gangs = session.now, choice.assignment, session.gangs
+    # Stopping work for a scheduler that may not exist would gain nothing.
+    can_bind = all(gang.cache.has_scheduler(each.scheduler_name) for each in gang.constraints)
+    ours, others = victims.of_rows(gangs, choice.taken) if can_bind else ([], choice.taken)
+    if others and reason is not EvictionReason.PREEMPTION:
+        return
+    for key in overriding:
+        session.ledger.drop(key, Reason.REPLACEMENT, on=assignment.hosts)
+        session.synced[key] = None
+    if not (ours or choice.leaving):
+        _release(session, gang, ranks, assignment, preempts=bool(others or choice.protected))
+        return
+    session.apply(gang, gang.state.turn._replace(needed_at=now, preempting=True))
+    keep_turn(session, gang, ranks, assignment.hosts, now + config.EVICTION_SECONDS)
+    session.attempt(gang.key).preempt_again_at = now + config.PREEMPT_AGAIN_SECONDS
+    gang.has_passed(now + config.PREEMPT_AGAIN_SECONDS, now)
+    if not ours:
+        session.sync(gang.key)
+        return
+    where = described(assignment.domain)
+    message = f"A gang of priority {gang.priority} needs its room in {where}."
+    if reason is EvictionReason.OVERRUN:
+        message = f"It has overrun its time limit in {where}, where it had borrowed kept room."
+    # A nomination keeps neither devices, nor room for pods that don't exist yet.
+    keeps_suspended = _has_claims(assignment) or not all(rank.pod for rank in ranks)
+    until = now + config.EVICTION_SECONDS
+    session.evict(gang, Eviction(reason, message, tuple(ours), until, keeps_suspended))
+
+
+def _release(
+    session: Session,
+    gang: GangInfo,
+    ranks: Sequence[Rank],
+    assignment: Assignment,
+    *,
+    preempts: bool = True,
+) -> None:
+    (join if gang.placed else start)(session, gang, ranks, assignment, preempts=preempts)
 
 
 def _wanted(gang: GangInfo, now: float) -> Iterator[list[Rank]]:
@@ -77,73 +212,35 @@ def _wanted(gang: GangInfo, now: float) -> Iterator[list[Rank]]:
         yield from filter(None, [ranks, ranks[:1] if in_part and len(ranks) > 1 else []])
 
 
-def _take(session: Session, gang: GangInfo, ranks: Sequence[Rank], victims: Victims) -> None:
-    state, now, assignment = gang.state, session.now, victims.assignment
-    whole = _gangs(session, victims.rows)
-    jobs = list(_lone_jobs(session, gang, victims))
-    if not (whole or jobs or victims.leaving or _awaits_a_suspension(session, victims.rows)):
-        (join if gang.placed else partial(start, preempts=True))(session, gang, ranks, assignment)
-        if any(shape.devices for shape, _ in assignment.request.pod_sets):
-            _evict_device_holders(session, gang, ranks, victims)
-        return
-    entries = session.ledger.of(gang.key).values()
-    until = next((each.until for each in entries if each.reason is Reason.QUEUED), now)
-    if not state.preempting or until < now + EVICTION_SECONDS / 2:
-        until = now + EVICTION_SECONDS
-    state.preempting, state.needed_at = True, now
-    state.next_preemption = now + _LOOK_AGAIN_SECONDS
-    keep_turn(session, gang, ranks, assignment.hosts, until)
-    session.sync(gang.key)
-    for victim in whole:
-        can_return = victim.owner and victim.owner.can_be_requeued
-        outcome = "It goes back in the queue" if can_return else "Nothing else would make room"
-        message = f"{_cause(gang, assignment)} {outcome}."
-        requeue(session, victim, events.PREEMPTED, message, preemptor=gang.key)
-    session.operations += jobs
+def _occupancy(session: Session, gang: GangInfo, rows: Ids, overriding: list[GangKey]) -> Occupancy:
+    """These pods, and all that are ending and whose room no successor takes over."""
+    ledger, table = session.ledger, session.cache.fleet.pods
+    spoken_for = ledger.predecessors(ledger.holders(Reason.REPLACEMENT) - set(overriding))
+    leaving = np.setdiff1d(
+        session.gangs.pods.leaving(table.below(RESIDENT), session.now), spoken_for
+    )
+    rows = np.union1d(np.setdiff1d(rows, spoken_for), of_others(gang, leaving))
+    return Occupancy(table, session.gangs.pods, rows, session.now)
 
 
-def _gangs(session: Session, rows: list[int]) -> list[GangInfo]:
-    cache, infos = session.cache, session.gangs.infos
-    pods = filter(None, (cache.pods.get(cache.fleet.pods.uids[row]) for row in rows))
-    gangs = filter(None, map(infos.get, dict.fromkeys(pod.gang for pod in pods)))
-    return [gang for gang in gangs if is_preempted_whole(gang)]
+def _only_kube_scheduler_may_preempt(session: Session, pods: Occupancy) -> Mask:
+    """It doesn't preempt for devices, so the holders that we may not stop keep theirs."""
+    holders = pods.rows[pods.usage.has_devices].tolist()
+    return np.isin(pods.rows, victims.of_rows(session.gangs, holders)[1])
 
 
-def _lone_jobs(session: Session, gang: GangInfo, victims: Victims) -> Iterator[Evict]:
-    """kube-scheduler's preemption would count against their backoffLimit."""
-    pods = session.cache.fleet.pods
-    for row in victims.rows:
-        job = lone_job(pods.traits(row)) if pods.is_alone(row) else None
-        if job and job.reference.uid not in session.holds:
-            hold(session, job, gang, _LONGEST_HOLD_SECONDS)
-            message = f"{_cause(gang, victims.assignment)} It is suspended until that has started."
-            told = Event(job.namespace, job.reference, events.PREEMPTED, message, warning=True)
-            yield Evict(GangKey(job.namespace, ""), (), told, job, preemptor=gang.key)
+def _kept_nodes(session: Session, gang: GangInfo) -> Mask | None:
+    entries = session.ledger.of(gang.key).values() if gang.state.turn.preempting else ()
+    hosts = [each.host for each in entries if each.reason is Reason.QUEUED]
+    return _nodes(session, hosts) if hosts else None
 
 
-def _evict_device_holders(
-    session: Session, gang: GangInfo, ranks: Sequence[Rank], victims: Victims
-) -> None:
-    fleet, evictions = session.cache.fleet, list[Operation]()
-    for row in victims.rows:
-        uid, traits, node = fleet.pods.uids[row], fleet.pods.traits(row), fleet.pods.node(row)
-        if name := fleet.devices.name_of_pod(node, uid):
-            victim = Reference("v1", "Pod", name, uid)
-            why = _cause(gang, victims.assignment)
-            evictions.append(
-                EvictPod(Event(traits.namespace, victim, events.PREEMPTED, why, warning=True))
-            )
-    if evictions:
-        for pod in pods_of(ranks):
-            gang.state.assumed[pod.uid].evicts = True
-        announce(gang, ranks, evictions)
+def _nodes(session: Session, hosts: list[str]) -> Mask:
+    table = session.cache.fleet.table
+    nodes = np.zeros(table.capacity, bool)
+    nodes[[table.slots[host] for host in hosts if host in table.slots]] = True
+    return nodes
 
 
-def _awaits_a_suspension(session: Session, rows: list[int]) -> bool:
-    owners = filter(None, (session.cache.fleet.pods.traits(row).owner for row in rows))
-    holds = filter(None, (session.holds.get(owner.uid) for owner in owners))
-    return any(session.now < each.since + _SUSPENSION_SECONDS for each in holds)
-
-
-def _cause(gang: GangInfo, assignment: Assignment) -> str:
-    return f"A gang of priority {gang.priority} needs its room in {described(assignment.domain)}."
+def _has_claims(assignment: Assignment) -> bool:
+    return any(shape.devices for shape, _ in assignment.request.pod_sets)

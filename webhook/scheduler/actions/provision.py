@@ -12,69 +12,73 @@ from webhook.fit.gang_spec import Provisioning
 from webhook.fit.request import NodeRequest, TopologyRequest
 from webhook.fit.search import find
 from webhook.fit.snapshot import Snapshot
-from webhook.scheduler import events
+from webhook.scheduler import config, events
 from webhook.scheduler.actions.allocate import start
-from webhook.scheduler.deadlines import provisioning_due_at
-from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gathering import whole
-from webhook.scheduler.levels import required_level
+from webhook.scheduler.gang.gathering import whole
+from webhook.scheduler.gang.info import GangInfo
+from webhook.scheduler.gang.levels import required_level
+from webhook.scheduler.gang.state import NodeRequests, OpenRequest
 from webhook.scheduler.node_request import node_request
 from webhook.scheduler.operations import RequestNodes
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
-from webhook.scheduler.state import Ordered
 from webhook.wording import counted
-
-_LABEL_SECONDS = 60.0  # a new node that has no topology by then will never have one
-_LONGEST_BACK_OFF_SECONDS = 6 * 3600.0
 
 
 def provision(session: Session, gang: GangInfo) -> None:
-    state, settings, now = gang.state, gang.spec.provisioning, session.now
-    if settings is None or now < (due_at := provisioning_due_at(gang)):
+    settings, before, now = gang.spec.provisioning, gang.state.node_requests, session.now
+    if settings is None:
+        return
+    # A gang that some domain could hold first waits for that to come free.
+    busy_until = -math.inf if gang.fits_nowhere else gang.queued_at + settings.when_busy_after
+    if not (before.open or gang.has_passed(max(busy_until, before.retry_at), now)):
         return
     # Nothing tells an autoscaler where to put a node, so the gang takes the level that it gets.
     widest = msgspec.structs.replace(gang.spec, widen_to=required_level(gang), widen_after=0)
     placement = Placement(replace(gang, spec=widest), whole(gang), session.ledger, now)
-    room, before = session.gangs.snapshot(gang), (state.ordered, state.not_ordered)
-    if state.ordered and _start(session, placement, room):
+    room = session.gangs.snapshot(gang)
+    if before.open and _start(session, gang, placement, room):
         return
-    answer = session.cache.node_requests.get(state.ordered.name) if state.ordered else None
+    answer = session.cache.node_requests.get(before.open.name) if before.open else None
     if answer and answer.is_final:
         _withdraw(session, gang, settings, answer.problem)
-    elif state.ordered and now >= state.ordered.since + settings.timeout:
+    elif before.open and gang.has_passed(before.open.since + settings.timeout, now):
         late = f"they have not come in {settings.timeout:g} s"
         _withdraw(session, gang, settings, answer.problem if answer else late)
     else:
-        _order(session, placement, room, settings)
-    if before != (state.ordered, state.not_ordered) or due_at != provisioning_due_at(gang):
+        _request(session, gang, placement, room, settings)
+    if before != gang.state.node_requests:
         session.sync(gang.key)
 
 
-def _start(session: Session, placement: Placement, room: Snapshot) -> bool:
-    gang, assignment = placement.gang, placement.on(room)
-    if assignment is None or (ordered := gang.state.ordered) is None:
+def _start(session: Session, gang: GangInfo, placement: Placement, room: Snapshot) -> bool:
+    assignment, requests = placement.on(room), gang.state.node_requests
+    if assignment is None or requests.open is None:
         return False
     if not assignment.domain.pool.levels:
-        labels_due_at = min(ordered.labels_due_at, session.now + _LABEL_SECONDS)
-        gang.state.ordered = ordered._replace(labels_due_at=labels_due_at)
-        if session.now < labels_due_at:
+        due_at = min(requests.open.labels_due_at, session.now + config.NODE_LABEL_SECONDS)
+        session.apply(gang, requests._replace(open=requests.open._replace(labels_due_at=due_at)))
+        if not gang.has_passed(due_at, session.now):
             return False
-    start(session, gang, placement.ranks, assignment)
+    start(session, placement.gang, placement.ranks, assignment)
     return True
 
 
-def _order(session: Session, placement: Placement, room: Snapshot, settings: Provisioning) -> None:
-    gang, state = placement.gang, placement.gang.state
+def _request(
+    session: Session, gang: GangInfo, placement: Placement, room: Snapshot, settings: Provisioning
+) -> None:
     request = node_request(gang, settings, placement.request.pod_sets)
-    nodes = state.ordered.nodes if state.ordered else _missing_nodes(placement.request, room)
-    state.not_ordered = _why_not(session, placement, room, request, nodes)
-    if request is None or state.not_ordered:
-        session.withdraw_node_request(state)
+    current, attempt = gang.state.node_requests.open, session.attempt(gang.key)
+    nodes = current.nodes if current else _missing_nodes(placement.request, room)
+    obstacle = _why_not(session, placement, room, request, nodes)
+    if request is None or obstacle:
+        session.withdraw_node_request(gang)
+        session.apply(gang, gang.state.node_requests._replace(obstacle=obstacle))
         return
-    state.ordered = state.ordered or Ordered(request.name, session.now, nodes)
-    if state.ordered.request != request:
-        state.ordered = state.ordered._replace(request=request)
+    current = current or OpenRequest(request.name, session.now, nodes)
+    session.apply(gang, gang.state.node_requests._replace(open=current, obstacle=""))
+    if attempt.node_request != request:
+        attempt.node_request = request
         session.operations.append(RequestNodes(request))
 
 
@@ -84,7 +88,7 @@ def _why_not(
     state = placement.gang.state
     if request is None:
         return "it must run on nodes, or in a domain, that its pods name"
-    if state.ordered:
+    if state.node_requests.open:
         return ""
     if state.refusal:
         return "its pods were refused on nodes that had room"
@@ -93,9 +97,9 @@ def _why_not(
     most = request.settings.max_nodes
     if nodes > most:
         return f"it lacks {nodes}, and the policy's provisioning.maxNodes is {most}"
-    states = (each.state for each in session.gangs.provisioning.values())
-    if nodes + (others := sum(each.ordered.nodes for each in states if each.ordered)) > most:
-        return f"{others} are on order for other gangs, and provisioning.maxNodes is {most}"
+    requests = (each.state.node_requests.open for each in session.gangs.provisioning.values())
+    if nodes + (others := sum(each.nodes for each in requests if each)) > most:
+        return f"{others} are requested for other gangs, and provisioning.maxNodes is {most}"
     return ""
 
 
@@ -109,11 +113,13 @@ def _missing_nodes(request: TopologyRequest, room: Snapshot) -> int:
 
 
 def _withdraw(session: Session, gang: GangInfo, settings: Provisioning, why: str) -> None:
-    state = gang.state
-    nodes = counted(state.ordered.nodes if state.ordered else 0, "node")
-    session.withdraw_node_request(state)
-    pause = min(settings.timeout * 2**state.failed_orders, _LONGEST_BACK_OFF_SECONDS)
-    state.failed_orders, state.next_order = min(state.failed_orders + 1, 16), session.now + pause
-    state.not_ordered = f"the request for {nodes} was withdrawn, since {why.rstrip('.')}"
+    requests = gang.state.node_requests
+    nodes = counted(requests.open.nodes if requests.open else 0, "node")
+    session.withdraw_node_request(gang)
+    longest = config.LONGEST_NODE_REQUEST_BACK_OFF_SECONDS
+    pause = min(settings.timeout * 2**requests.failures, longest)
+    obstacle = f"the request for {nodes} was withdrawn, since {why.rstrip('.')}"
+    failures = min(requests.failures + 1, 16)
+    session.apply(gang, NodeRequests(None, failures, session.now + pause, obstacle))
     message = f"The request for {nodes} is withdrawn, since {why.rstrip('.')}."
     session.tell(gang, events.PROVISIONING_FAILED, f"{message} It is made again in {pause:g} s.")

@@ -1,4 +1,4 @@
-"""Lets pods go. What is said of that waits until their gates are seen to be gone."""
+"""Releases pods. What is said of that waits until their gates are seen to be gone."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -6,17 +6,15 @@ from dataclasses import replace
 from webhook import keys
 from webhook.capacity.layout import Domain
 from webhook.fit.assignment import Assignment, pod_assignments
-from webhook.scheduler import events
-from webhook.scheduler.gang import GangInfo, Rank, pods_of
+from webhook.scheduler import config, events
+from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
+from webhook.scheduler.gang.lifecycle import Bound, Released, Replacing, Running, Starting, Widened
 from webhook.scheduler.ledger import Reservation
 from webhook.scheduler.operations import Annotate, Operation, Release
 from webhook.scheduler.session import Session
-from webhook.scheduler.state import AfterRelease, AssumedPod
 from webhook.scheduler.status import Reason
 from webhook.topology.levels import BOTTOM
 from webhook.wording import counted
-
-NEXT_STAGE_SECONDS = 300.0  # shorter than for a replacement: its owner has shown no pod for it
 
 
 def release(
@@ -31,7 +29,8 @@ def release(
 
     With `to_host`, each pod requires its host, so that kube-scheduler preempts nowhere else.
     """
-    state, ledger = gang.state, session.ledger
+    ledger, now = session.ledger, session.now
+    vacates = bool(gang.state.node_requests.open)
     partitions, levels = map(gang.partition, ranks), _pinned_levels(gang, assignment)
     each_pod = pod_assignments(session.cache.fleet, assignment, partitions, levels)
     entries, released = dict(ledger.of(gang.key)), []
@@ -42,30 +41,30 @@ def release(
         if to_host and preferred.key == keys.HOSTNAME:
             pod_assignment = replace(pod_assignment, required=(*pod_assignment.required, preferred))
         _take_over(session, gang, entries, rank.number, host)
-        entries[rank.number] = Reservation(Reason.RELEASED, host, gang.footprint(rank), session.now)
-        state.assumed[rank.pod.uid] = AssumedPod(pod_assignment, session.now)
-        session.operations.append(Release(rank.pod, pod_assignment, bool(state.ordered)))
+        entries[rank.number] = Reservation(Reason.RELEASED, host, gang.footprint(rank), now)
+        gang.assumed.assume(rank.pod.uid, pod_assignment, now)
+        session.operations.append(Release(rank.pod, pod_assignment, vacates))
         released.append(rank._replace(host=host))
     # Progress gives the pods that are still to come more time.
-    for number, each in entries.items():
-        if each.reason is Reason.REPLACEMENT and each.until < session.now + NEXT_STAGE_SECONDS:
-            entries[number] = each._replace(until=session.now + NEXT_STAGE_SECONDS)
-            state.owed[number] = entries[number].until
+    until = now + config.NEXT_STAGE_SECONDS
+    later = [n for n, r in entries.items() if r.reason is Reason.REPLACEMENT and r.until < until]
+    entries |= {number: entries[number]._replace(until=until) for number in later}
+    if later:
+        session.apply(gang, Replacing({**gang.state.replacing, **dict.fromkeys(later, until)}))
     ledger.update(gang.key, entries)
     return released
 
 
-def keep_for(
-    session: Session, gang: GangInfo, ranks: Iterable[Rank], seconds: float = NEXT_STAGE_SECONDS
-) -> None:
+def keep_for(session: Session, gang: GangInfo, ranks: Sequence[Rank], seconds: float) -> None:
     """Reserves each rank's host, for a pod that can't go there yet."""
-    until, entries = session.now + seconds, dict(session.ledger.of(gang.key))
-    for rank in ranks:
-        entries[rank.number] = Reservation(
-            Reason.REPLACEMENT, rank.host, gang.footprint(rank), until
-        )
-        gang.state.owed[rank.number] = until
-    session.ledger.update(gang.key, entries)
+    until = session.now + seconds
+    kept = {
+        rank.number: Reservation(Reason.REPLACEMENT, rank.host, gang.footprint(rank), until)
+        for rank in ranks
+    }
+    if kept:
+        session.apply(gang, Replacing({**gang.state.replacing, **dict.fromkeys(kept, until)}))
+        session.ledger.update(gang.key, {**session.ledger.of(gang.key), **kept})
 
 
 def keep_turn(
@@ -79,35 +78,45 @@ def keep_turn(
     if entries != before:
         session.ledger.update(gang.key, entries)
         session.synced[gang.key] = None
-    session.timers.set(gang.key, until)
+    gang.has_passed(until, session.now)
 
 
 def release_unpinned(session: Session, gang: GangInfo, why: str) -> None:
-    state, pods = gang.state, pods_of(gang.waiting)
+    """That is no start of ours, so it can't fail as one."""
+    now, pods = session.now, pods_of(gang.waiting)
     for pod in pods:
-        state.assumed[pod.uid] = AssumedPod(None, session.now)
+        gang.assumed.assume(pod.uid, None, now)
         session.operations.append(Release(pod, None))
-    state.start_time, state.topology_key = state.start_time or session.now, ""
+    if gang.state.run:
+        session.apply(gang, Widened(""), Bound())
+    else:
+        session.apply(gang, Released(Running(queued_at=gang.queued_at, start_time=now)))
     message = f"Left {counted(len(pods), 'pod')} to kube-scheduler: {why}."
     announce(gang, gang.waiting, [events.event(gang, events.UNPINNED, message)])
     session.sync(gang.key)
 
 
 def announce(gang: GangInfo, released: Iterable[Rank], operations: list[Operation]) -> None:
-    uids = frozenset(pod.uid for pod in pods_of(released))
-    gang.state.after_release.append(AfterRelease(uids, operations))
+    gang.assumed.announce(frozenset(pod.uid for pod in pods_of(released)), operations)
 
 
-def note_domain(gang: GangInfo, domain: Domain) -> list[Operation]:
-    """Its workload names the domain that it went to, at its own level or a broader one."""
-    home, owner = domain.up_to(domain.pool.depth_of(gang.spec.level) or 0), gang.owner
-    gang.state.topology_key = home.level.key if home.level else ""
-    if owner is None or owner.gangs != 1:
+def topology_key(gang: GangInfo, domain: Domain) -> str:
+    level = _home(gang, domain).level
+    return level.key if level else ""
+
+
+def annotate_domain(gang: GangInfo, domain: Domain) -> list[Operation]:
+    if (owner := gang.owner) is None or owner.gangs != 1:
         return []
-    key = gang.state.topology_key or owner.topology_key
-    if (key, home.value) == (owner.topology_key, owner.domain):
+    key, value = topology_key(gang, domain) or owner.topology_key, _home(gang, domain).value
+    if (key, value) == (owner.topology_key, owner.domain):
         return []
-    return [Annotate(owner, {keys.TOPOLOGY_KEY: key, keys.DOMAIN: home.value})]
+    return [Annotate(owner, {keys.TOPOLOGY_KEY: key, keys.DOMAIN: value})]
+
+
+def _home(gang: GangInfo, domain: Domain) -> Domain:
+    """The domain that it is said to be in: at its own level, or a broader one."""
+    return domain.up_to(domain.pool.depth_of(gang.spec.level) or 0)
 
 
 def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
@@ -122,9 +131,8 @@ def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
         return []
     own = domain.up_to(domain.pool.depth_of(request.level) or 0).level
     required = [own.key if own else "", request.partition_level]
-    if not (gang.state.has_run or gang.old_pods):
-        return [*required, BOTTOM]
-    return [] if gang.spec.independent else required
+    is_a_start = isinstance(gang.state.lifecycle, Starting) and not gang.old_pods
+    return [*required, BOTTOM] if is_a_start else required
 
 
 def _take_over(
@@ -142,5 +150,7 @@ def _take_over(
         left = (n for n, r in theirs.items() if r.host == host and r.reason is Reason.REPLACEMENT)
         if (taken := next(left, None)) is not None:
             session.ledger.update(key, {n: r for n, r in theirs.items() if n != taken})
-            session.gangs.states[key].owed.pop(taken, None)
+            if (old := session.gangs.infos.get(key)) and old.state.run:
+                ranks = {n: until for n, until in old.state.replacing.items() if n != taken}
+                session.apply(old, Replacing(ranks))
             return

@@ -1,24 +1,27 @@
 """For a gang whose start has gone wrong. kube-scheduler has the last word."""
 
+from functools import partial
+
 import numpy as np
 
 from webhook.capacity.resolving import with_devices
+from webhook.capacity.room import eligible_nodes
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import IdleSnapshot, Snapshot
-from webhook.scheduler import events
-from webhook.scheduler.accounting import UNSCHEDULED_SECONDS, awaits_victims, released_until
+from webhook.scheduler import config, events
 from webhook.scheduler.actions.release import release_unpinned
-from webhook.scheduler.actions.requeue import requeue, why_not_requeued
-from webhook.scheduler.cache.pods import Constraints, PodInfo
-from webhook.scheduler.deadlines import STUCK_SECONDS
-from webhook.scheduler.gang import GangInfo, Rank, hosts_of, in_rank_order, pods_of
-from webhook.scheduler.gathering import MOMENT_SECONDS, gathered_at, obstacle, uncountable
-from webhook.scheduler.levels import NODE_ON_ITS_WAY_SECONDS
+from webhook.scheduler.cache.pods import PodInfo
+from webhook.scheduler.eviction.model import Eviction
+from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
+from webhook.scheduler.gang.accounting import awaits_victims
+from webhook.scheduler.gang.gathering import gathered_at, obstacle, uncountable
+from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of, in_rank_order, pods_of
+from webhook.scheduler.gang.lifecycle import Requeued, Run, Starting
+from webhook.scheduler.gang.refusals import refusal_of, why_refused
+from webhook.scheduler.gang.state import Refusal
 from webhook.scheduler.session import Session
-from webhook.scheduler.status import Reason
+from webhook.scheduler.status import EvictionReason, Reason
 from webhook.workloads.shape import NO_LIMIT, PodShape
-
-_FIRST_BACK_OFF_SECONDS, _LONGEST_BACK_OFF_SECONDS = 20.0, 600.0
 
 
 def rehost(session: Session, gang: GangInfo) -> None:
@@ -28,22 +31,19 @@ def rehost(session: Session, gang: GangInfo) -> None:
         entry, pod = ledger.of(gang.key).get(rank.number), rank.pod
         if not (entry and pod and pod.constraints) or awaits_victims(gang, pod):
             continue
-        assumed, snapshot = gang.state.assumed[pod.uid], session.gangs.snapshot(gang, ahead=())
-        was_displaced, assumed.displaced = assumed.displaced, False
+        snapshot, displaced = session.gangs.snapshot(gang, ahead=()), False
         if not _has_room(gang, rank, entry.host, snapshot):
             fits = snapshot.by_node(_as_released(gang, rank))
-            assumed.displaced = not fits.any()
             # The tightest, as kube-scheduler will have no choice but the room that is left.
             host = table.names[int((fits + (fits == 0) * NO_LIMIT).argmin())]
-            if assumed.displaced:  # its own host may yet drain, if it is of any use
+            if displaced := not fits.any():  # its own host may yet drain, if it is of any use
                 host = entry.host if _could_run_on(gang, rank, entry.host) else ""
             if host != entry.host:
                 moved = entry._replace(reason=Reason.RELEASED, host=host)
                 ledger.update(gang.key, {**ledger.of(gang.key), rank.number: moved})
                 changed = True
-        if was_displaced and not assumed.displaced and assumed.landed:
-            assumed.since = session.now
-        changed |= was_displaced != assumed.displaced
+        changed |= displaced != gang.assumed[pod.uid].displaced
+        gang.assumed.displace(pod.uid, displaced, session.now)
     if changed:
         session.sync(gang.key)
 
@@ -51,18 +51,18 @@ def rehost(session: Session, gang: GangInfo) -> None:
 def give_up(session: Session, gang: GangInfo) -> bool:
     """Leaves to kube-scheduler a gang that holding any longer could only harm."""
     now, why = session.now, None
-    if not gang.waiting or now < (gathered_at(gang) if not gang.placed else now):
+    if not gang.waiting or not (gang.placed or gang.has_passed(gathered_at(gang), now)):
         return False
+    has_waited = partial(gang.has_passed, gang.waiting_since + config.MOMENT_SECONDS, now)
     if cause := uncountable(gang):
         why = f"its devices can't be counted, as {cause}"
-    elif (gang.exempt or gang.spec.independent) and (cause := obstacle(gang)):
-        if now >= gang.waiting_since + MOMENT_SECONDS:
-            why = f"its pods are independent, and {cause}"
+    elif gang.is_unmanaged and (cause := obstacle(gang)):
+        why = f"nothing asks for a gang any longer, and {cause}" if has_waited() else None
     elif gang.fits_nowhere and not (obstacle(gang) or gang.key in session.gangs.provisioning):
         why = _only_an_autoscaler_can_help(gang, now)
-    elif gang.placed and not hosts_of(gang.placed) and not gang.state.has_run:
-        is_beyond_us = why_not_requeued(gang) or not gang.state.owed
-        if is_beyond_us and now >= gang.waiting_since + MOMENT_SECONDS:
+    elif gang.placed and not hosts_of(gang.placed) and isinstance(gang.state.lifecycle, Starting):
+        is_beyond_us = why_not_requeued(gang) or not gang.state.replacing
+        if is_beyond_us and has_waited():
             why = "others of the gang are not held, and may be bound anywhere"
     if why:
         release_unpinned(session, gang, why)
@@ -71,75 +71,76 @@ def give_up(session: Session, gang: GangInfo) -> bool:
 
 def retry(session: Session, gang: GangInfo) -> bool:
     """Puts back in the queue a gang that is out, and can't become whole where it is."""
-    state, now = gang.state, session.now
-    # A rollout has given up old pods for those that run.
-    is_serving = gang.revisions and len(gang.unbound) < len(gang.placed)
-    if state.has_run or not gang.placed or is_serving or now < state.next_eviction:
+    state, run, now = gang.state, gang.state.lifecycle, session.now
+    has_bound_pods = len(gang.unbound) < len(gang.placed)
+    if not (isinstance(run, Run) and gang.placed) or (
+        has_bound_pods and not isinstance(run, Starting)
+    ):
         return False
-    refused = [rank for rank in gang.unbound if rank.pod and refusal(gang, rank.pod, now)]
+    reasons = [(r, w) for r in gang.unbound if r.pod and (w := why_refused(gang, r.pod, now))]
     is_cut_off = (
-        gang.key in session.gangs.owed
-        and now >= max(gang.waiting_since, state.start_time or 0) + STUCK_SECONDS
-        and any(rank.number in state.owed for rank in gang.waiting)
+        gang.key in session.gangs.replacing
+        and isinstance(run, Starting)
+        and any(rank.number in state.replacing for rank in gang.waiting)
+        and gang.has_passed(max(gang.waiting_since, run.start_time) + config.STUCK_SECONDS, now)
     )
-    if not (refused or is_cut_off) or why_not_requeued(gang):
+    if not (reasons or is_cut_off):
+        return False
+    why = reasons[0][1] if reasons else "the rest of it has no room beside its first pods"
+    message, refused = f"Back in the queue, since {why.rstrip('.')}.", [r for r, _ in reasons]
+    is_out = [not r.pod or r.pod.is_bound or gang.assumed[r.pod.uid].landed for r in gang.placed]
+    if not any(is_out):
+        if len(refused) < len(gang.placed):
+            return False  # the other releases may yet land
+        session.apply(gang, _refusal(gang, why, refused, now), Requeued(now))
+        for pod in pods_of(refused):
+            gang.assumed.forget(pod.uid)
+        session.tell(gang, events.REQUEUED, message)
+        session.sync(gang.key)
+        return True
+    # While its scheduler is away, no other place would be better than this one.
+    is_unseen = refused and all(_is_unseen(gang, pod) for pod in pods_of(refused))
+    if why_not_requeued(gang) or (is_unseen and has_bound_pods):
+        return False
+    if not gang.has_passed(max(state.evict_after, run.start_time + config.STUCK_SECONDS), now):
         return False
     if refused:
-        state.refusal = refusal(gang, pods_of(refused)[0], now) or ""
-        _avoid(session, gang, refused)
-    why = state.refusal if refused else "the rest of it has no room beside its first pods"
-    requeue(session, gang, events.REQUEUED, f"Back in the queue, since {why.rstrip('.')}.")
+        session.apply(gang, _refusal(gang, why, refused, now))
+    until = now + config.EVICTION_SECONDS
+    session.evict(gang, Eviction(EvictionReason.FAILED_START, message, (whole_gang(gang),), until))
     return True
 
 
-def refusal(gang: GangInfo, pod: PodInfo, now: float) -> str | None:
-    """Why a pod that we sent to a host is not going to be bound."""
-    assumed, constraints = (
-        gang.state.assumed[pod.uid],
-        pod.constraints or Constraints(PodShape(), {}),
-    )
-    if not (assumed.landed and pod.node):
-        return None
-    if gang.cache.volumes.is_binding(pod):
-        is_late = now >= released_until(gang, pod)
-        return f"a volume of pod {pod.name} has not been made" if is_late else None
-    is_refused = constraints.refusal and not awaits_victims(gang, pod)
-    if is_refused and now >= assumed.since + STUCK_SECONDS:
-        return f"{constraints.scheduler_name} refuses pod {pod.name}: {constraints.refusal}"
-    if not constraints.refusal and now >= assumed.since + UNSCHEDULED_SECONDS:
-        return (
-            f"no scheduler named {constraints.scheduler_name!r} has looked at pod {pod.name} "
-            f"in {UNSCHEDULED_SECONDS:g} s"
-        )
-    if now >= released_until(gang, pod):
-        return f"the node that was being cleared for pod {pod.name} has not come free"
-    return None
+def _is_unseen(gang: GangInfo, pod: PodInfo) -> bool:
+    is_refused = pod.constraints and pod.constraints.refusal
+    return gang.assumed[pod.uid].landed and not (is_refused or gang.cache.volumes.is_binding(pod))
 
 
-def _avoid(session: Session, gang: GangInfo, refused: list[Rank]) -> None:
-    """Other domains are tried at once, and those that were refused only after a back-off."""
-    state, fleet, now = gang.state, session.cache.fleet, session.now
-    pods = pods_of(refused)
+def _refusal(gang: GangInfo, why: str, refused: list[Rank], now: float) -> Refusal:
+    fleet, pods, nodes = gang.cache.fleet, pods_of(refused), set[str]()
     if any(pod.constraints and pod.constraints.refusal for pod in pods):
         tried = np.logical_or.reduce([fleet.ceiling(_as_released(gang, r)).could for r in refused])
-    else:
-        tried = fleet.table.present  # no scheduler looked, so no other domain would do better
-    nodes = {fleet.table.names[slot] for slot in np.flatnonzero(tried).tolist()}
-    nodes -= {pod.node for pod in pods_of(gang.placed) if pod.is_bound}
-    still_avoided = (
-        state.refused_nodes if now < state.refused_until + STUCK_SECONDS else frozenset()
-    )
-    state.refused_nodes = still_avoided | nodes
-    back_off = _FIRST_BACK_OFF_SECONDS * 2 ** min(state.requeues, 8)
-    state.refused_until = now + min(back_off, _LONGEST_BACK_OFF_SECONDS)
+        nodes = {fleet.table.names[slot] for slot in np.flatnonzero(tried).tolist()}
+        nodes -= {pod.node for pod in pods_of(gang.placed) if pod.is_bound}
+        nodes = nodes or {pod.node for pod in pods}
+    # We can see why a pod that has lost its host is refused. A release is tried as a dry run.
+    assumed = [gang.assumed[pod.uid] for pod in pods]
+    is_explained = all(each.displaced or not each.landed for each in assumed)
+    return refusal_of(gang, why, nodes, is_explained=is_explained, now=now)
+
+
+def _has_lasted(gang: GangInfo, now: float) -> bool:
+    """Nodes that could hold it lose their devices for a moment when a plugin or a driver restarts.
+    Leaving it to kube-scheduler can't be taken back."""
+    return gang.has_passed(gang.state.fit.too_large_since + config.NODE_RETURN_SECONDS, now)
 
 
 def _only_an_autoscaler_can_help(gang: GangInfo, now: float) -> str | None:
     fleet = gang.cache.fleet
     request = gang.request(in_rank_order(gang.placed, gang.waiting, gang.missing), now)
     counts = [(int(fleet.ceiling(shape).could.sum()), pods) for shape, pods in request.pod_sets]
-    has_waited = now >= gang.state.too_large_since + NODE_ON_ITS_WAY_SECONDS
-    if not (has_waited or any(not could for could, _ in counts)):
+    has_no_node = any(not eligible_nodes(fleet.table, s).any() for s, _ in request.pod_sets)
+    if not ((has_no_node and not gang.state.fit.pods) or _has_lasted(gang, now)):
         return None
     why = shortfall(IdleSnapshot(fleet), request)
     if any(could < pods for could, pods in counts):
@@ -153,7 +154,7 @@ def _as_released(gang: GangInfo, rank: Rank) -> PodShape:
     pod = rank.pod
     if pod is None or pod.constraints is None:
         return gang.shape(rank)
-    assumed = gang.state.assumed[pod.uid]
+    assumed = gang.assumed[pod.uid]
     shape = with_devices(pod.constraints.shape, gang.devices(rank, pod.constraints.shape))
     if assumed.landed or assumed.assignment is None:
         return shape

@@ -18,23 +18,21 @@ from webhook.fit.assignment import Assignment
 from webhook.fit.search import pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.fit.victims import Candidates, cheapest_vacancy
+from webhook.scheduler import config
 from webhook.scheduler.actions.release import keep_turn
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gathering import next_ranks
-from webhook.scheduler.limits import OVERDUE_SECONDS
-from webhook.scheduler.occupancy import Drain
+from webhook.scheduler.forecast.occupancy import Drain
+from webhook.scheduler.forecast.timeline import Timeline
+from webhook.scheduler.gang.gathering import next_ranks
+from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
-from webhook.scheduler.state import Blocked
 from webhook.scheduler.status import Reason
-from webhook.scheduler.timeline import Timeline
+from webhook.wording import counted, some_of
 
 # On each instance type. On public traces, more idled the fleet and made nobody's wait shorter.
 _MOST_GANGS, _MOST_SINGLE_PODS = 2, 1
 _MOST_FAILURES = 8
-_PATIENCE_SECONDS = 3600.0  # with no progress; or half of its wait so far, so that it can't starve
-_WINDOW_SECONDS = 86_400.0  # a limit that is further off says little, as in Slurm's bf_window
 _POD_COST = 0.001  # beside its accelerators
 
 
@@ -46,11 +44,13 @@ class _Plan(NamedTuple):
 
 def reserve(session: Session) -> Iterator[None]:
     gangs, fleet = session.gangs, session.cache.fleet
-    starving = gangs.queue.waiting_since(session.now - session.reserve_after_seconds, _MOST_GANGS)
+    waiting = gangs.queue.waiting_since(
+        session.now - gangs.options.reserve_after_seconds, _MOST_GANGS
+    )
     planner, failures = _Planner(session), 0
     kept = [key for key in session.ledger.holders(Reason.QUEUED) if _is_preempting(session, key)]
     counts: Counter[tuple[Pool, bool]] = Counter()
-    for key in starving:
+    for key in waiting:
         yield
         if key in kept or (queued := gangs.queue.gangs.get(key)) is None:
             continue
@@ -73,7 +73,7 @@ def reserve(session: Session) -> Iterator[None]:
 
 
 def _is_preempting(session: Session, key: GangKey) -> bool:
-    return key in session.gangs.queue.gangs and session.gangs.states[key].preempting
+    return key in session.gangs.queue.gangs and session.gangs.states[key].turn.preempting
 
 
 class _Planner:
@@ -93,63 +93,68 @@ class _Planner:
 
     def keep(self, gang: GangInfo, pools: list[Pool], ahead: list[GangKey]) -> bool:
         """Returns whether room is kept for it. A plan stands until what it rests on changes."""
-        ledger, state = self._session.ledger, gang.state
+        ledger, attempt = self._session.ledger, self._session.attempt(gang.key)
         basis = self._basis, gang, pools, [ledger.of(key) for key in ahead]
-        if state.planned_on != basis:
+        if attempt.planned_on != basis:
             self._plan_afresh(gang, pools, ahead)
-            state.planned_on = basis
+            attempt.planned_on = basis
         return gang.key in ledger.holders(Reason.QUEUED)
 
     def _plan_afresh(self, gang: GangInfo, pools: list[Pool], ahead: list[GangKey]) -> None:
-        session, state, now = self._session, gang.state, self._session.now
+        session, now = self._session, self._session.now
         placement = Placement(gang, next_ranks(gang, now), session.ledger, now, beside=gang.placed)
         room = session.ledger.snapshot((gang.key, *gang.revisions), ahead)
         if len(pools) < len(pools_for(room.fleet, placement.request)[1]):
             nodes = np.zeros(len(room.usable), bool)
             nodes[np.concatenate([pool.slots for pool in pools])] = True
             room = room.only(nodes)
-        before, state.blocked = state.blocked, None
+        attempt = session.attempt(gang.key)
+        before, attempt.why_no_room_is_kept = attempt.why_no_room_is_kept, ""
         if free := placement.on(room):
-            state.needed_at = now
-            keep_turn(session, gang, placement.ranks, free.hosts, now + _PATIENCE_SECONDS)
+            session.apply(gang, gang.state.turn._replace(needed_at=now))
+            keep_turn(session, gang, placement.ranks, free.hosts, now + config.DRAIN_SECONDS)
             return
-        while (plan := self._plan(placement, room)) and now >= (until := self._until(gang, plan)):
-            stalled = self._drain.serials[plan.in_the_way]
-            state.stalled = state.stalled.union(stalled[stalled > 0].tolist())
+        while plan := self._plan(placement, room):
+            if now < (until := self._until(gang, plan)):
+                break
+            slots = self._drain.usage.slots[plan.in_the_way].tolist()
+            timeouts = {room.fleet.table.names[slot]: now for slot in slots}
+            turn = gang.state.turn
+            session.apply(gang, turn._replace(drain_timeouts={**turn.drain_timeouts, **timeouts}))
             session.gangs.give_back_kept_room(gang.key)
         if plan:
             ends = self._drain.ends[plan.in_the_way]
-            state.needed_at = ends[ends < math.inf].max(initial=-math.inf).item()
+            needed_at = ends[ends < math.inf].max(initial=-math.inf).item()
+            session.apply(gang, gang.state.turn._replace(needed_at=needed_at))
             keep_turn(session, gang, placement.ranks, plan.assignment.hosts, until)
-            if now < (overdue_at := state.needed_at + OVERDUE_SECONDS):
-                session.timers.set(gang.key, overdue_at)
+            gang.has_passed(needed_at + config.OVERDUE_SECONDS, now)
             return
         session.gangs.give_back_kept_room(gang.key)
-        state.blocked = self._blocked(placement, room)
-        if state.blocked != before:
+        attempt.why_no_room_is_kept = self._why_not(placement, room)
+        if attempt.why_no_room_is_kept != before:
             session.synced[gang.key] = None
 
     def _plan(self, placement: Placement, room: Snapshot) -> _Plan | None:
         """The soonest by the time limits, or where they don't tell, the least to drain."""
         drain, gang = self._drain, placement.gang
-        counted = drain.apart_from(gang) & ~drain.is_endless & ~self._stalled(gang)
-        timeline, soonest = Timeline(drain.usage, drain.ends, counted), None
-        if found := timeline.earliest(room, placement.fits, gang.state.needed_at):
+        may_end = drain.apart_from(gang) & ~drain.is_endless & ~self._timed_out(gang)
+        timeline, soonest = Timeline(drain.usage, drain.ends, may_end), None
+        if found := timeline.earliest(room, placement.fits, gang.state.turn.needed_at):
             ready_at, later = found
             if assignment := placement.on(later):
                 slots = np.array([room.fleet.table.slots[host] for host in assignment.hosts])
                 is_there = drain.usage.is_on(slots, len(room.usable))
-                in_the_way = np.flatnonzero(is_there & counted & (drain.ends <= ready_at))
+                in_the_way = np.flatnonzero(is_there & may_end & (drain.ends <= ready_at))
                 soonest = _Plan(assignment, in_the_way, ready_at)
-        if soonest and soonest.ready_at <= self._session.now + _WINDOW_SECONDS:
+        if soonest and soonest.ready_at <= self._session.now + config.FORECAST_WINDOW_SECONDS:
             return soonest
-        least = self._cheapest(placement, room, counted, self._costs)
+        least = self._cheapest(placement, room, may_end, self._costs)
         return soonest if soonest and least and least.ready_at < math.inf else least
 
     def _cheapest(
-        self, placement: Placement, room: Snapshot, counted: Mask, costs: Floats
+        self, placement: Placement, room: Snapshot, may_end: Mask, costs: Floats
     ) -> _Plan | None:
-        pods = np.flatnonzero(counted)
+        pods = np.flatnonzero(may_end)
         candidates = Candidates(self._drain.usage.among(pods), pods, costs)
         found = cheapest_vacancy(
             placement.allowed(room), placement.request, candidates, placement.bounds
@@ -159,40 +164,54 @@ class _Planner:
         in_the_way = np.array(found.groups, int)
         return _Plan(found.assignment, in_the_way, self._drain.ends[in_the_way].max(initial=0))
 
-    def _stalled(self, gang: GangInfo) -> Mask:
+    def _timed_out(self, gang: GangInfo) -> Mask:
         """The pods that it has waited for in vain, until their ends come into sight."""
-        drain, state = self._drain, gang.state
-        if not state.stalled:
+        drain, turn, now = self._drain, gang.state.turn, self._session.now
+        if not turn.drain_timeouts:
             return np.zeros(len(drain.ends), bool)
-        is_stalled = np.isin(drain.serials, list(state.stalled))
-        state.stalled = frozenset(drain.serials[is_stalled].tolist())
-        is_far = drain.ends > self._session.now + _WINDOW_SECONDS
-        if (next_end := drain.ends[is_stalled & is_far].min(initial=math.inf).item()) < math.inf:
-            self._session.timers.set(gang.key, next_end - _WINDOW_SECONDS + 1)
-        return is_stalled & is_far
+        table = self._session.cache.fleet.table
+        timeouts = np.full(table.capacity, -math.inf)
+        for node in turn.drain_timeouts.keys() & table.slots.keys():
+            timeouts[table.slots[node]] = turn.drain_timeouts[node]
+        is_far = drain.ends > now + config.FORECAST_WINDOW_SECONDS
+        timed_out: Mask = (drain.starts <= timeouts[drain.usage.slots]) & is_far
+        nodes = {table.names[slot] for slot in drain.usage.slots[timed_out].tolist()}
+        if len(nodes) < len(turn.drain_timeouts):
+            remaining = {node: turn.drain_timeouts[node] for node in nodes}
+            self._session.apply(gang, turn._replace(drain_timeouts=remaining))
+        next_end = drain.ends[timed_out].min(initial=math.inf).item()
+        gang.has_passed(next_end - config.FORECAST_WINDOW_SECONDS + 1, now)
+        return timed_out
 
     def _until(self, gang: GangInfo, plan: _Plan) -> float:
         """When the room is given back, unless less is in the way by then."""
-        state, now = gang.state, self._session.now
+        turn, now = gang.state.turn, self._session.now
         entries = self._session.ledger.of(gang.key).values()
         until = next((each.until for each in entries if each.reason is Reason.QUEUED), None)
-        cost = self._costs[plan.in_the_way].sum()
-        if plan.ready_at <= now + _WINDOW_SECONDS:
-            state.least_in_the_way = cost
-            return plan.ready_at + _PATIENCE_SECONDS if len(plan.in_the_way) else now + 1
-        if until is not None and cost >= state.least_in_the_way:
+        cost = self._costs[plan.in_the_way].sum().item()
+        is_in_sight = plan.ready_at <= now + config.FORECAST_WINDOW_SECONDS
+        if not is_in_sight and until is not None and cost >= turn.least_in_the_way:
             return until
-        state.least_in_the_way = cost
-        return now + max(_PATIENCE_SECONDS, (now - gang.queued_at) / 2)
+        self._session.apply(gang, turn._replace(least_in_the_way=cost))
+        if is_in_sight:
+            return plan.ready_at + config.DRAIN_SECONDS if len(plan.in_the_way) else now + 1
+        # Half of its wait so far, so that it can't starve.
+        return now + max(config.DRAIN_SECONDS, (now - gang.queued_at) / 2)
 
-    def _blocked(self, placement: Placement, room: Snapshot) -> Blocked | None:
-        """The fewest such pods that would have to go for room to be kept."""
+    def _why_not(self, placement: Placement, room: Snapshot) -> str:
+        """Names the fewest pods that would have to go for room to be kept."""
         drain, gang = self._drain, placement.gang
-        is_blocking = drain.is_endless | self._stalled(gang)
+        is_blocking = drain.is_endless | self._timed_out(gang)
         if not is_blocking.any():
-            return None
+            return ""
         plan = self._cheapest(placement, room, drain.apart_from(gang), is_blocking + _POD_COST)
         if plan is None or not len(pods := plan.in_the_way[is_blocking[plan.in_the_way]]):
-            return None
+            return ""
         nodes = sorted({room.fleet.table.names[slot] for slot in drain.usage.slots[pods].tolist()})
-        return Blocked(len(pods), tuple(nodes), bool(drain.is_endless[pods].all()))
+        why = "it has already waited for in vain"
+        if drain.is_endless[pods].all():
+            why = "may never end (restartPolicy Always, and no time limit)"
+        return (
+            "no room is kept for it, since it would wait behind "
+            f"{counted(len(pods), 'pod')} on {some_of(nodes)}, which {why}"
+        )

@@ -1,7 +1,7 @@
 """The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -48,6 +48,7 @@ class Cache:
     def __init__(self, fleet: Fleet) -> None:
         self.fleet = fleet
         self.namespaces: Mapping[str, Json] = {}
+        self.is_enabled: Callable[[str], bool] = lambda namespace: True
         self.pods: dict[str, PodInfo] = {}
         self.gangs: dict[GangKey, dict[str, PodInfo]] = {}
         self.owners = Owners()
@@ -65,6 +66,9 @@ class Cache:
     @property
     def has_autoscaler(self) -> bool:
         return self.has_cluster_autoscaler or self.fleet.has_label(_KARPENTER_POOL)
+
+    def has_scheduler(self, name: str) -> bool:
+        return name == keys.DEFAULT_SCHEDULER or name in self.fleet.pods.schedulers
 
     def put_pod(self, pod: PodInfo) -> None:
         old = self.pods.get(pod.uid)

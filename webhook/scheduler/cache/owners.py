@@ -10,7 +10,7 @@ from webhook.fit.gang_spec import GangSpec, read_gang_spec
 from webhook.scheduler.cache.pods import PodInfo
 from webhook.workloads.claims import PodResourceClaim, pod_resource_claims
 from webhook.workloads.kinds.batch import JOB, SUSPEND
-from webhook.workloads.objects import Path, mapping, sequence
+from webhook.workloads.objects import Path, dig, mapping, sequence
 from webhook.workloads.reference import Reference
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Kind, Workload
@@ -55,6 +55,7 @@ class Owner:
     staged: bool = False  # some pods are created only once others run
     suspend_path: Path = ()
     requeued: bool = False  # we have suspended it, and must resume it
+    makes_pods_again: bool = True
     domain: str = ""  # these three are its annotations
     topology_key: str = ""
     stated_size: str = ""
@@ -65,7 +66,8 @@ class Owner:
 
     @property
     def can_be_requeued(self) -> bool:
-        return bool(self.suspend_path) or self.kind.replaces_evicted_pods
+        can_be_stopped = bool(self.suspend_path) or self.kind.replaces_evicted_pods
+        return can_be_stopped and self.makes_pods_again
 
     def role_of(self, rank: int) -> RoleInfo | None:
         return next((role for role in self.roles.values() if rank in role.ranks), None)
@@ -74,9 +76,9 @@ class Owner:
 def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
     roles = [role for role in workload.roles if role.in_gang]
     stored = read_gang_spec(roles[0].annotations.get(keys.PLACEMENT, "")) if roles else None
-    if stored is None or stored.kind != workload.kind.resource:
+    if stored is None or stored.independent or stored.kind != workload.kind.resource:
         # It is not gated, or is the child of the workload that is.
-        return _suspended_job(workload) if keys.REQUEUED in workload.annotations else None
+        return _to_resume(workload) if is_requeued(workload) else None
     infos, size = {}, 0
     for role in roles:
         ranks = range(size, size := size + role.count)
@@ -96,7 +98,7 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
         workload.annotations,
         workload.kind,
     )
-    requeued = keys.REQUEUED in notes
+    requeued = is_requeued(workload)
     is_over = metadata.get("deletionTimestamp") or (workload.idle and not requeued)
     return Owner(
         namespace=metadata["namespace"],
@@ -113,6 +115,7 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
         staged=any(role.one_by_one or infos.keys() & role.after for role in roles),
         suspend_path=() if _is_suspended_by_another(workload) else workload.suspend_path,
         requeued=requeued,
+        makes_pods_again=not is_over and _makes_pods_again(workload),
         domain=notes.get(keys.DOMAIN, ""),
         topology_key=notes.get(keys.TOPOLOGY_KEY, ""),
         stated_size=notes.get(keys.GANG_SIZE, ""),
@@ -127,13 +130,40 @@ def lone_job(pod: PodTraits) -> Owner | None:
     return None
 
 
-def _suspended_job(workload: Workload) -> Owner | None:
+def is_requeued(workload: Workload) -> bool:
+    """Anyone can write our annotation, so it counts only beside a suspension that could be ours."""
+    path = workload.suspend_path
+    is_suspended = bool(path) and dig(workload.object, *path) is True
+    is_marked = keys.REQUEUED in workload.annotations
+    return is_marked and is_suspended and not _is_suspended_by_another(workload)
+
+
+def why_not_suspended(workload: Workload, *, is_a_gang: bool) -> str | None:
+    """Asked again at the write, as the cache knows a Job that is no gang only by its pod."""
+    if _is_suspended_by_another(workload):
+        return "another controller suspends and resumes it"
+    if not _makes_pods_again(workload):
+        return "it would not make its pods again"
+    if not is_a_gang and (dig(workload.object, "status", "active") or 0) > 1:
+        return "it has other pods, which needn't stop"
+    return None
+
+
+def _makes_pods_again(workload: Workload) -> bool:
+    """A Job with no `completions` makes no pod after its first success, and ends with its last."""
+    obj = workload.object
+    is_open_ended = workload.kind is JOB and dig(obj, "spec", "completions") is None
+    return not (is_open_ended and dig(obj, "status", "succeeded"))
+
+
+def _to_resume(workload: Workload) -> Owner:
     """All that resuming it takes."""
-    if workload.kind is not JOB:
-        return None
-    metadata = mapping(workload.object, "metadata")
-    namespace, job = metadata["namespace"], Reference(*_JOB, metadata["name"], metadata["uid"])
-    return Owner(namespace, "", job, JOB, None, {}, 0, suspend_path=SUSPEND, requeued=True)
+    metadata, kind = mapping(workload.object, "metadata"), workload.kind
+    own = Reference(f"{kind.group}/{kind.version}", kind.kind, metadata["name"], metadata["uid"])
+    path = workload.suspend_path
+    return Owner(
+        metadata["namespace"], "", own, kind, None, {}, 0, suspend_path=path, requeued=True
+    )
 
 
 def _is_suspended_by_another(workload: Workload) -> bool:

@@ -100,6 +100,8 @@ def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo 
     gang_spec, state = read_gang_spec(notes.get(keys.PLACEMENT, "")), _state(pod)
     if gang_spec is None or state is None or keys.GANG not in own:
         return None
+    if gang_spec.independent and state is not State.GATED:  # as an earlier release marked it
+        return None
     kind = kinds.by_resource.get(gang_spec.kind)
     instance = (own.get(kind.run_label, ""), own.get(kind.revision_label, "")) if kind else ()
     indexes = {key: value for key, value in own.items() if _is_index(value)}
@@ -151,7 +153,7 @@ def _constraints(pod: Json, traits: PodTraits) -> Constraints:
         spreads=required_spreads(pod),
         other_gates=tuple(gate for gate in _gates(pod) if gate != keys.GANG),
         may_preempt=spec.get("preemptionPolicy") != "Never",
-        scheduler_name=spec.get("schedulerName") or "default-scheduler",
+        scheduler_name=spec.get("schedulerName") or keys.DEFAULT_SCHEDULER,
         nominated=dig(pod, "status", "nominatedNodeName") or "",
         refusal=next(refusals, ""),
     )

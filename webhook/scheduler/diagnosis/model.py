@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from webhook.scheduler.events import STUCK, WAITING
-from webhook.scheduler.gang import GangInfo
+from webhook.scheduler.gang.info import GangInfo
+from webhook.scheduler.session import Session
 from webhook.scheduler.status import Phase
 
 
@@ -21,8 +22,8 @@ def stuck(message: str) -> Diagnosis:
     return Diagnosis(Phase.STUCK, message, STUCK)
 
 
-def about_regrouping(gang: GangInfo) -> str:
+def about_regrouping(session: Session, gang: GangInfo) -> str:
     if not gang.spec.regroup:
         return " Nothing is evicted, since the policy says onFailure: keep."
-    obstacle = gang.state.eviction_obstacle
+    obstacle = session.attempt(gang.key).why_it_is_not_evicted
     return f" It can't be regrouped: {obstacle}." if obstacle else ""

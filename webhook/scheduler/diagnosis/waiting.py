@@ -1,34 +1,36 @@
 """Why pods are at the gate."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from webhook.fit.diagnosis import described, shortfall
 from webhook.fit.search import common_domain, find
 from webhook.fit.snapshot import IdleSnapshot, Snapshot
+from webhook.scheduler import config
 from webhook.scheduler.actions.regroup import has_lost_a_pod
 from webhook.scheduler.cache.pods import GangKey, State
-from webhook.scheduler.deadlines import STUCK_SECONDS
 from webhook.scheduler.diagnosis.model import Diagnosis, about_regrouping, stuck, waits
 from webhook.scheduler.events import PROVISIONING, STUCK
-from webhook.scheduler.gang import GangInfo, hosts_of, in_rank_order
-from webhook.scheduler.gangs import Gangs
-from webhook.scheduler.gathering import next_ranks, obstacle, whole
+from webhook.scheduler.gang.gangs import Gangs
+from webhook.scheduler.gang.gathering import next_ranks, obstacle, whole
+from webhook.scheduler.gang.info import GangInfo, hosts_of, in_rank_order
+from webhook.scheduler.gang.state import OpenRequest
 from webhook.scheduler.placement import Placement
-from webhook.scheduler.state import Ordered
-from webhook.scheduler.status import Phase, Reason
-from webhook.wording import counted, some_of
+from webhook.scheduler.session import Session
+from webhook.scheduler.status import Phase, Reason, timestamp
+from webhook.wording import counted
 
 
-def why_it_waits(gangs: Gangs, gang: GangInfo, now: float) -> Diagnosis | None:
+def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
+    gangs, now = session.gangs, session.now
     if not gang.waiting:
         return None
     if cause := gangs.pause(gang) or obstacle(gang):
         return waits(f"The gang is held: {cause}.")
-    if ordered := gang.state.ordered:
-        return _provisioning(gang, ordered)
+    if requested := gang.state.node_requests.open:
+        return _provisioning(gang, requested)
     if gang.fits_nowhere and (
         gang.key in gangs.provisioning or not gang.spec.provisioning or gang.placed
     ):
@@ -44,13 +46,15 @@ def why_it_waits(gangs: Gangs, gang: GangInfo, now: float) -> Diagnosis | None:
     snapshot = gangs.snapshot(gang)
     if placement.on(snapshot):
         return Diagnosis(Phase.WAITING, "There is room for it, and it is about to be released.")
-    if gang.state.preempting:
+    if gang.state.turn.preempting:
         where = _kept_domain(gangs, gang) or "its room"
         return waits(f"The gang waits for preempted pods to leave {where}, which is kept for it.")
-    causes = [_shortfall(placement, snapshot), *_kept_room(gangs, placement), *_in_the_way(gang)]
+    attempt = session.attempt(gang.key)
+    causes = [_shortfall(placement, snapshot), *_kept_room(gangs, placement)]
+    causes += filter(None, [attempt.why_it_does_not_preempt, attempt.why_no_room_is_kept])
     why = "; ".join(causes)
     if gang.placed:
-        return _not_joined(gang, placement, why, now)
+        return _not_joined(session, gang, placement, why)
     return _not_started(gang, why, now)
 
 
@@ -107,27 +111,16 @@ def _kept_room(gangs: Gangs, placement: Placement) -> list[str]:
     return ["some room is kept for pods that other gangs lack"] if is_kept else []
 
 
-def _in_the_way(gang: GangInfo) -> Iterator[str]:
-    if spared := gang.state.spared:
-        yield f"{spared} protects the work that it would preempt"
-    if blocked := gang.state.blocked:
-        pods = f"{counted(blocked.pods, 'pod')} on {some_of(blocked.nodes)}"
-        yield f"no room is kept for it, since it would wait behind {pods}, which " + (
-            "may never end (restartPolicy Always, and no time limit)"
-            if blocked.endless
-            else "it has already waited for in vain"
-        )
-
-
 def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
     spec, state = gang.spec, gang.state
     if now < gang.widens_at:
         level = gang.cache.fleet.levels.name(spec.limit) or "any nodes"
         why += f"; it may widen to {level} after {spec.widen_after:g} s"
-    if now < state.refused_until:
-        again = f"It is tried there again in {state.refused_until - state.lost_at:.0f} s or less."
-        return stuck(f"The gang {why}. On its last try, {state.refusal.rstrip('.')}. {again}")
-    if _rollout_is_stalled(gang, now):
+    if (refusal := state.refusal) and now < refusal.until:
+        again = f"It is tried again at {timestamp(refusal.until):%H:%M:%S} UTC."
+        tried = f"On its last try, {refusal.message.rstrip('.')}. {again}"
+        return stuck(f"The gang {why}. {tried}" if refusal.nodes else tried)
+    if _rollout_is_stuck(gang, now):
         return stuck(
             f"The rollout can't go on: its new revision {why}. No old pod goes before a new one "
             "runs. Raise maxUnavailable, or free some room."
@@ -135,13 +128,13 @@ def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
     return waits(f"The gang {why}.{_none_asked_for(gang)}")
 
 
-def _provisioning(gang: GangInfo, ordered: Ordered) -> Diagnosis:
-    nodes = counted(ordered.nodes, "node") if ordered.nodes else "room"
+def _provisioning(gang: GangInfo, request: OpenRequest) -> Diagnosis:
+    nodes = counted(request.nodes, "node") if request.nodes else "room"
     message = f"The gang waits for {nodes}, which the autoscaler has been asked for."
-    if answer := gang.cache.node_requests.get(ordered.name):
+    if answer := gang.cache.node_requests.get(request.name):
         why = f"The gang lacks {nodes}, but {answer.problem.rstrip('.')}."
         return Diagnosis(Phase.PROVISIONING, why, STUCK)
-    if ordered.labels_due_at < math.inf:
+    if request.labels_due_at < math.inf:
         message = "The gang's nodes have come, and it waits for their topology labels."
     return Diagnosis(Phase.PROVISIONING, message, PROVISIONING)
 
@@ -149,8 +142,8 @@ def _provisioning(gang: GangInfo, ordered: Ordered) -> Diagnosis:
 def _none_asked_for(gang: GangInfo) -> str:
     if (settings := gang.spec.provisioning) is None or gang.placed:
         return ""
-    if why := gang.state.not_ordered:
-        return f" No nodes are on order: {why}."
+    if why := gang.state.node_requests.obstacle:
+        return f" No nodes are requested: {why}."
     return (
         ""
         if gang.fits_nowhere
@@ -158,10 +151,10 @@ def _none_asked_for(gang: GangInfo) -> str:
     )
 
 
-def _rollout_is_stalled(gang: GangInfo, now: float) -> bool:
+def _rollout_is_stuck(gang: GangInfo, now: float) -> bool:
     """Every old pod still runs, so its controller waits for the new ones."""
     owner, gangs = gang.owner, gang.cache.gangs
-    if owner is None or not gang.key.revision or now < gang.waiting_since + STUCK_SECONDS:
+    if owner is None or not gang.key.revision or now < gang.waiting_since + config.STUCK_SECONDS:
         return False
     others = (
         pods
@@ -172,13 +165,13 @@ def _rollout_is_stalled(gang: GangInfo, now: float) -> bool:
     return running >= gang.wanted * owner.gangs > 0
 
 
-def _not_joined(gang: GangInfo, placement: Placement, why: str, now: float) -> Diagnosis:
-    first, fleet = placement.ranks[0], gang.cache.fleet
+def _not_joined(session: Session, gang: GangInfo, placement: Placement, why: str) -> Diagnosis:
+    first, fleet, now = placement.ranks[0], gang.cache.fleet, session.now
     subject = "the next" if gang.partition(first) is None else f"partition {gang.partition(first)}"
     message = f"{counted(len(gang.waiting), 'pod')} can't join the gang: {subject} {why}."
     is_ending = any(pod not in gang.unreachable for pod in gang.leaving)
-    is_early = is_ending or now < gang.waiting_since + STUCK_SECONDS
-    if first.number not in gang.state.owed:
+    is_early = is_ending or now < gang.waiting_since + config.STUCK_SECONDS
+    if first.number not in gang.state.replacing:
         everyone = gang.request(in_rank_order(gang.placed, whole(gang)), gang.widens_at)
         if is_early or not placement.bounds or gang.spec.widen_after:
             return waits(message)
@@ -196,4 +189,4 @@ def _not_joined(gang: GangInfo, placement: Placement, why: str, now: float) -> D
         return stuck(
             f"{message} Nothing is evicted, since no pod of it is known to have been lost."
         )
-    return stuck(message + about_regrouping(gang))
+    return stuck(message + about_regrouping(session, gang))

@@ -13,7 +13,7 @@ from webhook.scheduler.filters.affinity import inter_pod_affinity
 from webhook.scheduler.filters.other_pods import OtherPods
 from webhook.scheduler.filters.spread import topology_spread
 from webhook.scheduler.filters.volumes import volume_binding
-from webhook.scheduler.gang import GangInfo, Rank
+from webhook.scheduler.gang.info import GangInfo, Rank
 from webhook.scheduler.ledger import Ledger
 from webhook.workloads.shape import PodShape
 

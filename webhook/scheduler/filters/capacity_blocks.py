@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from webhook.capacity.arrays import Counts
-from webhook.scheduler.gang import GangInfo
+from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.status import timestamp
 from webhook.workloads.shape import NO_LIMIT
 

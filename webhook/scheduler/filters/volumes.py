@@ -10,7 +10,7 @@ from webhook.capacity.table import NodeTable
 from webhook.fit.search import pools_for
 from webhook.scheduler.cache.storage import Choice, ClaimSpec, only_label
 from webhook.scheduler.filters.other_pods import OtherPods
-from webhook.scheduler.gang import GangInfo, Rank
+from webhook.scheduler.gang.info import GangInfo, Rank
 from webhook.workloads.shape import NO_LIMIT
 
 

@@ -15,12 +15,14 @@ from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import Constraints, GangKey, PodInfo, State
 from webhook.scheduler.cache.storage import Claim
-from webhook.scheduler.state import GangState
+from webhook.scheduler.gang.assumed import AssumedPods
+from webhook.scheduler.gang.lifecycle import GangState
+from webhook.scheduler.timers import Timers
 from webhook.workloads.claims import NO_CLAIMS, PodResourceClaim, ResolvedClaims
 from webhook.workloads.reference import Reference
 from webhook.workloads.shape import PodShape
 
-_MOST_MISSING = 4096  # a workload can claim any size, and must not cost us memory for it
+MOST_MISSING = 4096  # a workload can claim any size, and must not cost us memory for it
 
 
 class Rank(NamedTuple):
@@ -42,34 +44,41 @@ def hosts_of(ranks: Iterable[Rank]) -> list[str]:
     return [rank.host for rank in ranks if rank.host]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class GangInfo:
     """Each sync of the gang makes a new one."""
 
     cache: Cache
-    state: GangState
+    timers: Timers
+    state: GangState  # as of its last transition
+    assumed: AssumedPods
     workload: Reference
     owner: Owner | None  # None for bare Pods, and for a workload that is gone or can't be read
     spec: GangSpec
-    exempt: bool  # nobody asks for it to be held any longer
+    is_unmanaged: bool  # nobody asks for it to be held any longer
     wanted: int
     waiting: list[Rank]  # at the gate
     placed: list[Rank]  # released or bound
     leaving: list[PodInfo]  # terminating, or being evicted
     revisions: list[GangKey]  # other gangs of its workload, whose room it may take over
-    requeued_at: float  # its place in the queue, if it was put back there
     fits_nowhere: bool = False  # even if the fleet were idle
 
     @property
     def key(self) -> GangKey:
         return self.state.key
 
+    def has_passed(self, moment: float, now: float) -> bool:
+        """If not, the gang is looked at again at that moment."""
+        if now < moment:
+            self.timers.set(self.key, moment)
+        return now >= moment
+
     @property
     def waits_for_room(self) -> bool:
         spec = self.spec
         if spec.single and self.cache.has_autoscaler:
             return False  # which doesn't see a gated pod
-        return not (self.exempt or spec.independent or spec.start_when_full)
+        return not (self.is_unmanaged or spec.start_when_full)
 
     @property
     def has_pods_to_evict(self) -> bool:
@@ -106,10 +115,10 @@ class GangInfo:
         """Of its oldest pod at the gate."""
         return min((pod.since for pod in pods_of(self.waiting)), default=math.inf)
 
-    @property
+    @cached_property
     def queued_at(self) -> float:
         """A gang that was put back in the queue keeps its place."""
-        kept = self.requeued_at
+        kept = self.state.lifecycle.queued_at
         return self.waiting_since if self.placed or kept == math.inf else kept
 
     @cached_property
@@ -124,7 +133,7 @@ class GangInfo:
     @cached_property
     def missing(self) -> list[Rank]:
         lacking = self.wanted - len(self.placed) - len(self.waiting)
-        if not 0 < lacking <= _MOST_MISSING:
+        if not 0 < lacking <= MOST_MISSING:
             return []
         taken = {rank.number for rank in chain(self.placed, self.waiting)}
         if self.owner:
@@ -155,7 +164,7 @@ class GangInfo:
         return TopologyRequest(
             groups=groups,
             level=spec.level,
-            broadest=spec.limit if now >= self.widens_at else spec.level,
+            broadest=spec.limit if self.has_passed(self.widens_at, now) else spec.level,
             tree=spec.limit if self.cache.fleet.levels.is_site(spec.limit) else spec.level,
             strategy=spec.strategy,
             partition_level=spec.partition_level,

@@ -14,13 +14,13 @@ import numpy as np
 from webhook.capacity.usage import Usage
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.gathering import next_ranks
-from webhook.scheduler.limits import backfill_limit
+from webhook.scheduler.forecast.limits import backfill_limit
+from webhook.scheduler.forecast.timeline import Timeline
+from webhook.scheduler.gang.gathering import next_ranks
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.queue import EquivalenceClass, QueuedGang
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
-from webhook.scheduler.timeline import Timeline
 
 _MOST_ENDINGS = 500
 
@@ -36,7 +36,7 @@ class Forecast:
         self.starts = {queued.gang.key: math.inf for queued in self._waiting}
         self._room = gangs.ledger.snapshot()
         self._kept = {
-            key: (gangs.ledger.usage(Reason.QUEUED, [key]), gangs.states[key].needed_at)
+            key: (gangs.ledger.usage(Reason.QUEUED, [key]), gangs.states[key].turn.needed_at)
             for key in gangs.ledger.holders(Reason.QUEUED)
         }
         self._order = count()

@@ -11,28 +11,24 @@ from webhook.fit.cliques import in_one_clique
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.search import find, pools_for
 from webhook.fit.snapshot import IdleSnapshot
-from webhook.scheduler.gang import GangInfo, in_rank_order, pods_of
-from webhook.scheduler.gathering import obstacle
+from webhook.scheduler import config
+from webhook.scheduler.gang.gathering import obstacle
+from webhook.scheduler.gang.info import GangInfo, in_rank_order, pods_of
+from webhook.scheduler.gang.state import Fit
 from webhook.topology.levels import BOTTOM, Levels
 from webhook.workloads.selectors import matches
-
-NODE_ON_ITS_WAY_SECONDS = 60.0
 
 _with = msgspec.structs.replace
 
 
-def settled(gang: GangInfo, now: float) -> GangInfo:
+def settled(gang: GangInfo, now: float) -> tuple[GangInfo, Fit]:
     """A gang that no domain of its level could hold gets the narrowest level that could."""
     fleet, state, spec = gang.cache.fleet, gang.state, gang.spec
     required = required_level(gang)
-    if spec.independent and required != ANYWHERE:
-        spec = _with(spec, independent=False)  # its first pod would tie the rest to a full domain
-    elif spec.independent:
-        spec = _with(spec, widen_to=ANYWHERE, widen_after=0)
     if not (ranks := in_rank_order(gang.placed, gang.waiting, gang.missing)):
-        return gang
-    if spec.provisioning and gang.placed and state.start_time is not None:
-        spec = _as_started(spec, state.topology_key, fleet.levels)
+        return gang, state.fit
+    if spec.provisioning and gang.placed and state.run:
+        spec = _as_started(spec, state.run.topology_key, fleet.levels)
     spec = in_one_clique(fleet, spec, lambda: gang.request(ranks, -math.inf))
     spec = _no_broader(spec, required, fleet.levels)
     request = (gang if spec is gang.spec else replace(gang, spec=spec)).request(ranks, -math.inf)
@@ -43,18 +39,19 @@ def settled(gang: GangInfo, now: float) -> GangInfo:
     idle = IdleSnapshot(fleet)
     if find(idle, replace(request, broadest=spec.level)):
         # Until its claims are known, it only seems to fit.
-        state.fitted_pods, state.too_large_since = 0 if obstacle(gang) else len(ranks), math.inf
-        return gang if spec == gang.spec else replace(gang, spec=spec)
-    state.too_large_since = min(state.too_large_since, now)
+        fit = Fit(0 if obstacle(gang) else len(ranks))
+        return gang if spec == gang.spec else replace(gang, spec=spec), fit
+    fit = Fit(state.fit.pods, min(state.fit.too_large_since, now))
     # New nodes come one by one, and get their labels later, so the level is left open for now.
-    home = None if state.ordered else find(idle, replace(request, broadest=required))
+    home = None if state.node_requests.open else find(idle, replace(request, broadest=required))
     # A start at a broader level can't be taken back, so a node that has just gone is waited for.
-    has_shrunk = len(ranks) <= state.fitted_pods
-    if home and not (has_shrunk and now < state.too_large_since + NODE_ON_ITS_WAY_SECONDS):
+    has_shrunk = len(ranks) <= fit.pods
+    returns_by = fit.too_large_since + config.NODE_RETURN_SECONDS
+    if home and (not has_shrunk or gang.has_passed(returns_by, now)):
         level = home.level.key if home.level else ANYWHERE
         widens = spec.widen_to is not None and _contains(fleet.levels, spec.widen_to, level)
         spec = _with(spec, level=level, widen_to=spec.widen_to if widens else None)
-    return replace(gang, spec=spec, fits_nowhere=home is None)
+    return replace(gang, spec=spec, fits_nowhere=home is None), fit
 
 
 def required_level(gang: GangInfo) -> str:

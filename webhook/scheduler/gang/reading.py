@@ -1,26 +1,30 @@
 """From a gang's pods to its ranks."""
 
+import math
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import chain, count
 
 from webhook.fit.gang_spec import GangSpec
-from webhook.scheduler.accounting import follow_releases
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import Owner, RoleInfo
 from webhook.scheduler.cache.pods import GangKey, PodInfo, State
-from webhook.scheduler.gang import GangInfo, Rank
+from webhook.scheduler.gang.assumed import AssumedPods
+from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
+from webhook.scheduler.gang.lifecycle import Evicting, GangState
+from webhook.scheduler.gang.state import PodHistory
 from webhook.scheduler.ledger import Reservation, Reservations
-from webhook.scheduler.state import GangState
 from webhook.scheduler.status import Reason
+from webhook.scheduler.timers import Timers
 
 
 def read_gang(
     cache: Cache,
     state: GangState,
+    assumed: AssumedPods,
     owner: Owner | None,
     revisions: list[GangKey],
     reserved: Reservations,
-    succeeded: Collection[str],
+    timers: Timers,
     now: float,
 ) -> GangInfo | None:
     """None if it has no pod, and no workload that asks for a gang."""
@@ -29,35 +33,57 @@ def read_gang(
     spec = current or (pods[0].spec if pods else None)
     if spec is None or state.workload is None:
         return None
-    if now >= state.evicting_until:
-        state.evicting = frozenset()
-    going = {pod.uid for pod in pods} if owner and owner.requeued else state.evicting
     pods = [pod for pod in pods if not pod.is_bound or cache.exists(pod.node)]
-    staying = [pod for pod in pods if pod.state is not State.TERMINATING and pod.uid not in going]
-    follow_releases(state, staying, now)
+    evicted = state.lifecycle.pods if isinstance(state.lifecycle, Evicting) else ()
+    staying = [
+        pod
+        for pod in (() if owner and owner.requeued else pods)
+        if pod.state is not State.TERMINATING and pod.uid not in evicted
+    ]
+    assumed.follow(staying, now)
     roles = owner.roles if owner else {}
-    by_rank = _ranked(staying, roles, spec.partition_size, state.ranks, reserved)
-    _note_pods(state, by_rank, succeeded, now)
+    by_rank = _ranked(staying, roles, spec.partition_size, state.pods.ranks, reserved)
 
     waiting, placed = [], []
     for number, pod in by_rank.items():
-        if pod.state is State.GATED and pod.uid not in state.assumed:
+        if pod.state is State.GATED and pod.uid not in assumed:
             waiting.append(Rank(number, pod.spec.role, pod))
         else:
             placed.append(Rank(number, pod.spec.role, pod, _host(pod, reserved.get(number))))
+    ranked = {pod.uid for pod in staying}
     return GangInfo(
         cache=cache,
+        timers=timers,
         state=state,
+        assumed=assumed,
         workload=state.workload,
         owner=owner,
         spec=spec,
-        exempt=current is None,
+        is_unmanaged=current is None or current.independent,
         wanted=owner.wanted if owner else spec.size,
         waiting=waiting,
         placed=placed,
-        leaving=[pod for pod in pods if pod.uid not in state.ranks],
+        leaving=[pod for pod in pods if pod.uid not in ranked],
         revisions=revisions,
-        requeued_at=state.queued_at,
+    )
+
+
+def pod_history(
+    gang: GangInfo, succeeded: Collection[str], *, lost_its_owner: bool, now: float
+) -> PodHistory:
+    before = gang.state.pods
+    ranks = {r.pod.uid: r.number for r in chain(gang.waiting, gang.placed) if r.pod}
+    gone = before.ranks.keys() - ranks.keys()
+    has_lost = lost_its_owner or any(uid not in succeeded for uid in gone)
+    is_wanted = gang.wanted and not (gang.owner and gang.owner.requeued)
+    pods = pods_of(chain(gang.waiting, gang.placed))
+    return PodHistory(
+        ranks=ranks,
+        newest_at=max([before.newest_at, *(pod.since for pod in pods)]),
+        lost_at=now if has_lost else before.lost_at,
+        most=max(before.most - sum(uid in succeeded for uid in gone), len(ranks)),
+        unreachable_since=min(before.unreachable_since, now) if gang.unreachable else math.inf,
+        unwanted_since=math.inf if is_wanted else min(before.unwanted_since, now),
     )
 
 
@@ -72,18 +98,6 @@ def _host(pod: PodInfo, reserved: Reservation | None) -> str:
         return pod.node
     host = reserved.host if reserved and reserved.reason is Reason.RELEASED else pod.node
     return host and (pod.constraints.nominated or host)
-
-
-def _note_pods(
-    state: GangState, by_rank: dict[int, PodInfo], succeeded: Collection[str], now: float
-) -> None:
-    ranks = {pod.uid: number for number, pod in by_rank.items()}
-    gone = state.ranks.keys() - ranks.keys()
-    if any(uid not in succeeded for uid in gone):
-        state.lost_at = now
-    state.most_pods = max(state.most_pods - sum(uid in succeeded for uid in gone), len(ranks))
-    state.newest_pod_at = max([state.newest_pod_at, *(pod.since for pod in by_rank.values())])
-    state.ranks = ranks
 
 
 def _ranked(

@@ -4,15 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from webhook.scheduler.gang import GangInfo, Rank, in_rank_order, pods_of
+from webhook.scheduler import config
+from webhook.scheduler.gang.info import GangInfo, Rank, in_rank_order, pods_of
+from webhook.scheduler.gang.lifecycle import Gathering
 from webhook.workloads.claims import ResolvedClaims
-
-# A gang that is short of pods, and has had no new one for this long, will get no more.
-SETTLE_SECONDS = 15.0
-# Unless it has lost one, which a Job may take ten minutes to replace.
-REPLACEMENT_SECONDS = 660.0
-# Long enough for a controller's next batch of pods, or for a workload's new size to be seen.
-MOMENT_SECONDS = 2.0
 
 
 def obstacle(gang: GangInfo) -> str | None:
@@ -50,27 +45,27 @@ def _device_claims(gang: GangInfo) -> Iterator[ResolvedClaims]:
 
 def gathered_at(gang: GangInfo) -> float:
     """When it stops waiting for more of its pods."""
-    state, have = gang.state, len(gang.waiting) + len(gang.placed)
+    lifecycle, pods = gang.state.lifecycle, gang.state.pods
+    have, changed_at = len(gang.waiting) + len(gang.placed), max(pods.newest_at, pods.lost_at)
     if gang.owner and not gang.wanted:
         return math.inf  # it is suspended, finished or being deleted, and its pods are going
     if gang.has_pods_to_evict:
         return math.inf  # an eviction may yet be refused, and then nothing must have moved
-    if gang.exempt or have == gang.wanted or (have < gang.wanted and gang.staged):
+    if gang.is_unmanaged or have == gang.wanted or (have < gang.wanted and gang.staged):
         return -math.inf
-    if state.quota_until > -math.inf:
-        return state.quota_until
+    if isinstance(lifecycle, Gathering) and lifecycle.quota_until > -math.inf:
+        return lifecycle.quota_until
     if not gang.wanted:
         # The garbage collector deletes the pods of a workload that is gone, or else disowns them.
-        is_owned = any(pod.controller == state.workload for pod in pods_of(gang.waiting))
-        was_known = state.lost_at > -math.inf
-        return max(state.newest_pod_at, state.lost_at) + (
-            REPLACEMENT_SECONDS if is_owned and was_known else SETTLE_SECONDS
-        )
-    if have > gang.wanted or gang.spec.independent:
-        return max(state.newest_pod_at, state.lost_at) + MOMENT_SECONDS
-    if have < state.most_pods and gang.owner:
-        return max(state.newest_pod_at + SETTLE_SECONDS, state.lost_at + REPLACEMENT_SECONDS)
-    return max(state.newest_pod_at, state.lost_at) + SETTLE_SECONDS
+        is_owned = any(pod.controller == gang.workload for pod in pods_of(gang.waiting))
+        is_going = is_owned and pods.lost_at > -math.inf
+        return changed_at + (config.REPLACEMENT_SECONDS if is_going else config.SETTLE_SECONDS)
+    if have > gang.wanted:
+        return changed_at + config.MOMENT_SECONDS
+    if have < pods.most and gang.owner:
+        settled_at = pods.newest_at + config.SETTLE_SECONDS
+        return max(settled_at, pods.lost_at + config.REPLACEMENT_SECONDS)
+    return changed_at + config.SETTLE_SECONDS
 
 
 def whole(gang: GangInfo) -> list[Rank]:
@@ -104,14 +99,14 @@ def joining(gang: GangInfo, now: float) -> Iterator[tuple[list[Rank], bool]]:
         yield list(run), True
     for partition, run in groupby(whole(gang) if gang.spec.partition_size else (), gang.partition):
         ranks = list(run)
-        if partition not in begun and _is_ready(ranks, now >= gathered):
+        if partition not in begun and _is_ready(ranks, gang.has_passed(gathered, now)):
             yield ranks, False
 
 
 def next_ranks(gang: GangInfo, now: float) -> list[Rank]:
     """The fewest for which room would be of use now. Empty while it gathers."""
     if not gang.placed:
-        return least(gang) if now >= gathered_at(gang) else []
+        return least(gang) if gang.has_passed(gathered_at(gang), now) else []
     ranks, in_part = next(joining(gang, now), ([], False))
     return ranks[:1] if in_part else ranks
 

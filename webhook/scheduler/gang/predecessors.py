@@ -1,8 +1,8 @@
 """The room of the pods that a gang's new ones replace, after a restart or in a rollout."""
 
 from webhook.fit.assignment import Assignment
-from webhook.scheduler.gang import GangInfo
-from webhook.scheduler.gangs import Gangs
+from webhook.scheduler.gang.gangs import Gangs
+from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.status import Reason
 
 

@@ -3,15 +3,10 @@
 import math
 from collections.abc import Callable, Iterator
 
+from webhook.scheduler import config
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.forecast import Forecast
-from webhook.scheduler.limits import OVERDUE_SECONDS
+from webhook.scheduler.forecast.starts import Forecast
 from webhook.scheduler.session import Session
-
-_SHORTEST_PAUSE_SECONDS = 2.0
-_PAUSE_SECONDS_PER_STEP = 0.02  # so that a long forecast takes a small share of the time too
-# A smaller move is not worth a write.
-_LEAST_MOVE_SECONDS, _LEAST_MOVE_SHARE = 30.0, 0.05
 
 
 class ExpectedStarts:
@@ -35,17 +30,22 @@ class ExpectedStarts:
             return []
         if self._forecast is None or self._forecast.version != table.version:
             self._forecast, self._is_outdated = Forecast(self._session, self._size), False
-            self._steps, self._not_before = self._forecast.run(), now + _SHORTEST_PAUSE_SECONDS
+            self._steps, self._not_before = (
+                self._forecast.run(),
+                now + config.FORECAST_PAUSE_SECONDS,
+            )
         for _ in self._steps:
-            self._not_before += _PAUSE_SECONDS_PER_STEP
+            self._not_before += config.FORECAST_PAUSE_PER_STEP_SECONDS
             if out_of_time():
                 return []
         starts, self._forecast = self._forecast.starts, None
         before, self.by_gang = self.by_gang, {}
         for key, start in starts.items():
             told = before.get(key, -math.inf)
-            least = max(_LEAST_MOVE_SECONDS, _LEAST_MOVE_SHARE * (min(start, told) - now))
+            least = max(
+                config.LEAST_MOVE_SECONDS, config.LEAST_MOVE_SHARE * (min(start, told) - now)
+            )
             self.by_gang[key] = told if abs(start - told) < least else start
-        overdue_at = min(starts.values(), default=math.inf) + OVERDUE_SECONDS
+        overdue_at = min(starts.values(), default=math.inf) + config.OVERDUE_SECONDS
         self.next_at = self._not_before if self._is_outdated else overdue_at
         return list({key: None for key, _ in before.items() ^ self.by_gang.items()})

@@ -1,0 +1,67 @@
+"""Every timing of the scheduler, with its reason, and the settings of `serve`."""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Literal
+
+# Gathering a gang's pods
+MOMENT_SECONDS = 2.0  # for a controller's next batch of pods, or for a workload's new size
+SETTLE_SECONDS = 15.0  # a gang that has had no new pod for so long will get no more
+REPLACEMENT_SECONDS = 660.0  # a Job may take ten minutes to replace a pod
+NEXT_STAGE_SECONDS = 300.0  # less than for a replacement, as no pod has shown that one will come
+RECREATE_SECONDS = 60.0  # for a controller to make again the pods that we have evicted
+
+# Changes of nodes
+RELABEL_SECONDS = 2.0  # nodes are relabelled one at a time
+NODE_RETURN_SECONDS = 60.0  # for a node that is replaced, or whose device plugin restarts
+UNREACHABLE_SECONDS = 40.0  # as the node controller waits: a node may be back at once
+NODE_LABEL_SECONDS = 60.0  # a new node that has no topology by then will never have one
+LONGEST_NODE_REQUEST_BACK_OFF_SECONDS = 6 * 3600.0  # a cloud's capacity changes by the hour
+
+# Waiting in the queue
+RESERVE_AFTER_SECONDS = 300.0  # most waits end sooner, without any room standing idle
+AGEING_SECONDS = 3600.0  # until what a namespace holds no longer counts against its oldest gang
+DRAIN_SECONDS = 3600.0  # kept room in which nothing ends for so long is given back
+FORECAST_WINDOW_SECONDS = 86_400.0  # a limit further off says little, as in Slurm's bf_window
+OVERDUE_SECONDS = 60.0  # so long after its end, a pod is no longer taken to be about to go
+
+# Binding a released pod
+STUCK_SECONDS = 10.0  # kube-scheduler's longest back-off, so a refusal that lasts is final
+UNSCHEDULED_SECONDS = 45.0  # longer than kube-scheduler takes to elect a new leader
+DELAYED_BINDING_SECONDS = 300.0  # while the API server fails, victims end or a volume is made
+LONGEST_RELEASE_RETRY_SECONDS = 30.0  # as client-go's reflector backs off
+SERVING_SECONDS = 30.0  # a service's pod that has run so long may have clients
+FIRST_BACK_OFF_SECONDS = 20.0  # after a refused start. Twice the time that it held its room.
+LONGEST_BACK_OFF_SECONDS = 600.0  # as the Job controller's
+
+# Stopping work
+EVICTION_SECONDS = 120.0  # twice the Job controller's longest pause between two tries at a pod
+RESEND_SECONDS = 5.0  # a write that the watch hasn't shown by then is sent again
+REFUSED_EVICTION_SECONDS = 60.0  # a budget or an admission rule seldom changes sooner
+PREEMPT_AGAIN_SECONDS = 2.0  # the search for victims is too costly to repeat at every event
+REGROUP_SECONDS = 300.0  # between two of one gang, so that it gets some work done
+ANY_REGROUP_SECONDS = 5.0  # between any two, so that a rack's failure evicts gangs one by one
+# Work in borrowed room gets a fifth of its limit more, within these bounds. On Argonne's Theta,
+# 95% of the jobs that reach their limit end within 153 s of it.
+OVERRUN_SHARE, SHORTEST_OVERRUN_SECONDS, LONGEST_OVERRUN_SECONDS = 0.2, 5.0, 300.0
+
+# Reports
+TELL_AFTER_SECONDS = 1.0  # a shorter wait is not worth an Event
+DIAGNOSE_AGAIN_SECONDS = 30.0  # the free room that a message counts changes with no news of a gang
+FIRST_QUIET_SECONDS = 30.0  # between two Events on one wait, whose numbers change all the time
+LONGEST_QUIET_SECONDS = 600.0  # that pause grows with the wait, up to this
+REMINDER_SECONDS = 3000.0  # the API server forgets an Event after an hour
+FORECAST_PAUSE_SECONDS = 2.0  # between two forecasts, so that they take little of the CPU
+FORECAST_PAUSE_PER_STEP_SECONDS = 0.02  # and a long one no more of it than a short one
+# An expected start that moves by less than both of these is not worth a write.
+LEAST_MOVE_SECONDS, LEAST_MOVE_SHARE = 30.0, 0.05
+
+QueueOrder = Literal["fair", "age"]
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    reserve_after_seconds: float = RESERVE_AFTER_SECONDS
+    queue_order: QueueOrder = "fair"
+    held_keys: Callable[[], Collection[str]] = tuple  # levels whose nodes are being relabelled
+    reports: bool = True  # Events on waits, and Gang objects

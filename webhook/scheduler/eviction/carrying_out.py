@@ -1,0 +1,224 @@
+"""From an open Eviction to its writes, and from their outcome back. Any leader can go on with one:
+what is left to do is read from the victims' pods."""
+
+import math
+from collections.abc import Iterator
+
+from webhook.fit.assignment import PodAssignment
+from webhook.keys import HOSTNAME
+from webhook.scheduler import config, events
+from webhook.scheduler.cache.owners import lone_job
+from webhook.scheduler.cache.pods import GangKey, PodInfo, State
+from webhook.scheduler.eviction.model import Eviction, Victim
+from webhook.scheduler.gang.gangs import Gangs
+from webhook.scheduler.gang.info import GangInfo
+from webhook.scheduler.gang.lifecycle import EvictionClosed
+from webhook.scheduler.gang.state import Refusal
+from webhook.scheduler.operations import (
+    Event,
+    Evict,
+    EvictionFailure,
+    Nominate,
+    Operation,
+    Release,
+    Resume,
+    Stop,
+    VictimPod,
+)
+from webhook.scheduler.status import EvictionReason, Method, Reason
+from webhook.workloads.reference import Reference
+from webhook.workloads.selectors import Requirement
+
+_EVENT_REASONS = {
+    EvictionReason.PREEMPTION: events.PREEMPTED,
+    EvictionReason.REGROUP: events.REGROUPING,
+}
+
+
+class Evictions:
+    def __init__(self, gangs: Gangs) -> None:
+        self._gangs = gangs
+        self._cache = gangs.cache
+        self._in_flight: set[GangKey] = set()
+        self._resend_at: dict[GangKey, float] = {}
+        self._nominated: dict[GangKey, dict[str, tuple[str, float]]] = {}  # a host, and when
+        self._resumed_at: dict[str, float] = {}  # by workload
+        self._denied: dict[str, float] = {}  # pods whose eviction was denied, and until when
+
+    def open(self, gang: GangInfo, eviction: Eviction) -> None:
+        """Victims that are still ending from an earlier choice for this gang stay its victims."""
+        if (earlier := gang.state.eviction) and earlier.reason is eviction.reason:
+            ending = (each for each in earlier.victims if any(map(self._exists, each.pods)))
+            eviction = eviction._replace(victims=(*ending, *eviction.victims))
+        self._resend_at.pop(gang.key, None)
+        self._gangs.apply(gang, eviction)
+
+    def gangs_of(self, eviction: Eviction | None) -> list[GangKey]:
+        pods = filter(None, map(self._cache.pods.get, eviction.pods if eviction else ()))
+        return list(dict.fromkeys(pod.gang for pod in pods))
+
+    def denied(self, now: float) -> dict[str, float]:
+        self._denied = {uid: until for uid, until in self._denied.items() if now < until}
+        return self._denied
+
+    def is_wanted(self, evict: Evict) -> bool:
+        eviction = self._gangs.evictions.get(evict.beneficiary)
+        named = set(eviction.pods) if eviction else ()
+        return all(pod.reference.uid in named for stop in evict.stops for pod in stop.pods)
+
+    def follow(self, gang: GangInfo, now: float) -> Iterator[Operation]:
+        """After each sync of a gang."""
+        eviction, key = gang.state.eviction, gang.key
+        if eviction and self._is_over(gang, eviction, now):
+            self._gangs.apply(gang, EvictionClosed())
+            eviction = None
+        if key in self._in_flight:
+            return
+        stops = tuple(self._stops(gang, eviction)) if eviction else ()
+        nominations = self._nominations(gang, now)
+        if not (eviction and stops):
+            self._resend_at.pop(key, None)
+            yield from nominations
+        elif gang.has_passed(self._resend_at.get(key, now), now):
+            self._in_flight.add(key)
+            releases = tuple(_releases(self._kept_hosts(gang)))
+            yield Evict(key, eviction.reason, stops, releases, tuple(nominations))
+
+    def forget(self, key: GangKey) -> None:
+        self._resend_at.pop(key, None)
+        self._nominated.pop(key, None)
+
+    def finish(self, evict: Evict, failure: EvictionFailure | None, now: float) -> None:
+        """Once a write has gone out the rest are sent again, as half an eviction gains nothing."""
+        key, gangs = evict.beneficiary, self._gangs
+        self._in_flight.discard(key)
+        gang, eviction = gangs.infos.get(key), gangs.evictions.get(key)
+        if not (gang and eviction and self.is_wanted(evict)):
+            return
+        if failure is None or failure.has_begun:
+            pause = config.MOMENT_SECONDS if failure else config.RESEND_SECONDS
+            self._resend_at[key] = now + pause
+            return
+        retry_at = now + config.REFUSED_EVICTION_SECONDS
+        if eviction.is_of_own_pods:
+            gangs.apply(gang, EvictionClosed(retry_at))
+            if eviction.reason is EvictionReason.REGROUP:
+                gangs.ledger.drop(key, Reason.REPLACEMENT)
+            return
+        if failure.is_denied and failure.stop:
+            self._denied |= {pod.reference.uid: retry_at for pod in failure.stop.pods}
+        elif failure.is_denied:
+            why = f"the API server would refuse its release: {failure.error}"
+            gangs.apply(gang, Refusal(why, frozenset(), retry_at))
+        ending = tuple(each for each in eviction.victims if not self._remaining(eviction, each))
+        gangs.apply(gang, eviction._replace(victims=ending) if ending else EvictionClosed())
+        gangs.give_back_kept_room(key)
+        self._nominated.pop(key, None)
+
+    def resume(self, now: float) -> Iterator[Resume]:
+        """The workloads that we have suspended, once their controllers have deleted the pods.
+
+        Their annotation is the only record that this needs, so any leader finishes what one began.
+        """
+        requeued = self._cache.owners.requeued
+        held = {
+            victim.workload
+            for eviction in (self._gangs.evictions.values() if requeued else ())
+            for victim in eviction.victims
+            if eviction.keeps_suspended or self._remaining(eviction, victim)
+        }
+        before, self._resumed_at = self._resumed_at, {}
+        for uid in requeued.keys() - held:
+            at = self._resumed_at[uid] = before.get(uid, -math.inf)
+            if now >= at + config.RESEND_SECONDS:
+                self._resumed_at[uid] = now
+                yield Resume(requeued[uid])
+
+    @property
+    def resume_at(self) -> float:
+        """When a resume that may have been lost is sent again."""
+        return min(self._resumed_at.values(), default=math.inf) + config.RESEND_SECONDS
+
+    def _is_over(self, gang: GangInfo, eviction: Eviction, now: float) -> bool:
+        if eviction.is_of_own_pods:
+            remaining = any(self._remaining(eviction, each) for each in eviction.victims)
+            return not remaining or gang.has_passed(eviction.until, now)
+        has_no_use_for_it = not (gang.waiting or gang.unbound) or (gang.owner and not gang.wanted)
+        table = self._cache.fleet.pods
+        ends = table.lifetimes["deletion"][table.rows_of(eviction.pods)]
+        last_end = ends[ends < math.inf].max(initial=-math.inf).item() + config.OVERDUE_SECONDS
+        return bool(has_no_use_for_it) or gang.has_passed(max(eviction.until, last_end), now)
+
+    def _exists(self, uid: str) -> bool:
+        return uid in self._cache.pods or uid in self._cache.fleet.pods.rows
+
+    def _remaining(self, eviction: Eviction, victim: Victim) -> list[VictimPod]:
+        """Its pods that have yet to be told to end."""
+        table, found = self._cache.fleet.pods, []
+        for uid in victim.pods:
+            if pod := self._cache.pods.get(uid):
+                is_dead = pod.is_bound and not self._cache.is_ready(pod.node)
+                removes = is_dead and eviction.reason is EvictionReason.REGROUP
+                if removes or pod.state is not State.TERMINATING:
+                    found.append(VictimPod(pod.reference, pod.labels, pod.is_bound, removes))
+            elif (row := table.rows.get(uid)) is not None and not table.is_ending(row):
+                reference = Reference("v1", "Pod", table.name(row), uid)
+                found.append(VictimPod(reference, dict(table.traits(row).labels)))
+        return found
+
+    def _stops(self, beneficiary: GangInfo, eviction: Eviction) -> Iterator[Stop]:
+        cache, reason = self._cache, _EVENT_REASONS.get(eviction.reason, events.REQUEUED)
+        for victim in eviction.victims:
+            pods = tuple(self._remaining(eviction, victim))
+            if not pods or victim.workload in cache.owners.requeued:
+                continue
+            first, suspends = pods[0].reference, victim.method is Method.SUSPEND
+            gang = (
+                self._gangs.infos.get(cache.pods[first.uid].gang)
+                if first.uid in cache.pods
+                else None
+            )
+            if gang and gang.owner:
+                outcome = "" if gang is beneficiary else " It goes back in the queue."
+                event = events.event(gang, reason, eviction.message + outcome)
+                yield Stop(gang.key.namespace, pods, gang.owner if suspends else None, event)
+            elif (row := cache.fleet.pods.rows.get(first.uid)) is not None:
+                traits = cache.fleet.pods.traits(row)
+                job = lone_job(traits) if suspends else None
+                message = (
+                    eviction.message
+                    + " Its pod is made again, and no failure is counted." * bool(job)
+                )
+                event = Event(
+                    traits.namespace, job.reference if job else first, reason, message, True
+                )
+                yield Stop(traits.namespace, pods, job, event)
+
+    def _kept_hosts(self, gang: GangInfo) -> Iterator[tuple[PodInfo, str]]:
+        """For each pod at the gate, the host that is being cleared for it, or an empty name."""
+        kept = self._gangs.ledger.of(gang.key) if gang.state.turn.preempting else {}
+        for rank in gang.waiting:
+            entry = kept.get(rank.number)
+            if rank.pod:
+                yield rank.pod, entry.host if entry and entry.reason is Reason.QUEUED else ""
+
+    def _nominations(self, gang: GangInfo, now: float) -> Iterator[Nominate]:
+        """They keep the room from the pods that closeranks doesn't hold."""
+        before, sent = self._nominated.pop(gang.key, {}), {}
+        for pod, host in self._kept_hosts(gang):
+            if pod.constraints is None or pod.constraints.nominated == host:
+                continue
+            last_host, at = sent[pod.uid] = before.get(pod.uid, ("", -math.inf))
+            if last_host != host or gang.has_passed(at + config.RESEND_SECONDS, now):
+                sent[pod.uid] = host, now
+                gang.has_passed(now + config.RESEND_SECONDS, now)
+                yield Nominate(pod, host)
+        if sent:
+            self._nominated[gang.key] = sent
+
+
+def _releases(hosts: Iterator[tuple[PodInfo, str]]) -> Iterator[Release]:
+    """One for each role stands for the rest."""
+    for pod, host in {pod.spec.role: (pod, host) for pod, host in hosts if host}.values():
+        preferred = Requirement(HOSTNAME, "In", (host,))
+        yield Release(pod, PodAssignment(host, (preferred,), preferred))

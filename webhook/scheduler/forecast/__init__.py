@@ -1,0 +1,1 @@
+"""When room will come free, by the time limits of the work that holds it."""

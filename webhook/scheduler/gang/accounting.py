@@ -1,0 +1,107 @@
+"""Brings a gang's reservations into line with its pods."""
+
+import math
+from collections.abc import Collection, Mapping
+
+from webhook.scheduler import config
+from webhook.scheduler.cache.pods import PodInfo
+from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
+from webhook.scheduler.ledger import Reservation, Reservations
+from webhook.scheduler.status import Reason
+
+
+def lost_ranks(before: GangInfo, gang: GangInfo, succeeded: Collection[str]) -> list[Rank]:
+    staying = {pod.uid for pod in pods_of((*gang.placed, *gang.waiting))}
+    return [
+        rank
+        for rank in before.placed
+        if rank.pod and rank.pod.uid not in staying and rank.pod.uid not in succeeded
+    ]
+
+
+def ranks_to_replace(
+    gang: GangInfo, lost: Collection[Rank], lacking: int, now: float
+) -> Mapping[int, float]:
+    """No more than `lacking` will come back. One that waits beside running pods comes first for as
+    long as it takes."""
+    ranks = {**gang.state.replacing, **{r.number: now + config.REPLACEMENT_SECONDS for r in lost}}
+    if gang.owner is None or gang.is_unmanaged or not ranks:
+        return {}
+    placed = {rank.number for rank in gang.placed}
+    waiting = {rank.number for rank in gang.waiting}
+
+    def will_come(number: int) -> bool:
+        role = gang.owner.role_of(number) if gang.owner else None
+        return role is None or role.will_run(number)
+
+    remaining = [
+        (number, until)
+        for number, until in ranks.items()
+        if number not in placed
+        and ((placed and number in waiting) or not gang.has_passed(until, now))
+        and (number in waiting or will_come(number))
+    ]
+    remaining.sort(key=lambda each: (each[0] not in waiting, -each[1]))
+    return dict(remaining[: max(lacking, 0)])
+
+
+def reservations(
+    gang: GangInfo, before: Reservations, lost: Collection[Rank], now: float
+) -> dict[int, Reservation]:
+    """`lost` are the ranks whose pods have just gone."""
+    entries, replacing = {}, gang.state.replacing
+    if gang.waiting:
+        entries = {rank: each for rank, each in before.items() if each.reason is Reason.QUEUED}
+    if not all(pod.is_bound for pod in gang.leaving):  # one may be bound before it is deleted
+        entries |= {rank: each for rank, each in before.items() if each.reason is Reason.RELEASED}
+    vacated = {
+        rank.number: Reservation(
+            Reason.REPLACEMENT, rank.host, gang.footprint(rank), replacing[rank.number]
+        )
+        for rank in lost
+        if rank.host and rank.number in replacing
+    }
+    vacated |= {rank: each for rank, each in before.items() if each.reason is Reason.REPLACEMENT}
+    for number, each in vacated.items():
+        if number in replacing and not gang.has_passed(each.until, now):
+            entries[number] = each
+    for rank in gang.placed:
+        entries.pop(rank.number, None)
+        awaited = _awaited_devices(gang, rank, before.get(rank.number))
+        if awaited and not gang.has_passed(awaited.until, now):
+            entries[rank.number] = awaited
+    for rank in gang.unbound:
+        pod = rank.pod
+        if rank.host and pod and not gang.has_passed(until := released_until(gang, pod), now):
+            is_counted = pod.device_claims and gang.cache.has_its_devices(pod)
+            footprint = pod.footprint if is_counted else gang.footprint(rank)
+            entries[rank.number] = Reservation(Reason.RELEASED, rank.host, footprint, until)
+    return entries
+
+
+def _awaited_devices(gang: GangInfo, rank: Rank, before: Reservation | None) -> Reservation | None:
+    """The watch of pods may show a binding before that of claims shows the allocation."""
+    if not (before and before.reason is Reason.RELEASED and before.footprint.devices):
+        return None
+    if not (rank.pod and rank.pod.is_bound) or gang.cache.has_its_devices(rank.pod):
+        return None
+    return before._replace(
+        host=rank.host, footprint=before.footprint._replace(requests=(), ports=())
+    )
+
+
+def awaits_victims(gang: GangInfo, pod: PodInfo) -> bool:
+    """kube-scheduler nominates no node for a pod that lacks devices, so our own record tells."""
+    if pod.device_claims and (eviction := gang.state.eviction):
+        return any(uid in gang.cache.fleet.pods.rows for uid in eviction.pods)
+    return bool(pod.constraints and pod.constraints.nominated)
+
+
+def released_until(gang: GangInfo, pod: PodInfo) -> float:
+    """When it gives its room back, if no scheduler has bound it."""
+    assumed = gang.assumed[pod.uid]
+    if assumed.displaced:
+        return math.inf  # it holds no room that is of use, and comes first for the next
+    if not assumed.landed or awaits_victims(gang, pod) or gang.cache.volumes.is_binding(pod):
+        return assumed.since + config.DELAYED_BINDING_SECONDS
+    return assumed.since + config.UNSCHEDULED_SECONDS
