@@ -36,6 +36,7 @@ class Role:
     path: Path  # of the template, inside the workload
     template: Json
     count: int  # pods that run at once
+    grows_to: int = 0  # the most that it says it may have, if it says so
     coordinator: bool = False  # a launcher or head
     one_by_one: bool = False  # each pod is created only once the one before is ready
     after: tuple[str, ...] = ()  # roles that must start before this one is created
@@ -64,6 +65,10 @@ class Role:
         except ValueError:
             self.unreadable = True
             self.shape = _shape_without_quantities(self.template)
+
+    @property
+    def largest_count(self) -> int:
+        return max(self.count, self.grows_to)
 
     @property
     def claims_devices(self) -> bool:
@@ -184,6 +189,11 @@ class Workload:
         paths = sorted(((*holder, name) for holder in holders for name in _DEADLINES), key=str)
         seconds = {path: n for path in paths if (n := count_of(dig(self.object, *path), 0))}
         return min(seconds, key=seconds.__getitem__, default=())
+
+    @property
+    def deadline_seconds(self) -> int:
+        """Of that deadline, or 0."""
+        return count_of(dig(self.object, *path), 0) if (path := self.deadline_path) else 0
 
     @property
     def size_is_assumed(self) -> bool:

@@ -40,7 +40,11 @@ def _read(kind: Kind, obj: Json, field: str) -> Workload:
 
 
 def _pytorch_job(kind: Kind, obj: Json) -> Workload:
-    return _read(kind, obj, "pytorchReplicaSpecs")
+    workload = _read(kind, obj, "pytorchReplicaSpecs")
+    for role in workload.roles:
+        if role.name == "Worker":
+            role.grows_to = count_of(dig(obj, "spec", "elasticPolicy", "maxReplicas"), 0)
+    return workload
 
 
 def _mpi_job(kind: Kind, obj: Json) -> Workload:

@@ -2,7 +2,15 @@
 
 from webhook.workloads.kinds.batch import SUSPEND
 from webhook.workloads.objects import Json, Path, dig, mapping, sequence
-from webhook.workloads.workload import Kind, Role, Workload, count_of, few_enough, role_at
+from webhook.workloads.workload import (
+    LARGEST_COUNT,
+    Kind,
+    Role,
+    Workload,
+    count_of,
+    few_enough,
+    role_at,
+)
 
 _CLUSTER_SPECS: dict[str, Path] = {
     "RayCluster": ("spec",),
@@ -21,7 +29,8 @@ def _read(kind: Kind, obj: Json) -> Workload:
         few_enough(map(mapping, sequence(obj, *cluster, "workerGroupSpecs")))
     ):
         path = (*cluster, "workerGroupSpecs", index, "template")
-        roles.append(role_at(obj, f"workers/{group.get('groupName')}", path, _pods(group)))
+        name = f"workers/{group.get('groupName')}"
+        roles.append(role_at(obj, name, path, _pods(group), grows_to=_most_pods(group)))
     if dig(obj, "spec", "submitterPodTemplate"):
         submitter = ("spec", "submitterPodTemplate")
         roles.append(role_at(obj, "submitter", submitter, 0, coordinator=True))
@@ -43,6 +52,12 @@ def _pods(group: Json) -> int:
     replicas = max(count_of(group.get("replicas"), 0), count_of(group.get("minReplicas"), 0))
     replicas = min(replicas, count_of(group.get("maxReplicas"), replicas))
     return replicas * count_of(group.get("numOfHosts"))
+
+
+def _most_pods(group: Json) -> int:
+    """The CRD's default for maxReplicas is the largest number, which says nothing."""
+    most = count_of(group.get("maxReplicas"), 0) * count_of(group.get("numOfHosts"))
+    return 0 if most >= LARGEST_COUNT or group.get("suspend") is True else most
 
 
 _CLUSTER = "ray.io/cluster"
