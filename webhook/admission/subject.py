@@ -15,6 +15,7 @@ from webhook.admission.variables import fleet_variable, workload_variable
 from webhook.backends.choice import named_backend
 from webhook.capacity.resolving import resolve, with_devices, worths_for
 from webhook.cel import Budget, CelError, Expression
+from webhook.policy.inheriting import placing_policy
 from webhook.policy.match import Match
 from webhook.workloads.claims import pod_resource_claims
 from webhook.workloads.kinds.batch import CRON_JOB
@@ -54,7 +55,7 @@ class Subject:
         self.placements = [
             p for p in self.policies.placements if self.matches(p.spec.match, p.name)
         ]
-        self.policy = self.placements[0] if self.placements else None  # the one that places
+        self.policy = placing_policy(self.placements)
         self.tiers = [t for t in self.policies.tiers if self.matches(t.spec.match, t.name)]
 
     def _read_annotations(self) -> Annotations:
