@@ -833,6 +833,8 @@ webhooks:
           request.operation != 'UPDATE' || object.?spec != oldObject.?spec
           || object.metadata.?labels != oldObject.metadata.?labels
           || object.metadata.?annotations != oldObject.metadata.?annotations
+          || ('closeranks.dev/requeued' in object.metadata.?annotations.orValue({})
+          && object.metadata.?finalizers == oldObject.metadata.?finalizers)
     rules:
       - apiGroups: ["batch"]
         apiVersions: ["v1"]
@@ -1007,6 +1009,8 @@ webhooks:
           request.operation != 'UPDATE' || object.?spec != oldObject.?spec
           || object.metadata.?labels != oldObject.metadata.?labels
           || object.metadata.?annotations != oldObject.metadata.?annotations
+          || ('closeranks.dev/requeued' in object.metadata.?annotations.orValue({})
+          && object.metadata.?finalizers == oldObject.metadata.?finalizers)
       # Labels, annotations, finalizers and gates change all the time, and never wait for us.
       - name: is-no-routine-pod-update
         expression: >-

@@ -32,6 +32,7 @@ from tests.builders import (
 )
 from tests.workloads.samples import job_set, leader_worker_set, mpi_job, ray_cluster
 
+BY_DEFAULT = JOB_SPEC | {"levelIsDefault": True}
 APP = {"app": "train"}
 CLAIM = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
 RESOURCES = "spec.template.spec.containers.0.resources"
@@ -96,7 +97,7 @@ def test_a_gang_gets_the_tightest_domain_with_room(site, pods, domain):
     notes = [outcome.note(name) for name in ("gang-size", "topology-key", "domain", "policy")]
     assert notes == [str(pods), LAYER_3, domain, "default"]
     assert outcome.template["metadata"]["labels"] == {GANG: "job-train"}
-    assert outcome.gang_spec == JOB_SPEC
+    assert outcome.gang_spec == BY_DEFAULT
     assert "schedulingGates" not in outcome.template["spec"]
     assert outcome.warned == []
     assert outcome.decision.audit["domain"] == domain
@@ -140,7 +141,7 @@ def test_a_gang_larger_than_every_leaf_gets_the_narrowest_level_that_holds_it(po
         [],
         [node("bare")],
         leaves({"a": 1}),
-        leaves({"a": 8}, taints=[{"key": "x", "effect": "NoSchedule"}]),
+        leaves({"a": 8}, instance_type="p4d.24xlarge"),
     ],
     ids=["no nodes", "no labels", "too few", "none eligible"],
 )
@@ -191,13 +192,13 @@ def test_a_stale_index_gives_no_domain_and_no_denial():
     site = Site(leaves({"a": 4}), policy(domain={"whenFull": "deny"})).fill("a-00")
     site.fleet.stale = True
     outcome = site.admit(job())
-    assert (outcome.required, outcome.soft_pins, outcome.gang_spec) == ([LAYER_3], [], JOB_SPEC)
+    assert (outcome.required, outcome.soft_pins, outcome.gang_spec) == ([LAYER_3], [], BY_DEFAULT)
     assert (outcome.warned, outcome.denied) == (["not-counted"], [])
 
 
 def test_resource_claims_give_no_domain_and_no_gate(site):
     outcome = site.admit(job(resourceClaims=CLAIM))
-    assert (outcome.required, outcome.soft_pins, outcome.gang_spec) == ([LAYER_3], [], None)
+    assert (outcome.preferred, outcome.soft_pins, outcome.gang_spec) == ([LAYER_3], [], None)
     assert outcome.warned == ["not-counted"]
 
 

@@ -70,7 +70,11 @@ def test_the_workloads_level_beats_the_policys():
     ("spec", "required", "told"),
     [
         ({"colocate": {"strength": "preferred"}}, [], {"widenTo": ""}),
-        ({"domain": {"whenFull": "start"}}, [], {"widenTo": "", "startWhenFull": True}),
+        (
+            {"domain": {"whenFull": "start"}},
+            [],
+            {"widenTo": "", "startWhenFull": True, "levelIsDefault": True},
+        ),
         (
             {"colocate": {"widenTo": "layer-2", "widenAfter": "10m"}},
             [LAYER_2],

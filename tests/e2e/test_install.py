@@ -137,6 +137,7 @@ def test_serve_does_its_whole_job_with_the_charts_rights_and_needs_them_all(
     unused = {right for right in granted - used if right[0] in served}
     # The leader looks for requests for nodes that were left behind, and takes a 403 for none.
     optional = {
+        ("authentication.k8s.io", "selfsubjectreviews", "create"),  # which every user may
         ("", "podtemplates", "list"),
         ("autoscaling.x-k8s.io", "provisioningrequests", "list"),
     }

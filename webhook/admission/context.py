@@ -4,13 +4,14 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
-from webhook.admission.picks import RecentPicks
+from webhook.admission.picks import GangId, RecentPicks
 from webhook.backends.kueue_queues import KueueQueues
 from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
+from webhook.workloads.quotas import ResourceQuota
 
 
 @dataclass(slots=True)
@@ -26,9 +27,12 @@ class Context:
     native_groups: NativeGroups = field(default_factory=dict)
     has_trainer: bool = False  # so a runtime that isn't among them is there, and can't be seen
     kueue: KueueQueues | None = None  # None where its queues can't be seen
+    quotas: dict[str, dict[str, ResourceQuota]] = field(default_factory=dict)  # by namespace
     given_claims: Claims | None = None  # among the inputs of a dry run
     kept_hosts: Callable[[], Collection[str]] = frozenset  # where room is reserved for a gang
     picks: RecentPicks | None = None  # only a server has these
+    username: str = ""  # our own, once the API server has told it
+    has_pods: Callable[[GangId], bool] = lambda gang: False  # gated ones too
     clock: Callable[[], float] = time.time
 
     @property

@@ -13,6 +13,7 @@ from webhook.admission.owners import checked_owner, was_placed_above
 from webhook.admission.plan.model import GangPlan
 from webhook.admission.plan.workload import plan_workload
 from webhook.admission.request import Decision, Request
+from webhook.admission.requeued import guarding_requeued
 from webhook.admission.runtimes import reading_runtimes
 from webhook.admission.scaling import as_update
 from webhook.admission.subject import Subject
@@ -31,6 +32,7 @@ from webhook.workloads.workload import Workload
 _LONGEST_AUDIT_VALUE = 317  # a label key. Anything longer isn't ours.
 
 
+@guarding_requeued
 @reading_runtimes
 def decide(request: Request, context: Context) -> Decision:
     """The object as it should be stored, and what there is to say about it."""

@@ -15,6 +15,7 @@ class Request:
     dry_run: bool = False
     user: Json = field(default_factory=dict)  # the review's userInfo
     scale_of: str = ""  # the resource, such as deployments.apps, if the object is its Scale
+    field_manager: str = ""  # if the client named one, as kubectl does for each of its commands
 
 
 @dataclass(frozen=True, slots=True)

@@ -6,8 +6,13 @@ from dataclasses import replace
 from webhook import keys
 from webhook.admission.autoscalers import protect_from_autoscalers, would_lose_its_first_choice
 from webhook.admission.context import Context
-from webhook.admission.gang_pods import is_no_gang_any_longer, needs_protection
+from webhook.admission.gang_pods import (
+    has_the_default_level,
+    is_no_gang_any_longer,
+    needs_protection,
+)
 from webhook.admission.gating import gate, stored_spec
+from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.mutate.hint import (
     with_only_a_hint,
     without_pod_preference,
@@ -53,8 +58,12 @@ def _before_the_gate(request: Request, context: Context, has_leader: bool) -> Js
     owned, draft = read_owned(pod, request, context), Draft(pod.object)
     if role.in_gang and is_no_gang_any_longer(owned, stored):
         draft = Draft(with_only_a_hint(pod.object))
-    elif role.in_gang and needs_protection(owned, stored):
-        protect_from_autoscalers(draft)
+    elif role.in_gang:
+        if needs_protection(owned, stored):
+            protect_from_autoscalers(draft)
+        # It may get no gate, and a term that nobody asked for must not then strand it.
+        if has_the_default_level(owned, stored, context.policies.kinds):
+            prefer_our_affinity(draft)
     obj = draft.object
     if fleet and would_lose_its_first_choice(fleet, role):
         obj = without_preferences(obj)

@@ -114,6 +114,13 @@ class NodeTable:
             self._resize(slot, self._own[slot])
             self.version += 1
 
+    def reporting_none_of(self, resources: Iterable[str]) -> Mask:
+        """A kubelet goes on listing a resource, as 0, while its device plugin is away."""
+        found = np.zeros(self.capacity, bool)
+        for resource in resources:
+            found[[slot for slot, own in self._own.items() if own.get(resource) == 0]] = True
+        return found
+
     def touch(self, slot: int) -> None:
         self._log.append(slot)
         self.cursor += 1

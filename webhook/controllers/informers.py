@@ -19,8 +19,10 @@ from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.capacity_blocks import read_node_class
 from webhook.scheduler.cache.quotas import Quota, read_quota
 from webhook.workloads.native_groups import NativeGroup
+from webhook.workloads.quotas import ResourceQuota, read_resource_quota
 
 T = TypeVar("T")
+_Quota = tuple[Quota, ResourceQuota]  # for the scheduler, and for admission
 
 _TICK_SECONDS = 0.1
 
@@ -183,8 +185,16 @@ class Informers:
     def _follow_limits(self, api: Api) -> list[Reflector]:
         """Disruption budgets, quotas, and the ConfigMap by which Cluster Autoscaler is known."""
 
-        def quota_changed(key: Key, old: Quota | None, new: Quota | None) -> None:
-            self.cache.put_quota(*key, new)
+        def read_both(quota: Object) -> _Quota:
+            return read_quota(quota), read_resource_quota(quota)
+
+        def quota_changed(key: Key, old: _Quota | None, new: _Quota | None) -> None:
+            self.cache.put_quota(*key, new[0] if new else None)
+            namespace, name = key
+            others = self._context.quotas.pop(namespace, {})
+            others.pop(name, None)
+            if quotas := others | ({name: new[1]} if new else {}):
+                self._context.quotas[namespace] = quotas
             self.changed.set()
 
         def autoscaler_changed(key: Key, old: bool | None, new: bool | None) -> None:
@@ -195,7 +205,7 @@ class Informers:
         self.cache.budgets = budgets.objects
         return [
             Reflector(api, "/apis/policy/v1/poddisruptionbudgets", budgets),
-            Reflector(api, "/api/v1/resourcequotas", DictStore(read_quota, quota_changed)),
+            Reflector(api, "/api/v1/resourcequotas", DictStore(read_both, quota_changed)),
             Reflector(
                 api,
                 "/api/v1/namespaces/kube-system/configmaps",

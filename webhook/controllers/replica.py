@@ -1,6 +1,7 @@
 """Everything that one replica does with the cluster."""
 
 import asyncio
+import logging
 import math
 import secrets
 import socket
@@ -11,22 +12,28 @@ from functools import lru_cache
 
 from webhook.admission.context import Context
 from webhook.capacity.fleet import Fleet
-from webhook.cluster.api import Api
+from webhook.cluster.api import Api, ApiError
 from webhook.cluster.lease import Election
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Features, Informers
 from webhook.controllers.pod_groups import PodGroups
 from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.scheduling import Scheduling
+from webhook.controllers.time_limits import TimeLimits
 from webhook.controllers.topology import TopologySources
 from webhook.controllers.volcano_minimums import VolcanoMinimums
 from webhook.controllers.workloads import Known
 from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import Options
 from webhook.scheduler.operations import Started
 
 LEASE = "closeranks"
 _LEADERLESS_SECONDS = 30  # well over a takeover
+_WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+_ASK_AGAIN_SECONDS = 30
+
+log = logging.getLogger(__name__)
 
 
 class Replica:
@@ -44,6 +51,7 @@ class Replica:
         options: Options,
         on_start: Callable[[float], None],
     ) -> None:
+        self._api = api
         self._context = context
         self._on_start = on_start
         self._synced = False
@@ -52,6 +60,7 @@ class Replica:
         fenced = api.fenced(self.election.fence.send)  # for the writes that give or take room
         cache = Cache(fleet)
         cache.own_namespace = namespace
+        context.has_pods = lambda gang: GangKey(*gang) in cache.gangs
         node_labels = lru_cache(maxsize=1)(lambda _version: fleet.node_labels())
         self.sources = TopologySources(
             api,
@@ -64,6 +73,7 @@ class Replica:
         )
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
         self._volcano_minimums = VolcanoMinimums(api, lambda: self.election.is_leader)
+        self._time_limits = TimeLimits(api, context, fleet, lambda: self.election.is_leader)
         self.gangs = GangObjects(fenced, lambda: self.election.is_leader)
         kept_hosts = lru_cache(maxsize=1)(lambda _second: self._kept_hosts())
         context.kept_hosts = lambda: kept_hosts(int(time.monotonic()))
@@ -98,6 +108,7 @@ class Replica:
     async def run(self, on_synced: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.informers.run(), name="informers")
+            tasks.create_task(self._learn_username(), name="username")
             while self.informers.not_synced():  # noqa: ASYNC110 (many lists, and no one event)
                 await asyncio.sleep(0.02)
             self.informers.check_freshness()
@@ -105,11 +116,22 @@ class Replica:
             on_synced()
             tasks.create_task(self.election.run(self.informers), name="election")
             groups = self._pod_groups, self._volcano_minimums
-            for part in (self.scheduling, self.sources, *groups, self.gangs):
+            for part in (self.scheduling, self.sources, self._time_limits, *groups, self.gangs):
                 tasks.create_task(part.run(), name=type(part).__name__)
 
     async def hand_over(self) -> None:
         await self.scheduling.hand_over()
+
+    async def _learn_username(self) -> None:
+        """By which admission tells our writes from a tenant's. Every user may ask for it."""
+        review = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        while not self._context.username:
+            try:
+                answer = await self._api.create(_WHO_AM_I, review)
+                self._context.username = answer["status"]["userInfo"]["username"]
+            except ApiError as error:
+                log.warning("could not learn our username", extra={"error": str(error)})
+                await asyncio.sleep(_ASK_AGAIN_SECONDS)
 
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:
         self._pod_groups.change(old.pod_group if old else None, new.pod_group if new else None)

@@ -36,6 +36,7 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     level: str = msgspec.field(name="key")  # that the gang must share
     widen_to: str | None = None  # a key, or ANYWHERE
     widen_after: _Seconds = 0
+    level_is_default: bool = False  # neither its owner nor a policy of the user's asked for it
     start_when_full: bool = False
     strategy: Strategy = "best-fit"
     regroup: bool = False

@@ -26,6 +26,7 @@ from webhook.manifests.templates import PLACEHOLDER, allowing_placeholders
 from webhook.manifests.unread import unread_findings
 from webhook.workloads.native_groups import groups_among
 from webhook.workloads.objects import Json, Path, dig, name_of
+from webhook.workloads.quotas import read_resource_quota
 
 
 def namespaces_among(objects: Iterable[Json]) -> dict[str, Json]:
@@ -49,6 +50,9 @@ def take_in(context: Context, objects: Sequence[Json], namespace: str) -> None:
     context.given_claims = Claims()
     for obj in objects:
         context.given_claims.add(obj, namespace_of(obj, namespace))
+        if (obj["apiVersion"], obj["kind"]) == ("v1", "ResourceQuota"):
+            quotas = context.quotas.setdefault(namespace_of(obj, namespace), {})
+            quotas[name_of(obj)] = read_resource_quota(obj)
     context.kueue = KueueQueues.among(objects, namespace)
 
 

@@ -160,6 +160,16 @@ _RULES = (
         "Run `kubectl rollout restart` on it, while closeranks is up.",
     ),
     Rule(
+        "requeued",
+        "A write has taken over a suspension of ours, or has set the annotation that marks one.",
+        "",
+    ),
+    Rule(
+        "over-quota",
+        "The gang needs more than a ResourceQuota allows, even if nothing else runs.",
+        "Shrink the gang, or ask for a larger quota.",
+    ),
+    Rule(
         "deadline",
         "The gang has to wait, and its deadline runs meanwhile.",
         "Allow for the wait in it, or set closeranks.dev/level to a broader level.",

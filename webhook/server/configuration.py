@@ -26,11 +26,14 @@ _PODS = {"": ("pods",)}
 _BUILT_IN_GROUPS = ("", "apps", "batch")
 
 # So that no outage, even in strict mode, holds up the removal of a finalizer.
+# A write that changes nothing may be an owner's, who suspends what we have suspended.
 _CHANGED = {
     "name": "changes-what-we-read",
     "expression": "request.operation != 'UPDATE' || object.?spec != oldObject.?spec"
     " || object.metadata.?labels != oldObject.metadata.?labels"
-    " || object.metadata.?annotations != oldObject.metadata.?annotations",
+    " || object.metadata.?annotations != oldObject.metadata.?annotations"
+    f" || ('{keys.REQUEUED}' in object.metadata.?annotations.orValue({{}})"
+    " && object.metadata.?finalizers == oldObject.metadata.?finalizers)",
 }
 _BARE = {
     "name": "has-no-owner",

@@ -34,6 +34,7 @@ class Review(msgspec.Struct, rename="camel", gc=False):
     old_object: dict[str, Any] | None = None
     user_info: dict[str, Any] | None = None
     dry_run: bool | None = None
+    options: dict[str, Any] | None = None
 
     def request(self) -> Request | None:
         """What to decide, or None for a call that writes no whole object."""
@@ -51,6 +52,7 @@ class Review(msgspec.Struct, rename="camel", gc=False):
             "{resource}.{group}".format_map(defaultdict(str, self.resource))
             if self.sub_resource
             else "",
+            str(dig(self.options, "fieldManager") or ""),
         )
 
 

@@ -44,13 +44,16 @@ namespaceSelector:
 {{- end }}
 {{- end }}
 
-{{/* So that no outage, even in strict mode, holds up the removal of a finalizer. */}}
+{{/* So that no outage, even in strict mode, holds up the removal of a finalizer.
+A write that changes nothing may be an owner's, who suspends what we have suspended. */}}
 {{- define "closeranks.changed" -}}
 - name: changes-what-we-read
   expression: >-
     request.operation != 'UPDATE' || object.?spec != oldObject.?spec
     || object.metadata.?labels != oldObject.metadata.?labels
     || object.metadata.?annotations != oldObject.metadata.?annotations
+    || ('closeranks.dev/requeued' in object.metadata.?annotations.orValue({})
+    && object.metadata.?finalizers == oldObject.metadata.?finalizers)
 {{- end }}
 
 {{- define "closeranks.configurationMetadata" -}}

@@ -7,6 +7,7 @@ from webhook.admission.gangs import conflict, uncountable
 from webhook.admission.native import native_term
 from webhook.admission.plan.level import LevelResolver, ResolvedLevel, Weakness
 from webhook.admission.plan.model import Colocation
+from webhook.admission.plan.real_pods import real_pods_may_fit
 from webhook.admission.subject import Subject
 from webhook.backends.base import Backend
 from webhook.capacity.fleet import Fleet
@@ -15,7 +16,6 @@ from webhook.fit.gang_spec import ANYWHERE
 from webhook.fit.search import find
 from webhook.fit.snapshot import Snapshot
 from webhook.topology.levels import BOTTOM, Level, depth_of
-from webhook.workloads.objects import dig
 
 _LOOSEN = "Make that term preferred, or remove it and let closeranks add one."
 _BROADEN = "Shrink the gang, or give its schedulingConstraints a broader key."
@@ -55,6 +55,7 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
     is_counted = not (clash or uncounted or missing or is_stale)
     findings = list(_level_findings(resolver, resolved, key, clash))
     provisions = bool(fleet and resolver.spec.provisioning) and not (clash or uncounted or placing)
+    is_in_doubt = bool(weakness) and not (clash or uncounted or placing) and _may_yet_fit(resolver)
     if weakness and provisions:
         message = f"The gang will wait while nodes are asked for: {weakness.reason}."
         findings.append(warning("no-room", message, remedy=""))
@@ -62,7 +63,7 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
         message = f"kube-scheduler may leave its group Pending: {weakness.reason}."
         findings.append(warning("weakened-affinity", message, remedy=_BROADEN))
     elif weakness:
-        findings.append(_weakened(weakness, is_fixed=is_fixed))
+        findings.append(_weakened(weakness, is_fixed=is_fixed, is_gated=is_in_doubt))
     if not (clash or placing):
         if uncounted:
             message = f"It gets no domain, and its pods start one by one: {uncounted}."
@@ -73,7 +74,8 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
             findings.append(missing)
         elif fleet and resolved.request and resolved.domain is None:
             findings += _wait_findings(resolver, fleet, resolved.level)
-    only_preferred = weakness and not is_fixed
+    # Without a gate, its first pod would tie the rest to a domain that may be too small.
+    only_preferred = (weakness and not is_fixed) or (uncounted and resolver.spec.level_is_default)
     widest = ANYWHERE if only_preferred else resolver.spec.widen_to
     # An index that has yet to be filled says nothing, and the scheduler will look again.
     may_fit = provisions or resolved.request or (fleet and is_stale and not fleet.table.slots)
@@ -83,7 +85,7 @@ def plan_colocation(resolver: LevelResolver, backend: Backend | None) -> Colocat
         required_key=_required_key(resolved.levels, key, widest),
         domain=resolved.domain if is_counted and not placing else None,
         topology_request=resolved.request if is_counted else None,
-        can_be_gated=bool(may_fit) and not (clash or uncounted),
+        can_be_gated=bool(may_fit or is_in_doubt) and not (clash or uncounted),
         family=resolved.families[0] if resolved.families else "",
         corrected=corrected,
         doubt=doubt,
@@ -110,6 +112,11 @@ def _hint(
         doubt=resolved.weakness.reason if resolved.weakness and resolved.is_guess else "",
         findings=tuple(findings),
     )
+
+
+def _may_yet_fit(resolver: LevelResolver) -> bool:
+    fleet = resolver.subject.context.fleet
+    return fleet is not None and real_pods_may_fit(fleet, resolver.request(BOTTOM, BOTTOM))
 
 
 def _missing_claim(resolver: LevelResolver) -> Finding | None:
@@ -156,11 +163,13 @@ def _level_findings(
         yield warning("wider-level", f"It is widened to {name}: it {resolved.too_large}.")
 
 
-def _weakened(weakness: Weakness, *, is_fixed: bool) -> Finding:
+def _weakened(weakness: Weakness, *, is_fixed: bool, is_gated: bool) -> Finding:
     if is_fixed:
         message = f"Its own required podAffinity may leave pods Pending: {weakness.reason}."
         return warning("weakened-affinity", message, remedy=_LOOSEN)
     message = f"The affinity is only preferred: {weakness.reason}."
+    if is_gated:
+        message += " If its pods turn out to fit, they still start as a gang."
     return warning("weakened-affinity", message, remedy=weakness.remedy)
 
 
@@ -174,11 +183,13 @@ def _wait_findings(resolver: LevelResolver, fleet: Fleet, level: str) -> Iterato
     if at_once and (spec.start_when_full or find(Snapshot(fleet), request)):
         return
     why = shortfall(Snapshot(fleet), request)
-    if _denies_when_full(subject):
+    # To deny a bare Pod whose fellows are in would leave those waiting for it.
+    is_latecomer = subject.workload.group and subject.context.has_pods(subject.gang_id)
+    if _denies_when_full(subject) and not is_latecomer:
         yield error("no-room", f"There is no room now: it {why}.")
         return
     yield warning("no-room", f"The gang will wait: it {why}.", remedy="")
     if path := subject.workload.deadline_path:
-        seconds = dig(subject.workload.object, *path)
+        seconds = subject.workload.deadline_seconds
         message = f"Its {path[-1]} of {seconds} counts the wait too, so it may fail unstarted."
         yield warning("deadline", message, path)

@@ -54,6 +54,7 @@ def requested_spec(
         level=level,
         widen_to=widen_to,
         widen_after=colocate.widen_after if widen_to else 0,
+        level_is_default=own is None and not asks_for_a_level(subject, policy),
         start_when_full=domain.when_full == "start",
         strategy=domain.strategy,
         regroup=policy.spec.gang.on_failure == "regroup",
@@ -93,6 +94,13 @@ def _provisioning(given: ProvisioningSettings) -> Provisioning | None:
     return Provisioning(
         given.method, given.when_busy_after, given.max_nodes, given.timeout, given.class_name
     )
+
+
+def asks_for_a_level(subject: Subject, policy: PlacementPolicy) -> bool:
+    """By an annotation, or by a policy of the user's."""
+    asked = subject.annotations
+    is_annotated = asked.level or asked.partition_size or asked.spread_level
+    return bool(is_annotated) or policy.name in subject.policies.strict_placements
 
 
 def is_independent(subject: Subject, policy: PlacementPolicy) -> bool:

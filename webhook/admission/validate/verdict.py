@@ -9,6 +9,7 @@ from webhook.admission.subject import Subject
 from webhook.admission.validate.misplaced import misplaced_settings
 from webhook.admission.validate.partitions import partition_faults
 from webhook.admission.validate.pins import named_domains, pin_faults
+from webhook.admission.validate.quota import over_quota
 from webhook.admission.validate.rules import broken_rules
 from webhook.admission.validate.spread import network_spreads
 from webhook.admission.validate.tiers import trespasses
@@ -21,7 +22,7 @@ from webhook.workloads.workload import Kind, Workload
 _OF_THE_REQUEST = (network_spreads, partition_faults, pin_faults)
 _TOO_COSTLY = "The policies' expressions cost more on it than one review may spend."
 _GROWS = "It broke this rule already, so it may be edited and shrunk, but may not grow."
-_ADVISORY = (named_domains, misplaced_settings)
+_ADVISORY = (named_domains, misplaced_settings, over_quota)
 
 
 def request_faults(subject: Subject) -> list[Finding]:
