@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import deployment, job, leaves, pod
 from tests.harness import wait_for
-from tests.harness.gangs import await_running, hosts
+from tests.harness.gangs import await_event, await_first_try, await_running, domains, hosts
 
 
 @pytest.fixture(scope="module")
@@ -62,6 +62,24 @@ def test_a_replacement_goes_to_another_host_and_other_work_does_not(stage, fleet
 
     assert hosts(await_running(cluster, crashing)) != [first]
     assert hosts(await_running(cluster, stage.create(job("other", 1, gpus=1)))) == [first]
+
+
+@pytest.mark.parametrize("spare", [1, 0], ids=["to another host", "to another domain"])
+def test_a_gang_leaves_a_node_that_rejects_it_and_the_next_gang_never_goes_there(
+    stage, fleet, spare
+):
+    cluster, (bad, *_) = stage.cluster, fleet(a=3 + spare, b=7)
+    cluster.kubelet.rejecting.add(bad)
+
+    first = stage.create(job("first", 3, spec={"backoffLimit": 1}))
+    running = await_running(cluster, first)
+
+    assert bad not in hosts(running)
+    assert {name[-1] for name in domains(cluster, running)} == {"a" if spare else "b"}
+    if not spare:
+        await_event(cluster, first, "Requeued", bad)
+    assert bad not in hosts(await_first_try(cluster, stage.create(job("second", 3))))
+    assert hosts(failed_pods(stage)) == [bad]
 
 
 def test_a_node_in_use_is_filled_though_an_idle_one_has_the_image(stage):

@@ -68,6 +68,16 @@ def test_a_node_that_is_being_drained_takes_no_gang_whatever_it_tolerates(stage,
     assert domains(stage.cluster, await_first_try(stage.cluster, stored)) == {"b"}
 
 
+def test_a_gang_that_tolerates_a_cordon_takes_such_nodes_last(stage):
+    cluster, tolerant = stage.cluster, {"tolerations": [{"operator": "Exists"}]}
+    create_all(cluster, leaves({"a": 2}, cordoned=True))
+    stage.add_nodes(leaves({"b": 3}))
+
+    for name, leaf in (("first", "b"), ("second", "a")):
+        stored = stage.create(job(name, 2, **tolerant))
+        assert domains(cluster, await_first_try(cluster, stored)) == {leaf}
+
+
 @pytest.mark.parametrize(
     ("source", "instance_type", "minutes_left"),
     [("annotation", "p5.48xlarge", 80), ("node class", "p6e-gb200.36xlarge", 50)],

@@ -23,7 +23,7 @@ from webhook.scheduler.actions.preempt import end_overruns, lower_priority_repla
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
-from webhook.scheduler.actions.repair import give_up, rehost, retry
+from webhook.scheduler.actions.repair import give_up, leave_failing_node, rehost, retry
 from webhook.scheduler.actions.reserve import reserve
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang.gathering import next_ranks
@@ -91,6 +91,8 @@ class Cycle:
 
     def _give_back(self, gang: GangInfo) -> None:
         gangs = self._gangs
+        if leave_failing_node(self._session, gang):
+            return
         holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.QUEUED)))
         ahead = [g.key for g in holders if g.state.turn.preempting and g.priority > gang.priority]
         room = partial(gangs.ledger.snapshot, (gang.key, *gang.revisions), ahead)

@@ -12,8 +12,11 @@ from itertools import chain, groupby, islice
 
 import numpy as np
 
+from webhook.capacity.arrays import Ids
+from webhook.capacity.avoidance import avoided
 from webhook.capacity.layout import Domain, Layout, Pool
 from webhook.fit.assignment import Assignment, first_assignment, tightest_node
+from webhook.fit.avoiding import avoiding
 from webhook.fit.search import common_domain, could_hold, find, fitting, named, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
@@ -50,9 +53,37 @@ class Placement:
         if self.request.spread_level:
             self.request = replace(self.request, siblings=tuple(self._siblings()))
 
-    def on(self, snapshot: Snapshot) -> Assignment | None:
+    def on(self, snapshot: Snapshot, *, may_widen: bool = True) -> Assignment | None:
+        """With as few nodes that it avoids as will do."""
+        found = avoiding(self.allowed(snapshot), self.request, self.last_choices, self._search)
+        limit = self.gang.spec.limit
+        could_widen = may_widen and self._beside and self.request.broadest != limit
+        if found and could_widen and self._rejects(found):
+            # It would only fail there, so it doesn't wait for the time to widen.
+            wider = Placement(
+                self.gang, self.ranks, self._ledger, self._now, beside=self._beside, gone=self._gone
+            )
+            wider.request = replace(wider.request, broadest=limit)
+            return wider.on(snapshot)
+        return found
+
+    def avoided_hosts(self, assignment: Assignment) -> list[str]:
+        """Those that it had to take all the same."""
+        names, hosts = self._fleet.table.names, set(assignment.hosts)
+        return [names[slot] for slot in self.last_choices.tolist() if names[slot] in hosts]
+
+    @cached_property
+    def last_choices(self) -> Ids:
+        key, pod = self.gang.key, next(iter(self.gang.examples.values()), None)
+        # Pods that queue one by one each have a gang label of their own.
+        maker = [f"{pod.controller.kind}/{pod.controller.name}"] if pod and pod.controller else []
+        return avoided(self._fleet, key.namespace, [key.label, *maker], self._now)
+
+    def _rejects(self, assignment: Assignment) -> bool:
+        return not set(self._fleet.failures.rejecting(self._now)).isdisjoint(assignment.hosts)
+
+    def _search(self, snapshot: Snapshot) -> Assignment | None:
         """On the hosts that are reserved for these ranks if they will do, or else in the best."""
-        snapshot = self.allowed(snapshot)
         if slots := self._reserved_slots():
             reserved = np.zeros(len(snapshot.usable), bool)
             reserved[slots] = True

@@ -20,7 +20,7 @@ from webhook.scheduler.forecast.limits import backfill_limit
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.status import Reason
-from webhook.workloads.resources import is_accelerator
+from webhook.workloads.accelerators import is_accelerator
 from webhook.workloads.shape import NO_LIMIT, PodShape
 
 
@@ -173,8 +173,10 @@ class Queue:
 def _class_of(gang: GangInfo, request: TopologyRequest) -> EquivalenceClass:
     shape = request.pod_sets[0].shape
     if shape.accelerators:
-        accelerators = tuple(each for each in shape.requests if is_accelerator(each[0]))
-        shape = shape._replace(requests=accelerators, ports=(), per_node=NO_LIMIT)
+        accelerators = tuple(
+            each for each in shape.requests if is_accelerator(each[0], shape.worths)
+        )
+        shape = shape._replace(requests=accelerators, ports=(), per_node=NO_LIMIT, apart_from=())
     # A gang with pods out may have spread to its limit, and over instance types.
     broadest = gang.spec.limit if gang.placed else request.broadest
     by_type = len(request.pod_sets) == 1 and not gang.placed

@@ -4,8 +4,6 @@ import re
 from functools import lru_cache
 from typing import Any
 
-from webhook.workloads.accelerators import is_accelerator as is_accelerator
-from webhook.workloads.accelerators import requested_accelerators as requested_accelerators
 from webhook.workloads.objects import Json, mapping, sequence
 from webhook.workloads.quantity import LARGEST_AMOUNT, amount
 

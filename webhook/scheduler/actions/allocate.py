@@ -50,7 +50,9 @@ def allocate(
         return Placement(gang, ranks, session.ledger, session.now, near=near, gone=gone)
 
     for ranks in [everyone] + [needed] * (len(needed) < len(everyone)):
-        if assignment := placing(ranks).on(room()):
+        if assignment := (placement := placing(ranks)).on(room()):
+            if near and not gang.old_pods and placement.avoided_hosts(assignment):
+                assignment = elsewhere(session, gang, ranks) or assignment
             start(session, gang, ranks, assignment, borrows=borrows)
             return True
     if old := [pod.uid for pod in gang.old_pods]:
@@ -58,6 +60,15 @@ def allocate(
         if (plan := placing(everyone, old).on(rolled)) and _roll(session, gang, plan, room):
             return True
     return False
+
+
+def elsewhere(session: Session, gang: GangInfo, ranks: Sequence[Rank]) -> Assignment | None:
+    """Room at its turn with no node that it avoids, were its own pods gone."""
+    gone = [pod.uid for pod in pods_of(gang.placed)]
+    room = session.gangs.snapshot(gang).without(session.cache.fleet.pods.rows_of(gone))
+    placement = Placement(gang, ranks, session.ledger, session.now, gone=gone)
+    found = placement.on(room)
+    return found if found and not placement.avoided_hosts(found) else None
 
 
 def start(

@@ -9,16 +9,18 @@ from webhook.capacity.room import eligible_nodes
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.scheduler import config, events
+from webhook.scheduler.actions.allocate import elsewhere
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.cache.pods import PodInfo
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
 from webhook.scheduler.gang.accounting import awaits_victims
-from webhook.scheduler.gang.gathering import gathered_at, obstacle, uncountable
+from webhook.scheduler.gang.gathering import gathered_at, obstacle, uncountable, whole
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of, in_rank_order, pods_of
 from webhook.scheduler.gang.lifecycle import Requeued, Run, Starting
 from webhook.scheduler.gang.refusals import refusal_of, why_refused
 from webhook.scheduler.gang.state import Refusal
+from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Reason
 from webhook.workloads.shape import NO_LIMIT, PodShape
@@ -111,6 +113,30 @@ def retry(session: Session, gang: GangInfo) -> bool:
     return True
 
 
+def leave_failing_node(session: Session, gang: GangInfo) -> bool:
+    """Puts back in the queue a gang that has yet to run, if a replacement could only go to a node
+    that it avoids, and the whole gang could do without one elsewhere."""
+    state, now = gang.state, session.now
+    if not (isinstance(state.lifecycle, Starting) and gang.waiting and hosts_of(gang.placed)):
+        return False
+    if gang.revisions or why_not_requeued(gang) or not gang.has_passed(state.evict_after, now):
+        return False
+    joining = Placement(gang, gang.waiting, session.ledger, now, beside=gang.placed)
+    if not len(joining.last_choices):
+        return False
+    found = joining.on(session.gangs.snapshot(gang, ahead=()), may_widen=False)
+    hosts = joining.avoided_hosts(found) if found else []
+    if not (hosts and elsewhere(session, gang, in_rank_order(gang.placed, whole(gang)))):
+        return False
+    message = (
+        f"Back in the queue, since it could only be whole with node {hosts[-1]}, which is cordoned "
+        "or has just failed pods. Another domain has room."
+    )
+    until = now + config.EVICTION_SECONDS
+    session.evict(gang, Eviction(EvictionReason.FAILED_START, message, (whole_gang(gang),), until))
+    return True
+
+
 def _is_unseen(gang: GangInfo, pod: PodInfo) -> bool:
     is_refused = pod.constraints and pod.constraints.refusal
     return gang.assumed[pod.uid].landed and not (is_refused or gang.cache.volumes.is_binding(pod))
@@ -163,7 +189,12 @@ def _as_released(gang: GangInfo, rank: Rank) -> PodShape:
 
 def _has_room(gang: GangInfo, rank: Rank, host: str, snapshot: Snapshot) -> bool:
     slot, pod = snapshot.fleet.table.slots.get(host), rank.pod
-    if slot is None or pod is None or not snapshot.usable.item(slot):
+    if slot is None or pod is None or not snapshot.usable_despite_cordon.item(slot):
+        return False
+    if not (
+        snapshot.usable.item(slot)
+        or snapshot.fleet.ceiling(_as_released(gang, rank)).tolerates_cordon
+    ):
         return False
     # Taints and labels are costly to check, so that waits for kube-scheduler's refusal.
     if pod.constraints and pod.constraints.refusal and not _could_run_on(gang, rank, host):

@@ -76,6 +76,7 @@ class PodInfo:
     controller: Reference | None = None
     claims: tuple[PodClaim, ...] = ()
     device_claims: tuple[PodResourceClaim, ...] = ()
+    awaits_kubelet: bool = False  # it is bound, and its kubelet may yet reject it
     # Apart, so that a gang's pods can share the first and all gangs the second.
     shared_labels: Mapping[str, str] = field(default_factory=dict)
     indexes: Mapping[str, str] = field(default_factory=dict)
@@ -121,6 +122,7 @@ def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo 
         controller=_shared_reference(*traits.owner) if traits.owner else None,
         claims=tuple(_claims(pod)),
         device_claims=pod_resource_claims(pod),
+        awaits_kubelet=state is State.BOUND and _is_new_to_its_kubelet(mapping(pod, "status")),
         shared_labels=_shared_labels(tuple(shared.items())),
         indexes=_shared_labels(tuple(indexes.items())),
     )
@@ -137,6 +139,10 @@ def _state(pod: Json) -> State | None:
     return State.GATED if keys.GANG in _gates(pod) else State.RELEASED
 
 
+def _is_new_to_its_kubelet(status: Json) -> bool:
+    return status.get("phase") == "Pending" and not status.get("startTime")
+
+
 def _constraints(pod: Json, traits: PodTraits) -> Constraints:
     spec = mapping(pod, "spec")
     refusals = (
@@ -146,7 +152,7 @@ def _constraints(pod: Json, traits: PodTraits) -> Constraints:
         and condition.get("reason") not in (None, "SchedulingGated")
     )
     return Constraints(
-        shape=shape_of(pod, is_template=False),
+        shape=shape_of(pod, is_template=False)._replace(worths=traits.footprint.worths),
         node_affinity=mapping(spec, "affinity", "nodeAffinity"),
         affinity=required_terms(spec, "podAffinity"),
         anti_affinity=traits.anti_affinity,

@@ -193,11 +193,12 @@ class GangInfo:
         if not (wanted or fleet.devices.nodes):
             return NO_CLAIMS
         # Claims that were made from one template are alike, even if that has gone since.
-        key = rank.role, shape.requests, tuple(each.template or each for each in wanted)
+        key = rank.role, shape, tuple(each.template or each for each in wanted)
         if key not in self._devices:
             pods = max(self._sharers(wanted), 1)
+            waiting = sum(each.role == rank.role for each in self.waiting)
             self._devices[key] = resolve(
-                fleet.claims, fleet, self.key.namespace, wanted, shape, pods
+                fleet.claims, fleet, self.key.namespace, wanted, shape, pods, waiting
             )
         return self._devices[key]
 
@@ -228,10 +229,11 @@ class GangInfo:
     def footprint(self, rank: Rank) -> Footprint:
         """Of a pod that is yet to be given its room."""
         if rank.pod:
-            footprint, shape = rank.pod.footprint, PodShape(rank.pod.footprint.requests)
+            footprint = rank.pod.footprint
+            shape = PodShape(footprint.requests, worths=footprint.worths)
         else:
             shape = self._like(rank)
-            footprint = Footprint(shape.requests, shape.ports, self.priority)
+            footprint = Footprint(shape.requests, shape.ports, self.priority, worths=shape.worths)
         needs = self.devices(rank, shape).needs
         return footprint._replace(devices=needs) if needs else footprint
 

@@ -60,7 +60,7 @@ class Run(Struct, frozen=True, kw_only=True):
 
 
 class Starting(Run, frozen=True, kw_only=True):
-    """It has room for all its ranks, and not all of them have been bound yet."""
+    """It has room for all its ranks, and not all of them are bound and past their kubelets."""
 
 
 class Running(Run, frozen=True, kw_only=True):
@@ -134,7 +134,7 @@ class Released(NamedTuple):
 
 
 class Bound(NamedTuple):
-    """All its ranks are, or it is a service whose pod has run for a while."""
+    """All its ranks are, past their kubelets. Or it is a service whose pod has run for a while."""
 
 
 class Replacing(NamedTuple):

@@ -87,7 +87,7 @@ def of_run(gang: GangInfo, now: float) -> life.Change | None:
     is_whole = not (gang.unbound or state.replacing)
     if isinstance(state.lifecycle, life.Running):
         return life.Bound() if is_whole and (state.requeues or state.refusal) else None
-    if is_whole:
+    if is_whole and not any(pod.awaits_kubelet for pod in pods_of(gang.placed)):
         return life.Bound()
     if not (gang.owner and gang.owner.kind.endless):
         return None

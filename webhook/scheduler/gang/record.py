@@ -191,11 +191,22 @@ def _reservations(gang: Gang, cache: Cache, now: float) -> Reservations:
     for number, host in enumerate(status.hosts):
         if host and owner and (role := owner.role_of(number)):
             shape = role.shape
-            footprint = Footprint(shape.requests, shape.ports, status.priority, devices(number))
+            footprint = Footprint(
+                shape.requests,
+                shape.ports,
+                status.priority,
+                devices(number),
+                worths=cache.fleet.worths,
+            )
             until = now + config.REPLACEMENT_SECONDS
             entries[number] = Reservation(Reason.REPLACEMENT, host, footprint, until)
     for room in status.reservations:
-        footprint = Footprint(tuple(sorted(room.requests.items())), room.ports, status.priority)
+        footprint = Footprint(
+            tuple(sorted(room.requests.items())),
+            room.ports,
+            status.priority,
+            worths=cache.fleet.worths,
+        )
         until = room.until.timestamp() if room.until else now
         for number, host in zip(room.ranks, room.hosts, strict=False):
             own = footprint._replace(devices=devices(number))
