@@ -51,6 +51,11 @@ def guarding_requeued(decide: Decider) -> Decider:
     return decide_with_guard
 
 
+def is_marked_by_us(obj: Json) -> bool:
+    """By the API server's record of who wrote the annotation."""
+    return any(each.get("manager") == _OUR_MANAGER for each in _managers(obj, _REQUEUED))
+
+
 def _annotation(request: Request, suspend: Path, ours: str) -> tuple[object, Finding | None]:
     """The value that it is to have, if any, and what there is to say of that."""
     obj, old = request.object, request.old_object
@@ -65,7 +70,7 @@ def _annotation(request: Request, suspend: Path, ours: str) -> tuple[object, Fin
     if old and is_suspended and dig(old, *suspend) is not True:
         if _is_from(ours, request):
             return sent, None
-        if any(each.get("manager") == _OUR_MANAGER for each in _managers(obj, _REQUEUED)):
+        if is_marked_by_us(obj):
             return sent, error("requeued", _OTHER_USER)  # dropping it would strand the workload
     return None, warning("requeued", _DROPPED, _REQUEUED)
 

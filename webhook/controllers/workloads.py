@@ -10,6 +10,7 @@ import msgspec
 from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.current_spec import current_spec
+from webhook.admission.requeued import is_marked_by_us
 from webhook.cluster.api import Api, Object
 from webhook.cluster.faults import contained
 from webhook.cluster.reflector import Reflector
@@ -85,8 +86,12 @@ class WorkloadStore(DictStore[Known]):
         self._pod_owners.upsert(raw)
         # Most workloads are not gangs, and are not worth decoding whole.
         metadata = _decode_head(raw).metadata
-        is_ours = not _OURS.isdisjoint(metadata.annotations or ())
-        if is_ours or (metadata.namespace, metadata.name) in self.objects:
+        notes = metadata.annotations or ()
+        # Admission doesn't guard the annotation there, and we may have suspended it all the same.
+        is_unguarded = keys.REQUEUED in notes and not self._context.is_enabled(metadata.namespace)
+        if is_unguarded and not is_marked_by_us(msgspec.json.decode(raw)):
+            super().delete(raw)
+        elif not _OURS.isdisjoint(notes) or (metadata.namespace, metadata.name) in self.objects:
             super().upsert(raw)
 
     def reread(self, namespaces: Container[str]) -> Iterator[None]:
