@@ -23,7 +23,14 @@ _FIRST_CAPACITY = 64
 _NO_POD = PodTraits("", (), None, Footprint((), (), RESIDENT), ())  # stands in a spare row
 # A Lifetime, after a number that tells a row's pod from those that had the row before.
 _LIFETIME = np.dtype(
-    [("serial", int), ("start", float), ("limit", float), ("deletion", float), ("restarts", bool)]
+    [
+        ("serial", int),
+        ("start", float),
+        ("limit", float),
+        ("deletion", float),
+        ("restarts", bool),
+        ("is_unready", bool),
+    ]
 )
 
 
@@ -100,6 +107,9 @@ class PodTable:
 
     def is_ending(self, row: int) -> bool:
         return bool(self.lifetimes["deletion"][row] < math.inf)
+
+    def is_unready(self, uid: str) -> bool:
+        return uid in self.rows and bool(self.lifetimes["is_unready"][self.rows[uid]])
 
     def is_alone(self, row: int) -> bool:
         """It is in no gang, and no other bound pod is like it."""

@@ -246,6 +246,7 @@ class Lifetime(NamedTuple):
     limit: float
     deletion: float
     restarts: bool  # whenever it ends
+    is_unready: bool
 
 
 class PodRecord(_Record):
@@ -267,6 +268,7 @@ class PodRecord(_Record):
     @property
     def lifetime(self) -> Lifetime:
         start, deletion = self.status.get("startTime"), self.metadata.deletion_timestamp
+        conditions = self.status.get("conditions") or ()
         limit = self.spec.get("activeDeadlineSeconds") or math.inf
         if (notes := self.metadata.annotations) and notes.limit_seconds.isdecimal():
             limit = min(limit, min(float(notes.limit_seconds), LONGEST_LIMIT_SECONDS) or math.inf)
@@ -275,6 +277,7 @@ class PodRecord(_Record):
             limit,
             deletion.timestamp() if deletion else math.inf,
             self.spec.get("restartPolicy") == "Always",
+            any(c.get("type") == "Ready" and c.get("status") != "True" for c in conditions),
         )
 
     @property

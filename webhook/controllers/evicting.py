@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from webhook import keys
 from webhook.cluster.api import Api, ApiError, Object, if_installed
+from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.owners import Owner, is_requeued, why_not_suspended
 from webhook.scheduler.operations import Stop
 from webhook.wording import counted
 from webhook.workloads.kinds.batch import JOB
-from webhook.workloads.objects import Path, dig
+from webhook.workloads.objects import Path
 from webhook.workloads.reference import Reference
-from webhook.workloads.selectors import label_selector, matches
+from webhook.workloads.selectors import matches
 from webhook.workloads.workload import Kind
 
 _ATTEMPTS = 4  # at a workload whose status changes between our look at it and our write
@@ -32,16 +33,16 @@ async def over_budget(api: Api, stops: Sequence[Stop]) -> tuple[Stop, str] | Non
             if stop.namespace == namespace and pod.is_bound and not pod.is_unreachable
         ]
         path = f"/apis/policy/v1/namespaces/{namespace}/poddisruptionbudgets"
-        for budget in [each async for each in api.items(path)] if pods else ():
-            if (selector := dig(budget, "spec", "selector")) is None:
+        for stored in [each async for each in api.items(path)] if pods else ():
+            if (budget := read_budget(stored)) is None:
                 continue
-            parsed = label_selector(selector)
-            covered = [stop for stop, pod in pods if matches(parsed, pod.labels)]
-            allowed = dig(budget, "status", "disruptionsAllowed") or 0
+            selector, allowed, counts_unready = budget
+            counting = ((stop, pod) for stop, pod in pods if counts_unready or not pod.is_unready)
+            covered = [stop for stop, pod in counting if matches(selector, pod.labels)]
             if len(covered) > allowed:
                 return covered[allowed], (
                     f"it takes {counted(len(covered), 'eviction')}, and the disruption budget "
-                    f"{budget['metadata']['name']} allows {allowed or 'none'}"
+                    f"{stored['metadata']['name']} allows {allowed or 'none'}"
                 )
     return None
 

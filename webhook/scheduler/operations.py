@@ -44,6 +44,7 @@ class VictimPod:
     labels: Mapping[str, str]
     is_bound: bool = True
     is_unreachable: bool = False  # it is failed and deleted for its kubelet, which can't do that
+    is_unready: bool = False
 
 
 @dataclass(frozen=True, slots=True)

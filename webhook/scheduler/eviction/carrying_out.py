@@ -156,14 +156,19 @@ class Evictions:
         """Its pods that have yet to be told to end."""
         table, found = self._cache.fleet.pods, []
         for uid in victim.pods:
+            unready = table.is_unready(uid)
             if pod := self._cache.pods.get(uid):
                 is_dead = pod.is_bound and not self._cache.is_ready(pod.node)
                 removes = is_dead and eviction.reason is EvictionReason.REGROUP
                 if removes or pod.state is not State.TERMINATING:
-                    found.append(VictimPod(pod.reference, pod.labels, pod.is_bound, removes))
+                    found.append(
+                        VictimPod(pod.reference, pod.labels, pod.is_bound, removes, unready)
+                    )
             elif (row := table.rows.get(uid)) is not None and not table.is_ending(row):
                 reference = Reference("v1", "Pod", table.name(row), uid)
-                found.append(VictimPod(reference, dict(table.traits(row).labels)))
+                found.append(
+                    VictimPod(reference, dict(table.traits(row).labels), is_unready=unready)
+                )
         return found
 
     def _stops(self, beneficiary: GangInfo, eviction: Eviction) -> Iterator[Stop]:

@@ -149,6 +149,8 @@ class _Search:
             if namespace not in namespaces:
                 continue
             covered = np.isin(pods.rows, table.matching(namespace.__eq__, budget.covers))
+            if not budget.counts_unready:
+                covered &= ~table.lifetimes["is_unready"][pods.rows]
             if (covered & taken).sum() <= budget.allowed:
                 continue
             # The cheapest that it does allow may still go.
