@@ -1173,6 +1173,38 @@ spec:
         Only closeranks, or someone who may patch pods in every namespace, may release a gang's pod
         or change its place. The workload's Events say what it waits for.
 ---
+# No webhook is called when a pod's annotations are edited.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: closeranks-submitter
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: [kube-system, "closeranks-system"]
+      matchLabels:
+        closeranks.dev/enabled: "true"
+    resourceRules:
+      - apiGroups: [""]
+        apiVersions: ["v1"]
+        resources: ["pods"]
+        operations: [UPDATE]
+        scope: Namespaced
+  validations:
+    - expression: >-
+        object.metadata.?annotations[?'closeranks.dev/submitter']
+        == oldObject.metadata.?annotations[?'closeranks.dev/submitter']
+        || authorizer.group('').resource('pods').check('patch').allowed()
+      reason: Forbidden
+      message: The annotation closeranks.dev/submitter says who created the pod, and can't be changed.
+---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
@@ -1193,4 +1225,15 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: closeranks
+  validationActions: [Deny]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: closeranks-submitter
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: closeranks-submitter
   validationActions: [Deny]

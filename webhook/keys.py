@@ -30,6 +30,7 @@ TOPOLOGY_KEY = PREFIX + "topology-key"
 DOMAIN = PREFIX + "domain"
 POLICY = PREFIX + "policy"
 RUNTIME = PREFIX + "runtime"  # on a TrainJob: what its runtime says about placement
+SUBMITTER = PREFIX + "submitter"  # as the API server named them; on its children and pods too
 REQUEUED = PREFIX + "requeued"  # we have suspended it, and will resume it
 
 # Written by us, on pod templates and pods.

@@ -215,6 +215,9 @@ def comparable(stored):
     if (result["apiVersion"], result["kind"]) == ("batch/v1", "Job"):
         inherited = spec["template"]["metadata"]["labels"].items()
         fields["labels"] = dict(fields.get("labels", {}).items() - inherited)
+    notes = fields.pop("annotations", {})
+    notes.pop("closeranks.dev/submitter", None)  # which only an API server can name
+    fields |= {"annotations": notes} if notes else {}
     if result["kind"] == "Pod":
         del result["status"]  # it tells of the gate
         # Its default tolerations come before ours, and count in the journal's digest.

@@ -37,7 +37,20 @@ def worths(text, name="mine"):
     return policy(f"resources:\n  {text}", kind="Accelerators", name=name)
 
 
+def share(text):
+    return policy(f"match: {{namespaces: [a]}}\n{text}", kind="Share")
+
+
 FAULTS = [
+    (share("accelerators: -8"), 6, "spec.accelerators", 'such as "50%"'),
+    (share("accelerators: 0.5"), 6, "spec.accelerators", 'such as "50%"'),
+    (share("accelerators: true"), 6, "spec.accelerators", 'such as "50%"'),
+    (share("accelerators: 120%"), 6, "spec.accelerators", "at most 100%"),
+    (share("accelerators: 8\nlimit: 4"), 4, "spec: ", "`limit` is below"),
+    (share("accelerators: 8\nweight: 0"), 7, "spec.weight", "greater than 0"),
+    (share("accelerators: 8\ninstanceType: [p5]"), 7, "spec.instanceType", "'instanceTypes'"),
+    (policy("match: {when: 'true'}\naccelerators: 8", kind="Share"), 5, "spec.match", "`when`"),
+    (policy("match: {kinds: [Jbo]}\naccelerators: 8", kind="Share"), 5, "spec.match", "'Job'"),
     (worths("example.com/npu: half"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),
     (worths("example.com/npu: -1"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),
     (worths("example.com/npu: 1/0"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),

@@ -39,6 +39,7 @@ _KNOWN = frozenset(
         keys.PARTITION,
         keys.REQUEUED,
         keys.RUNTIME,
+        keys.SUBMITTER,
         keys.LIMIT_SECONDS,
     )
 )

@@ -35,6 +35,10 @@ class Context:
     has_pods: Callable[[GangId], bool] = lambda gang: False  # gated ones too
     clock: Callable[[], float] = time.time
 
+    def namespace_object(self, name: str) -> Json:
+        bare = {"metadata": {"name": name, "labels": {"kubernetes.io/metadata.name": name}}}
+        return self.namespaces.get(name, bare)
+
     @property
     def fresh_fleet(self) -> Fleet | None:
         return None if self.fleet is None or self.fleet.stale else self.fleet

@@ -15,7 +15,7 @@ from webhook.workloads.objects import Json, dig, labels, sequence
 from webhook.workloads.workload import Kind, Workload
 
 _KNOWN_ONLY_AT_ADMISSION = frozenset({"request", "oldObject", "fleet"})
-_MOST_OWNERS = 4  # above one pod. Anyone can write owner references that go round in a circle.
+MOST_OWNERS = 4  # above one pod. Anyone can write owner references that go round in a circle.
 
 
 class StoredSubject(Subject):
@@ -35,7 +35,7 @@ class StoredSubject(Subject):
 def top_owner(pod: Json, namespace: str, context: Context) -> Workload | None:
     """The workload whose annotations and policy count for a pod, if the watches have shown it."""
     found, obj = None, pod
-    for _ in range(_MOST_OWNERS):
+    for _ in range(MOST_OWNERS):
         kind, name = controller_of(obj, context) or (None, "")
         # These two pass their annotations on to what they make.
         if kind is None or kind in (CRON_JOB, TRAIN_JOB):

@@ -95,9 +95,7 @@ class Subject:
 
     @property
     def namespace_object(self) -> Json:
-        name = self.namespace
-        bare = {"metadata": {"name": name, "labels": {"kubernetes.io/metadata.name": name}}}
-        return self.context.namespaces.get(name, bare)
+        return self.context.namespace_object(self.namespace)
 
     def matches(self, match: Match, owner: str) -> bool:
         try:

@@ -3,6 +3,7 @@
 import math
 from datetime import datetime
 from functools import lru_cache
+from sys import intern
 from typing import Any, NamedTuple, TypedDict
 
 import msgspec
@@ -62,6 +63,7 @@ class Metadata(_Record):
 
 class _PodAnnotations(_Record):
     limit_seconds: str = msgspec.field(default="", name=keys.LIMIT_SECONDS)
+    submitter: str = msgspec.field(default="", name=keys.SUBMITTER)
 
 
 class _PodMetadata(Metadata):
@@ -233,6 +235,7 @@ class PodTraits(NamedTuple):
     owner: Reference | None
     footprint: Footprint
     anti_affinity: tuple[RequiredTerm, ...]
+    submitter: str = ""  # empty if the pod webhook had yet to see its workload
 
     @property
     def gang(self) -> str:
@@ -292,6 +295,7 @@ class PodRecord(_Record):
             tuple([label for label in labels if label[0] not in _PER_POD_LABELS]),
             Reference(owner.api_version, owner.kind, owner.name, owner.uid) if owner else None,
             *_read_spec(_encode(shared)),
+            submitter=intern(metadata.annotations.submitter) if metadata.annotations else "",
         )
 
 

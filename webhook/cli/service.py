@@ -16,6 +16,7 @@ from webhook.admission.decide import decide, review
 from webhook.admission.picks import RecentPicks
 from webhook.admission.request import Decision, Request
 from webhook.admission.single_pods import mutate_pod
+from webhook.admission.submitters import with_submitter
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import load_snapshot
 from webhook.capacity.summary import by_level, scattered_controllers
@@ -85,7 +86,7 @@ class Service:
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)
         server = Server(
-            Handlers(lambda r: decide(r, context), self._mutate_pod, lambda r: review(r, context)),
+            Handlers(self._mutate, self._mutate_pod, lambda r: review(r, context)),
             self._metrics,
             not_ready=self._not_ready,
             require_client_certificate=bool(settings.client_ca_file),
@@ -155,10 +156,14 @@ class Service:
         if policies.worths != self._fleet.worths:
             self._fleet.worths = policies.worths
 
+    def _mutate(self, request: Request) -> Decision:
+        return with_submitter(decide(request, self._context), request, self._context)
+
     def _mutate_pod(self, request: Request) -> Decision:
         if self._replica is None:
             return Decision(request.object)  # nobody would release it
-        return mutate_pod(request, self._context, has_leader=self._replica.has_leader)
+        decision = mutate_pod(request, self._context, has_leader=self._replica.has_leader)
+        return with_submitter(decision, request, self._context)
 
     def _not_ready(self) -> str | None:
         if self._issuer and not self._issuer.ready:

@@ -2,8 +2,10 @@
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
+from webhook.admission.attribution import attribute
 from webhook.admission.context import Context
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
@@ -63,6 +65,8 @@ class Informers:
         self._namespaces = Namespaces(api, webhook_configuration, self._edited_namespaces.add)
         context.namespaces = cache.namespaces = self._namespaces.objects
         context.is_enabled = cache.is_enabled = self._namespaces.is_enabled
+        cache.shares = lambda: context.policies.shares
+        cache.attribute = partial(attribute, context=context)
         self._pods = PodStore(context, cache, self.changed.set)
         self._index = [
             Reflector(api, "/api/v1/nodes", NodeStore(cache, self.changed.set)),

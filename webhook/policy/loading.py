@@ -17,6 +17,7 @@ from webhook.policy.families import InstanceFamilies
 from webhook.policy.files import fault, policy_documents, suggestion, validated
 from webhook.policy.placement import PlacementPolicy
 from webhook.policy.policy_set import PolicySet
+from webhook.policy.shares import Share
 from webhook.policy.tiers import HardwareTier
 from webhook.policy.topology import Topology
 from webhook.topology.families import Families
@@ -31,6 +32,7 @@ MODELS: dict[str, type[Resource]] = {
     for model in (
         PlacementPolicy,
         HardwareTier,
+        Share,
         PolicyException,
         Topology,
         InstanceFamilies,
@@ -104,6 +106,7 @@ def load_policies(folder: Path | None = None) -> PolicySet:
             if isinstance(policy, PlacementPolicy) and policy.spec.asks_for_gangs
         ),
         tiers=tuple(tier for tier, _ in resources.of(HardwareTier)),
+        shares=tuple(sorted((share for share, _ in resources.of(Share)), key=lambda s: s.name)),
         exceptions=tuple(exception for exception, _ in resources.of(PolicyException)),
         topologies=topologies,
         levels=levels,
@@ -138,6 +141,7 @@ def _check_matches(resources: _Resources, kinds: Kinds) -> None:
     matches = [
         *((policy.spec.match, document) for policy, document in resources.of(PlacementPolicy)),
         *((tier.spec.match, document) for tier, document in resources.of(HardwareTier)),
+        *((share.spec.match, document) for share, document in resources.of(Share)),
         *((excuse.spec.match, document) for excuse, document in resources.of(PolicyException)),
     ]
     for match, document in matches:

@@ -1,4 +1,4 @@
-"""Which workloads a policy, a tier or an exception is about."""
+"""Which workloads a policy, a tier, a share or an exception is about."""
 
 from collections.abc import Mapping
 from fnmatch import fnmatchcase
@@ -14,13 +14,16 @@ from webhook.workloads.workload import Workload
 Mode = Literal["enforce", "warn", "audit"]
 
 
-class Candidate(Protocol):
+class Selectable(Protocol):
     @property
     def workload(self) -> Workload: ...
     @property
     def namespace(self) -> str: ...
     @property
     def namespace_object(self) -> Json: ...
+
+
+class Candidate(Selectable, Protocol):
     @property
     def budget(self) -> Budget: ...
     def bindings(self, expression: Expression) -> Mapping[str, Any]: ...
@@ -48,7 +51,7 @@ class Match(Model):
             self.when is None or self.when.holds(candidate.bindings(self.when), candidate.budget)
         )
 
-    def selects(self, candidate: Candidate) -> bool:
+    def selects(self, candidate: Selectable) -> bool:
         """Whether all but `when` matches."""
         workload = candidate.workload
         kind = workload.kind

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from webhook.policy.exceptions import PolicyException
 from webhook.policy.placement import PlacementPolicy
+from webhook.policy.shares import Share
 from webhook.policy.tiers import HardwareTier
 from webhook.policy.topology import Topology
 from webhook.topology.families import Families
@@ -18,6 +19,7 @@ class PolicySet:
     placements: tuple[PlacementPolicy, ...]  # by falling priority, then by name
     strict_placements: frozenset[str]  # the names of the user's own that set `colocate` or `gang`
     tiers: tuple[HardwareTier, ...]
+    shares: tuple[Share, ...]  # by name, and where two overlap the first counts
     exceptions: tuple[PolicyException, ...]
     topologies: tuple[Topology, ...]
     levels: Levels

@@ -47,4 +47,35 @@ metadata:
 spec:
   policyName: closeranks
   validationActions: [Deny]
+---
+# No webhook is called when a pod's annotations are edited.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: closeranks-submitter
+  labels:
+    {{- include "closeranks.labels" . | nindent 4 }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    {{- include "closeranks.namespaceSelector" . | nindent 4 }}
+    resourceRules:
+      {{- include "closeranks.rule" (list "" (list "pods") "UPDATE") | nindent 6 }}
+  validations:
+    - expression: >-
+        object.metadata.?annotations[?'closeranks.dev/submitter']
+        == oldObject.metadata.?annotations[?'closeranks.dev/submitter']
+        || authorizer.group('').resource('pods').check('patch').allowed()
+      reason: Forbidden
+      message: The annotation closeranks.dev/submitter says who created the pod, and can't be changed.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: closeranks-submitter
+  labels:
+    {{- include "closeranks.labels" . | nindent 4 }}
+spec:
+  policyName: closeranks-submitter
+  validationActions: [Deny]
 {{- end }}

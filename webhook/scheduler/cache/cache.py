@@ -12,6 +12,7 @@ from webhook.capacity.devices.claims import Claim, Key
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord
 from webhook.fit.gang_spec import GangSpec
+from webhook.policy.shares import Attribution, Share
 from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.cache.capacity_blocks import CapacityBlocks, read_end
 from webhook.scheduler.cache.owners import Owner, Owners
@@ -49,6 +50,8 @@ class Cache:
         self.fleet = fleet
         self.namespaces: Mapping[str, Json] = {}
         self.is_enabled: Callable[[str], bool] = lambda namespace: True
+        self.shares: Callable[[], tuple[Share, ...]] = tuple
+        self.attribute: Callable[[Json, str], Attribution] = lambda pod, namespace: Attribution()
         self.pods: dict[str, PodInfo] = {}
         self.gangs: dict[GangKey, dict[str, PodInfo]] = {}
         self.owners = Owners()

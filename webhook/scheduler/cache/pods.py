@@ -74,6 +74,7 @@ class PodInfo:
     node: str = ""  # where it is bound, or else the host that its annotation names
     partition: int | None = None
     controller: Reference | None = None
+    submitter: str = ""
     claims: tuple[PodClaim, ...] = ()
     device_claims: tuple[PodResourceClaim, ...] = ()
     awaits_kubelet: bool = False  # it is bound, and its kubelet may yet reject it
@@ -120,6 +121,7 @@ def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo 
         node=intern(spec.get("nodeName") or notes.get(keys.HOST, "")),
         partition=int(partition) if _is_index(partition) else None,
         controller=_shared_reference(*traits.owner) if traits.owner else None,
+        submitter=traits.submitter,
         claims=tuple(_claims(pod)),
         device_claims=pod_resource_claims(pod),
         awaits_kubelet=state is State.BOUND and _is_new_to_its_kubelet(mapping(pod, "status")),
