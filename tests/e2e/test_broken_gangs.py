@@ -7,6 +7,7 @@ import pytest
 from tests.builders import job, leaves, policy, stateful_set
 from tests.harness import hurried, wait_for
 from tests.harness.gangs import (
+    STRICT,
     await_event,
     await_gang,
     await_replaced,
@@ -104,7 +105,7 @@ def test_a_gang_that_is_regrouped_whole_keeps_its_new_room_from_a_rival(stage):
 def test_under_keep_a_replacement_with_no_room_is_stuck(stage):
     cluster = stage.cluster
     stage.add_nodes(leaves({"a": 2, "b": 3}))
-    train = stage.create(stateful_set(pods=2))
+    train = stage.create(stateful_set(pods=2, settings=STRICT))
     await_running(cluster, train)
 
     cluster.delete("Node", "a-01")

@@ -1,5 +1,6 @@
 """Kueue's queues, as far as they tell who can place a gang: Kueue, or the closeranks gate."""
 
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -10,6 +11,18 @@ from webhook.workloads.shape import PodShape
 GROUP = "kueue.x-k8s.io"
 VERSIONS = ("v1beta2", "v1beta1")  # what is read here is the same in both
 Key = tuple[str, str]  # a namespace, or "" for what has none, and a name
+
+
+_PREEMPTOR = re.compile("JobUID: ([0-9a-f-]{36})")
+
+
+def preemptor_of(workload: Json) -> str | None:
+    """The uid of the job for which Kueue has preempted this Workload. Only a message tells it."""
+    for condition in sequence(workload, "status", "conditions"):
+        is_preempted = (dig(condition, "type"), dig(condition, "status")) == ("Preempted", "True")
+        if is_preempted and (found := _PREEMPTOR.search(str(dig(condition, "message")))):
+            return found[1]
+    return None
 
 
 class Flavor(NamedTuple):

@@ -44,6 +44,8 @@ class PodTable:
         self.generation = 0  # changes when accelerators come free, or go to a pod in no gang
         self.with_anti_affinity: dict[PodTraits, int] = {}  # with the id of each
         self.accelerators: Counter[str] = Counter()  # by namespace
+        self.accelerators_by_node: dict[str, Counter[int]] = {}  # likewise
+        self.changes: Counter[str] = Counter()  # a number that differs after each change of those
         self.worths: Worths = ()
         self.schedulers: dict[str, float] = {}  # by name: the latest start of a pod that it bound
         self._names: dict[str, str] = {}  # by uid
@@ -175,7 +177,7 @@ class PodTable:
             self.priorities[row] = traits.footprint.priority
             self._trait_ids[row] = self._intern(traits)
             accelerators = traits.footprint.accelerators
-            self.accelerators[traits.namespace] += accelerators
+            self._count(traits.namespace, self.slots.item(row), accelerators)
             self.generation += bool(accelerators and not traits.gang)
         elif lifetime.deletion != self.lifetimes["deletion"][row]:
             self._nodes.touch(self.slots.item(row))  # its room is now coming free
@@ -186,12 +188,24 @@ class PodTable:
         traits = self.traits(row)
         self._nodes.give_back(self.slots.item(row), traits.footprint)
         accelerators = traits.footprint.accelerators
-        self.accelerators[traits.namespace] -= accelerators
+        self._count(traits.namespace, self.slots.item(row), -accelerators)
         self.generation += bool(accelerators)
         self._release(self._trait_ids.item(row))
         self.uids[row] = ""
         self.priorities[row], self._trait_ids[row] = RESIDENT, 0
         self._spare_rows.append(row)
+
+    def _count(self, namespace: str, slot: int, accelerators: int) -> None:
+        self.accelerators[namespace] += accelerators
+        if not accelerators:
+            return
+        by_node = self.accelerators_by_node.setdefault(namespace, Counter())
+        by_node[slot] += accelerators
+        self.changes[namespace] = next(self._serials)
+        if not by_node[slot]:
+            del by_node[slot]
+        if not by_node:
+            del self.accelerators_by_node[namespace], self.changes[namespace]
 
     def _recount(self, uid: str) -> None:
         if (row := self.rows.get(uid)) is not None:

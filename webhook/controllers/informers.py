@@ -19,12 +19,10 @@ from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.capacity_blocks import read_node_class
-from webhook.scheduler.cache.quotas import Quota, read_quota
 from webhook.workloads.native_groups import NativeGroup
 from webhook.workloads.quotas import ResourceQuota, read_resource_quota
 
 T = TypeVar("T")
-_Quota = tuple[Quota, ResourceQuota]  # for the scheduler, and for admission
 
 _TICK_SECONDS = 0.1
 
@@ -58,7 +56,7 @@ class Informers:
         self._context = context
         self.cache = cache
         self._on_workload = on_workload
-        self._integrations = Integrations(api, context, self._native_group_changed)
+        self._integrations = Integrations(api, context, cache, self._native_group_changed)
         self._fleet = cache.fleet
         self._fleet.stale = True
         self._edited_namespaces: set[str] = set()
@@ -189,27 +187,20 @@ class Informers:
     def _follow_limits(self, api: Api) -> list[Reflector]:
         """Disruption budgets, quotas, and the ConfigMap by which Cluster Autoscaler is known."""
 
-        def read_both(quota: Object) -> _Quota:
-            return read_quota(quota), read_resource_quota(quota)
-
-        def quota_changed(key: Key, old: _Quota | None, new: _Quota | None) -> None:
-            self.cache.put_quota(*key, new[0] if new else None)
-            namespace, name = key
-            others = self._context.quotas.pop(namespace, {})
-            others.pop(name, None)
-            if quotas := others | ({name: new[1]} if new else {}):
-                self._context.quotas[namespace] = quotas
+        def quota_changed(key: Key, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
+            self.cache.put_quota(*key, new)
             self.changed.set()
 
         def autoscaler_changed(key: Key, old: bool | None, new: bool | None) -> None:
             self.cache.has_cluster_autoscaler = bool(new)
             self.changed.set()
 
+        self._context.quotas = self.cache.quotas
         budgets = DictStore(read_budget)
         self.cache.budgets = budgets.objects
         return [
             Reflector(api, "/apis/policy/v1/poddisruptionbudgets", budgets),
-            Reflector(api, "/api/v1/resourcequotas", DictStore(read_both, quota_changed)),
+            Reflector(api, "/api/v1/resourcequotas", DictStore(read_resource_quota, quota_changed)),
             Reflector(
                 api,
                 "/api/v1/namespaces/kube-system/configmaps",

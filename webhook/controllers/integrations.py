@@ -10,6 +10,7 @@ from webhook.backends import kueue_queues
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
+from webhook.scheduler.cache.cache import Cache
 from webhook.workloads import native_groups
 from webhook.workloads.kinds import trainer_runtime
 from webhook.workloads.native_groups import NativeGroup
@@ -50,7 +51,7 @@ class _Watch:
 class Integrations:
     """An operator that isn't installed has no objects."""
 
-    def __init__(self, api: Api, context: Context, on_group: OnGroup) -> None:
+    def __init__(self, api: Api, context: Context, cache: Cache, on_group: OnGroup) -> None:
         self._context = context
         roots = [f"/apis/{kueue_queues.GROUP}/{version}" for version in kueue_queues.VERSIONS]
         self._kueue = {
@@ -66,7 +67,13 @@ class Integrations:
         paths = [f"/apis/{native_groups.GROUP}/{each}/podgroups" for each in native_groups.VERSIONS]
         groups = _Watch(api, paths, native_groups.read_pod_group, on_group)
         context.native_groups = groups.objects
-        self._watches = [*self._kueue.values(), *self._runtimes, groups]
+        preempted = _Watch(
+            api,
+            [f"{root}/workloads" for root in roots],
+            kueue_queues.preemptor_of,
+            lambda _, old, new: cache.change_kueue_preemptor(old, new),
+        )
+        self._watches = [*self._kueue.values(), *self._runtimes, groups, preempted]
         context.runtimes = ChainMap(*(watch.objects for watch in self._runtimes))
         self.tried = False
         """Whether each kind has been listed, or has been refused."""

@@ -45,8 +45,7 @@ def release_patch(release: Release) -> Object:
         if assignment.partition is not None:
             notes[keys.PARTITION] = str(assignment.partition)
         if pod.spec.kind == POD.resource:  # it is its own workload
-            values = (r.values[0] for r in assignment.required if r.key == pod.spec.level)
-            notes[keys.DOMAIN] = next(values, "")
+            notes[keys.DOMAIN] = assignment.domain
     return patch
 
 

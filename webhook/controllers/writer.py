@@ -107,8 +107,9 @@ class Writer:
         try:
             if release.vacates and host:
                 await self._provisioner.vacate(host)
-            if pod.constraints and pod.constraints.nominated not in ("", host):
-                await nominate(self._api, pod, "")
+            nominated = pod.constraints.nominated if pod.constraints else ""
+            if nominated != host and (nominated or release.nominates):
+                await nominate(self._api, pod, host if release.nominates else "")
             await ungate(self._api, pod.gang.namespace, pod.name, release_patch(release))
         except ApiError as error:
             log.warning("can't release a pod yet", extra=_subject(release) | {"error": str(error)})

@@ -29,6 +29,7 @@ class PodAssignment:
     required: tuple[Requirement, ...]
     preferred: Requirement
     partition: int | None = None
+    domain: str = ""  # the host's, at the gang's own level
 
 
 def first_assignment(
@@ -69,6 +70,7 @@ def pod_assignments(
     request, domain, hosts = assignment
     pool = domain.pool
     depths = sorted({pool.depth_of(level) or 0 for level in levels})
+    own = domain.up_to(pool.depth_of(request.level) or 0)
     positions = {slot: domain.start + offset for offset, slot in enumerate(domain.slots.tolist())}
     required: dict[Domain, tuple[Requirement, ...]] = {}
     for host, partition in zip(hosts, partitions, strict=True):
@@ -80,4 +82,4 @@ def pod_assignments(
             )
         label = fleet.label(host, keys.HOSTNAME)
         preferred = Requirement(keys.HOSTNAME if label else NODE_NAME, "In", (label or host,))
-        yield PodAssignment(host, required[inner], preferred, partition)
+        yield PodAssignment(host, required[inner], preferred, partition, own.value)

@@ -66,6 +66,10 @@ class Snapshot:
     def only(self, nodes: Mask) -> "Snapshot":
         return _WhatIf(self, **self._among(nodes, nodes))
 
+    def all_in_service(self) -> "Snapshot":
+        present = self.fleet.table.present
+        return _WhatIf(self, usable=present, usable_despite_cordon=present)
+
     def capped(self, caps: Mapping[PodShape, Counts]) -> "Snapshot":
         lower = {shape: np.minimum(cap, self.caps.get(shape, cap)) for shape, cap in caps.items()}
         return _WhatIf(self, caps={**self.caps, **lower}) if caps else self

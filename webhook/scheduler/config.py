@@ -25,6 +25,12 @@ DRAIN_SECONDS = 3600.0  # kept room in which nothing ends for so long is given b
 FORECAST_WINDOW_SECONDS = 86_400.0  # a limit further off says little, as in Slurm's bf_window
 OVERDUE_SECONDS = 60.0  # so long after its end, a pod is no longer taken to be about to go
 
+# A level that only the packaged default chose
+ENDLESS_WAIT_SECONDS = 30.0  # behind pods that never end. It may preempt them meanwhile.
+OUT_OF_SERVICE_SECONDS = 900.0  # behind a cordon. A drain and a reboot take less.
+JOIN_SECONDS = 60.0  # for room beside the others, as all of them stand idle meanwhile
+REVIEW_SECONDS = 60.0  # between two looks at all such gangs, since any pod may change the answer
+
 # Binding a released pod
 STUCK_SECONDS = 10.0  # kube-scheduler's longest back-off, so a refusal that lasts is final
 UNSCHEDULED_SECONDS = 45.0  # longer than kube-scheduler takes to elect a new leader

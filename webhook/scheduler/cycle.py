@@ -16,6 +16,7 @@ from functools import partial
 
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import Snapshot
+from webhook.scheduler.actions.after_outage import put_right
 from webhook.scheduler.actions.allocate import allocate
 from webhook.scheduler.actions.backfill import backfill
 from webhook.scheduler.actions.give_way import give_way
@@ -103,8 +104,9 @@ class Cycle:
             gang = gangs.infos[gang.key]
 
     def _mend(self, gang: GangInfo) -> None:
-        if not (give_up(self._session, gang) or retry(self._session, gang)):
-            regroup(self._session, gang)
+        session = self._session
+        if not (give_up(session, gang) or put_right(session, gang) or retry(session, gang)):
+            regroup(session, gang)
 
     def _take_turn(self, gang: GangInfo) -> None:
         session, room = self._session, partial(self._room, gang)
@@ -120,7 +122,9 @@ class Cycle:
         if gang.is_unmanaged:
             return "neither its annotations nor its policy ask for a gang any longer"
         cause = "the policy says whenFull: start"
-        if gang.spec.single and not gang.spec.start_when_full:
+        if gang.needs_autoscaler:
+            cause = "work that never ends is in its way, so only an autoscaler can help"
+        elif gang.spec.single and not gang.spec.start_when_full:
             cause = "an autoscaler may add a node for it"
         if gang.placed:
             return f"there is no room beside the others, and {cause}"

@@ -28,6 +28,7 @@ class Release:
     pod: PodInfo
     assignment: PodAssignment | None  # None leaves the pod to kube-scheduler
     vacates: bool = False  # placeholders may be on its host, and are deleted first
+    nominates: bool = False  # the pod is nominated for its host
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,11 +12,12 @@ from itertools import chain, groupby, islice
 
 import numpy as np
 
-from webhook.capacity.arrays import Ids
+from webhook.capacity.arrays import Ids, Mask
 from webhook.capacity.avoidance import avoided
 from webhook.capacity.layout import Domain, Layout, Pool
 from webhook.fit.assignment import Assignment, first_assignment, tightest_node
 from webhook.fit.avoiding import avoiding
+from webhook.fit.request import PodSet
 from webhook.fit.search import common_domain, could_hold, find, fitting, named, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
@@ -24,6 +25,7 @@ from webhook.scheduler.filters.capacity_blocks import capacity_blocks
 from webhook.scheduler.gang.gathering import whole
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.ledger import Ledger
+from webhook.scheduler.status import Reason
 
 
 class Placement:
@@ -89,7 +91,9 @@ class Placement:
             reserved[slots] = True
             if found := self._best(snapshot.only(reserved)):
                 return found
-        return self._best(snapshot)
+        preferred = self._preferred_nodes()
+        found = None if preferred is None else self._best(snapshot.only(preferred))
+        return found or self._best(snapshot)
 
     def allowed(self, snapshot: Snapshot) -> Snapshot:
         for each in self.filters:
@@ -129,6 +133,11 @@ class Placement:
                 caps = roomy * np.iinfo(np.int16).max
                 cause = f"the need for a domain that could one day hold all {len(everyone)}"
                 found.append(Filter(cause, dict.fromkeys(shapes, caps)))
+        if (larger := self._could_hold_its_growth()) is not None and not gang.spec.level_is_default:
+            caps = larger * np.iinfo(np.int16).max
+            found.append(
+                Filter("the need for a domain that it could grow in", dict.fromkeys(shapes, caps))
+            )
         return found
 
     @cached_property
@@ -159,6 +168,38 @@ class Placement:
                 numbers = np.searchsorted(pool.starts[depth], found, "right") - 1
                 crowd.update(Domain(pool, depth, number) for number in numbers.tolist())
         return sorted(crowd, key=lambda domain: (-domain.depth, -crowd[domain], domain.number))
+
+    def _could_hold_its_growth(self) -> Mask | None:
+        """For a start, the nodes whose domain could hold all that it says it may grow to."""
+        gang = self.gang
+        roles = gang.owner.roles.items() if gang.owner and not self._anchors else ()
+        more = tuple(
+            PodSet(gang.shape(Rank(role.ranks.start, name)), role.may_add)
+            for name, role in roles
+            if role.may_add
+        )
+        if not more:
+            return None
+        request = gang.request(whole(gang), self._now)
+        roomy = could_hold(
+            self._fleet, replace(request, groups=(*request.groups, more)), gang.spec.limit
+        )
+        return roomy if roomy.any() else None
+
+    def _preferred_nodes(self) -> Mask | None:
+        """Where it could grow, or where a service's replica has few of its fellows."""
+        gang, pods = self.gang, self._fleet.pods
+        pod = self.ranks[0].pod
+        if not (gang.spec.most_per_node and pod and (controller := pod.controller)):
+            return self._could_hold_its_growth()
+        bound = pods.matching(gang.key.namespace.__eq__, lambda each: each.owner == controller)
+        released = [
+            key
+            for key in self._ledger.holders(Reason.RELEASED)
+            if any(each.controller == controller for each in gang.cache.gangs.get(key, {}).values())
+        ]
+        slots = np.append(pods.slots[bound], self._ledger.usage(Reason.RELEASED, released).slots)
+        return np.bincount(slots, minlength=self._fleet.table.capacity) < gang.spec.most_per_node
 
     def _to_be_joined_by(self) -> tuple[list[Rank], str]:
         """The gang or the partition that these ranks begin, if any, and the level that it needs."""

@@ -11,11 +11,14 @@ from bisect import bisect_left, bisect_right, insort
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.layout import Pool
 from webhook.fit.request import TopologyRequest
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler import config
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import QueueOrder
+from webhook.scheduler.fair_turns import Holdings
 from webhook.scheduler.forecast.limits import backfill_limit
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.ledger import Ledger
@@ -40,6 +43,10 @@ class EquivalenceClass(NamedTuple):
     broadest: str
     by_type: bool
     preempts_below: int | None
+
+    def pools(self, fleet: Fleet) -> list[Pool]:
+        """The instance types that its gangs could run on."""
+        return fleet.ceiling(self.shape).over(fleet.layout(self.tree))[1]
 
     def largest(self, snapshot: Snapshot) -> int:
         """No gang of this class that has more pods can fit."""
@@ -71,11 +78,10 @@ _Line = list[tuple[float, GangKey]]
 
 
 class Queue:
-    def __init__(self, ledger: Ledger, order: QueueOrder, held: Callable[[str], int]) -> None:
-        """`held` gives the accelerators that a namespace holds."""
+    def __init__(self, ledger: Ledger, order: QueueOrder) -> None:
         self.gangs: dict[GangKey, QueuedGang] = {}
         self._ledger = ledger
-        self._held = held if order == "fair" else lambda _: 0
+        self._holdings = Holdings(ledger) if order == "fair" else None
         self._lines: dict[EquivalenceClass, dict[_LineName, _Line]] = {}
         # The oldest gang of each namespace and priority, and since when it has been that.
         self.first_since: dict[GangKey, float] = {}
@@ -109,7 +115,11 @@ class Queue:
 
     def key(self, gang: GangInfo) -> QueueKey:
         key = gang.key
-        share: float = self._held(key.namespace)
+        share, queued = 0.0, self.gangs.get(key)
+        if self._holdings and queued:
+            share = self._holdings.held(
+                key.namespace, queued.equivalence_class.pools(self._ledger.fleet)
+            )
         if (since := self.first_since.get(key)) is not None:
             share *= max(1 - (self._now - since) / config.AGEING_SECONDS, 0)
         return QueueKey(-gang.priority, not gang.state.turn.preempting, share, gang.queued_at, key)

@@ -39,6 +39,7 @@ class Scheduler:
         self._outdated: dict[GangKey, None] = {}  # by a change that is seldom of consequence
         self._nodes_version = cache.fleet.table.version
         self._nodes_settle_at = math.inf
+        self._review_at = math.inf  # of the gangs whose level is only the default's
         self._pauses = self._current_pauses()
         self._stored, self._began_at = deque(stored), now  # what the last leader left
 
@@ -63,7 +64,9 @@ class Scheduler:
             return 0
         reports_at = self.reporter.next_at if self._options.reports else math.inf
         resume_at = self._session.evictions.resume_at
-        return min(self.gangs.timers.next_at, self._nodes_settle_at, resume_at, reports_at)
+        return min(
+            self.gangs.timers.next_at, self._nodes_settle_at, self._review_at, resume_at, reports_at
+        )
 
     @property
     def can_wait(self) -> bool:
@@ -192,6 +195,12 @@ class Scheduler:
         if now >= self._nodes_settle_at or self._pauses != self._current_pauses():
             self._nodes_settle_at, self._pauses = math.inf, self._current_pauses()
             self._outdated.update(dict.fromkeys(gangs.infos))
+        if now >= self._review_at:
+            self._review_at = math.inf
+            queued = (each.gang for each in gangs.queue.gangs.values())
+            self._outdated.update({each.key: None for each in queued if each.spec.level_is_default})
+        if self._review_at == math.inf and gangs.queue.gangs and gangs.eventual_room.is_limited:
+            self._review_at = now + config.REVIEW_SECONDS
         if now >= self._session.evictions.resume_at:
             self._has_news = True
 

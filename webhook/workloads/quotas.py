@@ -1,6 +1,6 @@
 """A ResourceQuota, as far as it limits pods: its amounts, and the scopes that say which pods."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ class HardLimit(NamedTuple):
     written: str
     resource: str
     amount: int
+    used: int = 0
 
 
 class ResourceQuota(NamedTuple):
@@ -27,7 +28,10 @@ class ResourceQuota(NamedTuple):
 
     def applies_to(self, pod: Json) -> bool:
         """A template stands for its pods, less any defaults that they will be given."""
-        return all(scope.accepts(_in_scope(scope.key, pod)) for scope in self.scopes)
+        return self.covers(dict(scopes_of(pod)))
+
+    def covers(self, scopes: Mapping[str, str]) -> bool:
+        return all(scope.accepts(scopes.get(scope.key)) for scope in self.scopes)
 
 
 def read_resource_quota(quota: Json) -> ResourceQuota:
@@ -45,27 +49,25 @@ def _limits(quota: Json) -> Iterator[HardLimit]:
         # Kubernetes ignores any other spelling of an extended resource.
         if name.startswith("requests.") or resource.startswith(_ALSO_BARE):
             with suppress(ValueError):  # a `${VAR}` in a file
-                yield HardLimit(name, str(quantity), resource, amount(resource, str(quantity)))
+                used = amount(resource, str(mapping(quota, "status", "used").get(name, 0)))
+                yield HardLimit(
+                    name, str(quantity), resource, amount(resource, str(quantity)), used
+                )
 
 
-def _in_scope(scope: str, pod: Json) -> str | None:
-    """The pod's value for a scope, or None if it has none."""
+def scopes_of(pod: Json) -> tuple[tuple[str, str], ...]:
+    """Those that it is in, each with its value there."""
     spec = mapping(pod, "spec")
-    match scope:
-        case "PriorityClass":
-            return spec.get("priorityClassName") or None
-        case "Terminating" | "NotTerminating":
-            holds = (spec.get("activeDeadlineSeconds") is None) == (scope == "NotTerminating")
-        case "BestEffort" | "NotBestEffort":
-            holds = _is_best_effort(spec) == (scope == "BestEffort")
-        case "CrossNamespacePodAffinity":
-            terms = (mapping(pod, *term.path) for term in read_pod_terms(pod).all)
-            holds = any(
-                t.get("namespaces") or t.get("namespaceSelector") is not None for t in terms
-            )
-        case _:  # one of other objects, such as VolumeAttributesClass
-            holds = False
-    return "" if holds else None
+    scopes = {
+        "NotTerminating" if spec.get("activeDeadlineSeconds") is None else "Terminating": "",
+        "BestEffort" if _is_best_effort(spec) else "NotBestEffort": "",
+    }
+    if name := spec.get("priorityClassName"):
+        scopes["PriorityClass"] = str(name)
+    terms = (mapping(pod, *term.path) for term in read_pod_terms(pod).all)
+    if any(t.get("namespaces") or t.get("namespaceSelector") is not None for t in terms):
+        scopes["CrossNamespacePodAffinity"] = ""
+    return tuple(scopes.items())
 
 
 def _is_best_effort(spec: Json) -> bool:

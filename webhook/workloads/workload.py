@@ -40,6 +40,7 @@ class Role:
     coordinator: bool = False  # a launcher or head
     one_by_one: bool = False  # each pod is created only once the one before is ready
     after: tuple[str, ...] = ()  # roles that must start before this one is created
+    after_end_of: tuple[str, ...] = ()  # those of them that must have completed by then
     rank_labels: tuple[tuple[str, int], ...] = ()  # a pod's index is the sum of label x factor
     first_index: int = 0
     left: int | None = None  # pods still to run, where the workload's status tells

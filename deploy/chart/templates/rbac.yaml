@@ -84,9 +84,9 @@ rules:
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]
     verbs: [list, watch, patch]
-  # Whether Kueue can place a queue's gangs, or only grants their quota.
+  # Whether Kueue can place a queue's gangs or only grants their quota, and whom it has preempted for.
   - apiGroups: [kueue.x-k8s.io]
-    resources: [localqueues, clusterqueues, resourceflavors, topologies]
+    resources: [localqueues, clusterqueues, resourceflavors, topologies, workloads]
     verbs: [list, watch]
   # The level and the least size of Kubernetes' own gangs.
   - apiGroups: [scheduling.k8s.io]

@@ -1,12 +1,10 @@
 """Gangs that each hold part of one ResourceQuota would wait for each other for ever."""
 
-from collections import Counter
-
 from webhook.scheduler import config
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
 from webhook.scheduler.gang.info import GangInfo, pods_of
-from webhook.scheduler.quotas import requests
+from webhook.scheduler.quotas import charges, has_room, lacking, quotas_of, too_small
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Method
 
@@ -20,7 +18,7 @@ def give_way(session: Session) -> None:
         is_settled = newest.has_passed(newest.state.pods.newest_at + config.MOMENT_SECONDS, now)
         if not is_settled or any(each.state.eviction for each in incomplete):
             continue
-        for gang in (each for each in incomplete if each.state.quota):
+        for gang in (each for each in incomplete if each.state.quota and not too_small(each)):
             with session.guarding(gang.key):
                 if others := _in_the_way(session, gang, incomplete):
                     message = (
@@ -35,12 +33,16 @@ def give_way(session: Session) -> None:
 
 def _in_the_way(session: Session, gang: GangInfo, incomplete: list[GangInfo]) -> list[GangInfo]:
     """As few as will do, from the back of the queue."""
-    quotas = session.cache.quotas.get(gang.key.namespace, {}).values()
-    lacking, denied = requests(gang, gang.missing), session.evictions.denied(session.now)
+    denied = session.evictions.denied(session.now)
 
     def is_enough(others: list[GangInfo]) -> bool:
-        freed = sum((requests(each, each.waiting) for each in others), Counter[str]())
-        return all(quota.admits(lacking, freed) for quota in quotas)
+        for quota in quotas_of(gang):
+            needed = charges(quota, gang, lacking(gang))
+            for other in others:
+                needed.subtract(charges(quota, other, other.waiting))
+            if not has_room(quota, needed):
+                return False
+        return True
 
     chosen = []
     for other in incomplete:

@@ -7,6 +7,7 @@ from webhook import keys
 from webhook.capacity.layout import Domain
 from webhook.fit.assignment import Assignment, pod_assignments
 from webhook.scheduler import config, events
+from webhook.scheduler.eviction.victims import why_not_requeued
 from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
 from webhook.scheduler.gang.lifecycle import Bound, Released, Replacing, Running, Starting, Widened
 from webhook.scheduler.ledger import Reservation
@@ -43,7 +44,9 @@ def release(
         _take_over(session, gang, entries, rank.number, host)
         entries[rank.number] = Reservation(Reason.RELEASED, host, gang.footprint(rank), now)
         gang.assumed.assume(rank.pod.uid, pod_assignment, now)
-        session.operations.append(Release(rank.pod, pod_assignment, vacates))
+        # kube-scheduler tries a nominated node first, however few of the nodes it samples.
+        nominates = not (pod_assignment.required or gang.spec.single)
+        session.operations.append(Release(rank.pod, pod_assignment, vacates, nominates))
         released.append(rank._replace(host=host))
     # Progress gives the pods that are still to come more time.
     until = now + config.NEXT_STAGE_SECONDS
@@ -123,8 +126,8 @@ def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
     """kube-scheduler only samples a large cluster's nodes, and would scatter a wide gang over all
     of its domain. So each pod of a start is bound to the narrowest domain around its host.
 
-    If that is a mistake, the gang is put back in the queue. A gang that runs can't be, so a pod
-    that joins it is bound to no more than it must be.
+    If that is a mistake, the gang is put back in the queue. Where it can't be, as when it runs
+    already, a pod is bound only to what somebody asked for.
     """
     request, domain, _ = assignment
     if gang.spec.single and not (gang.owner and gang.owner.can_be_requeued):
@@ -132,6 +135,8 @@ def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
     own = domain.up_to(domain.pool.depth_of(request.level) or 0).level
     required = [own.key if own else "", request.partition_level]
     is_a_start = isinstance(gang.state.lifecycle, Starting) and not gang.old_pods
+    if gang.spec.level_is_default and not (is_a_start and not why_not_requeued(gang)):
+        return []
     return [*required, BOTTOM] if is_a_start else required
 
 

@@ -1,6 +1,7 @@
 """The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -17,9 +18,9 @@ from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.cache.capacity_blocks import CapacityBlocks, read_end
 from webhook.scheduler.cache.owners import Owner, Owners
 from webhook.scheduler.cache.pods import GangKey, PodInfo
-from webhook.scheduler.cache.quotas import Quota
 from webhook.scheduler.cache.volumes import Volumes
 from webhook.workloads.objects import Json
+from webhook.workloads.quotas import ResourceQuota
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,8 @@ class Cache:
         self.owners = Owners()
         self.volumes = Volumes()
         self.budgets: Mapping[tuple[str, str], Budget] = {}  # by namespace and name
-        self.quotas: dict[str, dict[str, Quota]] = {}  # likewise
+        self.quotas: dict[str, dict[str, ResourceQuota]] = {}  # likewise
+        self.kueue_preemptors: Counter[str] = Counter()  # by uid: how many it has preempted
         self.has_cluster_autoscaler = False
         self.capacity_blocks = CapacityBlocks()
         self.node_requests: dict[str, Answer] = {}  # by name
@@ -108,6 +110,13 @@ class Cache:
         if self.changes:
             self.changes.workloads.update(owner.reference.uid for owner in (old, new) if owner)
 
+    def change_kueue_preemptor(self, old: str | None, new: str | None) -> None:
+        """Of one of Kueue's Workloads."""
+        self.kueue_preemptors += Counter(filter(None, [new]))
+        self.kueue_preemptors -= Counter(filter(None, [old]))
+        if new and self.changes:
+            self.changes.workloads.add(new)
+
     def put_node(self, node: NodeRecord) -> None:
         was_ready = self.is_ready(node.metadata.name)
         self.fleet.table.put(node)
@@ -134,7 +143,7 @@ class Cache:
         if self.changes:
             self.changes.supply = True
 
-    def put_quota(self, namespace: str, name: str, quota: Quota | None) -> None:
+    def put_quota(self, namespace: str, name: str, quota: ResourceQuota | None) -> None:
         others = {n: each for n, each in self.quotas.pop(namespace, {}).items() if n != name}
         if quotas := others | ({name: quota} if quota else {}):
             self.quotas[namespace] = quotas

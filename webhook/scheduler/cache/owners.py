@@ -26,9 +26,10 @@ class RoleInfo(NamedTuple):
     shape: PodShape
     rank_labels: tuple[tuple[str, int], ...] = ()
     first_index: int = 0
-    finished: bool = False
+    is_idle: bool = False  # it has finished, or it runs only once another role has
     over: Container[int] = frozenset()  # indexes that will never run again
     device_claims: tuple[PodResourceClaim, ...] = ()
+    may_add: int = 0  # pods, by its own account
 
     def rank_of(self, pod: PodInfo) -> int | None:
         if not self.rank_labels or any(key not in pod.indexes for key, _ in self.rank_labels):
@@ -38,7 +39,7 @@ class RoleInfo(NamedTuple):
 
     def will_run(self, rank: int) -> bool:
         index = rank - self.ranks.start + self.first_index
-        return not self.finished and index not in self.over
+        return not self.is_idle and index not in self.over
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +57,7 @@ class Owner:
     suspend_path: Path = ()
     requeued: bool = False  # we have suspended it, and must resume it
     makes_pods_again: bool = True
+    deadline_seconds: int = 0  # that runs while its pods wait
     domain: str = ""  # these three are its annotations
     topology_key: str = ""
     stated_size: str = ""
@@ -80,6 +82,8 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
         # It is not gated, or is the child of the workload that is.
         return _to_resume(workload) if is_requeued(workload) else None
     infos, size = {}, 0
+    unfinished = {role.name for role in workload.roles if role.left != 0}
+    current = [role for role in roles if unfinished.isdisjoint(role.after_end_of)]
     for role in roles:
         ranks = range(size, size := size + role.count)
         infos[role.name] = RoleInfo(
@@ -87,11 +91,12 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
             role.shape._replace(devices=None),  # which are read when they are needed
             role.rank_labels,
             role.first_index,
-            role.left == 0,
+            role.left == 0 or not unfinished.isdisjoint(role.after_end_of),
             role.over,
             pod_resource_claims({"spec": role.spec}),
+            role.largest_count - role.count,
         )
-    left = sum(role.count if role.left is None else min(role.count, role.left) for role in roles)
+    left = sum(role.count if role.left is None else min(role.count, role.left) for role in current)
     outsiders = sum(role.count for role in workload.roles) - size
     metadata, notes, kind = (
         mapping(workload.object, "metadata"),
@@ -112,9 +117,10 @@ def read_owner(workload: Workload, spec: GangSpec | None) -> Owner | None:
         wanted=0 if is_over or not workload.gangs else left,
         minimum=max(workload.minimum - outsiders, 1) if workload.minimum else 0,
         gangs=workload.gangs,
-        staged=any(role.one_by_one or infos.keys() & role.after for role in roles),
+        staged=any(r.one_by_one or infos.keys() & {*r.after} - {*r.after_end_of} for r in current),
         suspend_path=() if _is_suspended_by_another(workload) else workload.suspend_path,
         requeued=requeued,
+        deadline_seconds=workload.deadline_seconds,
         makes_pods_again=not is_over and _makes_pods_again(workload),
         domain=notes.get(keys.DOMAIN, ""),
         topology_key=notes.get(keys.TOPOLOGY_KEY, ""),

@@ -20,6 +20,7 @@ from webhook.workloads.affinity import (
 from webhook.workloads.claims import PodResourceClaim, pod_resource_claims
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json, annotations, dig, labels, mapping, sequence
+from webhook.workloads.quotas import scopes_of
 from webhook.workloads.reference import Reference
 from webhook.workloads.shape import PodShape, shape_of
 
@@ -57,6 +58,7 @@ class Constraints:
     other_gates: tuple[str, ...] = ()
     may_preempt: bool = True
     scheduler_name: str = ""
+    quota_scopes: tuple[tuple[str, str], ...] = ()
     nominated: str = ""  # the node that kube-scheduler is clearing for it
     refusal: str = ""  # why kube-scheduler can't place it
 
@@ -162,6 +164,7 @@ def _constraints(pod: Json, traits: PodTraits) -> Constraints:
         other_gates=tuple(gate for gate in _gates(pod) if gate != keys.GANG),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         scheduler_name=spec.get("schedulerName") or keys.DEFAULT_SCHEDULER,
+        quota_scopes=scopes_of(pod),
         nominated=dig(pod, "status", "nominatedNodeName") or "",
         refusal=next(refusals, ""),
     )

@@ -18,6 +18,7 @@ from webhook.scheduler.gang.gathering import next_ranks, obstacle, whole
 from webhook.scheduler.gang.info import GangInfo, hosts_of, in_rank_order
 from webhook.scheduler.gang.state import OpenRequest
 from webhook.scheduler.placement import Placement
+from webhook.scheduler.quotas import too_small
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Phase, Reason, timestamp
 from webhook.wording import counted
@@ -66,6 +67,11 @@ def _gathering(gang: GangInfo) -> Diagnosis:
         )
     if have >= gang.wanted or gang.leaving:
         return Diagnosis(Phase.WAITING, "The gang is being scaled or moved.")
+    if gang.state.quota and (never := too_small(gang)):
+        return stuck(
+            f"The ResourceQuota {never.name} could never hold the gang's {gang.wanted} pods, so "
+            "none of them is started. Raise the quota, or shrink the gang."
+        )
     quota = gang.state.quota
     rest = f"the ResourceQuota {quota} has no room for the rest" if quota else "waits for the rest"
     return waits(f"The gang has {have} of its {gang.wanted} pods, and {rest}.")
@@ -113,7 +119,9 @@ def _kept_room(gangs: Gangs, placement: Placement) -> list[str]:
 
 def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
     spec, state = gang.spec, gang.state
-    if now < gang.widens_at:
+    if gang.why_widened:
+        why += f"; it may take any level, since {gang.why_widened}"
+    elif now < gang.widens_at:
         level = gang.cache.fleet.levels.name(spec.limit) or "any nodes"
         why += f"; it may widen to {level} after {spec.widen_after:g} s"
     if (refusal := state.refusal) and now < refusal.until:
@@ -169,6 +177,9 @@ def _not_joined(session: Session, gang: GangInfo, placement: Placement, why: str
     first, fleet, now = placement.ranks[0], gang.cache.fleet, session.now
     subject = "the next" if gang.partition(first) is None else f"partition {gang.partition(first)}"
     message = f"{counted(len(gang.waiting), 'pod')} can't join the gang: {subject} {why}."
+    if now < gang.widens_at:
+        level = fleet.levels.name(gang.spec.limit) or "any nodes"
+        return waits(f"{message} It may widen to {level} after {gang.spec.widen_after:g} s.")
     is_ending = any(pod not in gang.unreachable for pod in gang.leaving)
     is_early = is_ending or now < gang.waiting_since + config.STUCK_SECONDS
     if first.number not in gang.state.replacing:

@@ -14,6 +14,7 @@ from webhook.scheduler.forecast.occupancy import Drain, GangPods
 from webhook.scheduler.gang import accounting, progress
 from webhook.scheduler.gang import lifecycle as life
 from webhook.scheduler.gang.assumed import AssumedPods
+from webhook.scheduler.gang.default_level import EventualRoom, widened
 from webhook.scheduler.gang.gathering import next_ranks, obstacle, whole
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.levels import settled
@@ -32,11 +33,8 @@ class Gangs:
         self.cache = cache
         self.options = options
         self.timers = Timers()
-        self.ledger = ledger = Ledger(cache.fleet)
-        bound = cache.fleet.pods.accelerators
-        self.queue = Queue(
-            ledger, options.queue_order, lambda name: bound[name] + ledger.accelerators[name]
-        )
+        self.ledger = Ledger(cache.fleet)
+        self.queue = Queue(self.ledger, options.queue_order)
         self.states: dict[GangKey, GangState] = {}
         self.infos: dict[GangKey, GangInfo] = {}
         self.replacing: dict[GangKey, GangInfo] = {}  # these come before the queue
@@ -45,6 +43,7 @@ class Gangs:
         self.evictions: dict[GangKey, Eviction] = {}  # that are open, by beneficiary
         self.evicted: dict[str, Eviction] = {}  # the same, by the uid of each victim's pod
         self.pods = GangPods(cache.fleet.pods, self.evicted)
+        self.eventual_room = EventualRoom(cache.fleet, self.pods)
         self.ownerless: set[GangKey] = set()  # whose workload may be yet to be seen
         self.unknown_kinds: set[str] = set()  # of those workloads
         self._assumed: dict[GangKey, AssumedPods] = {}
@@ -113,6 +112,7 @@ class Gangs:
         if gang.waiting or gang.unbound or gang.unreachable:
             gang, fit = settled(gang, now)
             self.apply(gang, fit)
+            gang = widened(gang, self.eventual_room, now)
         self.infos[key] = gang
         if not self._file(gang, now):
             self.give_back_kept_room(key)
@@ -238,7 +238,7 @@ class Gangs:
         self.incomplete.setdefault(gang.key.namespace, set()).add(gang.key)
         if quota := quota_in_the_way(gang):
             return life.LacksPods(quota.name, math.inf)
-        if gang.state.quota:
+        if gang.state.quota and not gang.staged:
             return life.LacksPods("", now + config.REPLACEMENT_SECONDS)
         current = gang.state.lifecycle
         until = current.quota_until if isinstance(current, life.Gathering) else -math.inf

@@ -51,10 +51,12 @@ def gathered_at(gang: GangInfo) -> float:
         return math.inf  # it is suspended, finished or being deleted, and its pods are going
     if gang.has_pods_to_evict:
         return math.inf  # an eviction may yet be refused, and then nothing must have moved
-    if gang.is_unmanaged or have == gang.wanted or (have < gang.wanted and gang.staged):
+    if gang.is_unmanaged or have == gang.wanted:
         return -math.inf
     if isinstance(lifecycle, Gathering) and lifecycle.quota_until > -math.inf:
         return lifecycle.quota_until
+    if have < gang.wanted and gang.staged:
+        return -math.inf
     if not gang.wanted:
         # The garbage collector deletes the pods of a workload that is gone, or else disowns them.
         is_owned = any(pod.controller == gang.workload for pod in pods_of(gang.waiting))

@@ -62,6 +62,8 @@ class GangInfo:
     leaving: list[PodInfo]  # terminating, or being evicted
     revisions: list[GangKey]  # other gangs of its workload, whose room it may take over
     fits_nowhere: bool = False  # even if the fleet were idle
+    why_widened: str = ""  # it may take any level, though the packaged default chose one
+    needs_autoscaler: bool = False  # all the room that it could use is held for good
 
     @property
     def key(self) -> GangKey:
@@ -78,7 +80,7 @@ class GangInfo:
         spec = self.spec
         if spec.single and self.cache.has_autoscaler:
             return False  # which doesn't see a gated pod
-        return not (self.is_unmanaged or spec.start_when_full)
+        return not (self.is_unmanaged or spec.start_when_full or self.needs_autoscaler)
 
     @property
     def has_pods_to_evict(self) -> bool:
@@ -140,7 +142,7 @@ class GangInfo:
             ranks = (
                 Rank(number, name)
                 for name, role in self.owner.roles.items()
-                for number in (() if role.finished else role.ranks)
+                for number in (() if role.is_idle else role.ranks)
                 if role.will_run(number)
             )
         else:

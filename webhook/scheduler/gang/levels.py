@@ -9,6 +9,7 @@ from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Pool
 from webhook.fit.cliques import in_one_clique
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
+from webhook.fit.request import TopologyRequest
 from webhook.fit.search import find, pools_for
 from webhook.fit.snapshot import IdleSnapshot
 from webhook.scheduler import config
@@ -27,7 +28,7 @@ def settled(gang: GangInfo, now: float) -> tuple[GangInfo, Fit]:
     required = required_level(gang)
     if not (ranks := in_rank_order(gang.placed, gang.waiting, gang.missing)):
         return gang, state.fit
-    if spec.provisioning and gang.placed and state.run:
+    if (spec.provisioning or spec.level_is_default) and gang.placed and state.run:
         spec = _as_started(spec, state.run.topology_key, fleet.levels)
     spec = in_one_clique(fleet, spec, lambda: gang.request(ranks, -math.inf))
     spec = _no_broader(spec, required, fleet.levels)
@@ -45,13 +46,18 @@ def settled(gang: GangInfo, now: float) -> tuple[GangInfo, Fit]:
     # New nodes come one by one, and get their labels later, so the level is left open for now.
     home = None if state.node_requests.open else find(idle, replace(request, broadest=required))
     # A start at a broader level can't be taken back, so a node that has just gone is waited for.
-    has_shrunk = len(ranks) <= fit.pods
+    has_shrunk = len(ranks) <= fit.pods or _has_lost_devices(gang, request)
     returns_by = fit.too_large_since + config.NODE_RETURN_SECONDS
     if home and (not has_shrunk or gang.has_passed(returns_by, now)):
         level = home.level.key if home.level else ANYWHERE
         widens = spec.widen_to is not None and _contains(fleet.levels, spec.widen_to, level)
         spec = _with(spec, level=level, widen_to=spec.widen_to if widens else None)
     return replace(gang, spec=spec, fits_nowhere=home is None), fit
+
+
+def _has_lost_devices(gang: GangInfo, request: TopologyRequest) -> bool:
+    resources = {name for shape, _ in request.pod_sets for name, _ in shape.requests}
+    return not gang.placed and bool(gang.cache.fleet.table.reporting_none_of(resources).any())
 
 
 def required_level(gang: GangInfo) -> str:
@@ -69,7 +75,7 @@ def required_level(gang: GangInfo) -> str:
 
 
 def _as_started(spec: GangSpec, key: str, levels: Levels) -> GangSpec:
-    """New nodes may have held it only at a broader level than it asks for."""
+    """It may have started at a broader level than it asks for, and its new pods keep to that."""
     is_broader = key != spec.limit and _contains(levels, key, spec.limit)
     return _with(spec, level=key, widen_to=None) if is_broader else spec
 

@@ -25,6 +25,11 @@ def _job_set(kind: Kind, obj: Json) -> Workload:
         size = job_size(mapping(job, "template", "spec"))
         name, replicas = str(job.get("name")), count_of(job.get("replicas"))
         needs = {str(dig(other, "name")) for other in sequence(job, "dependsOn")}
+        completed = {
+            str(dig(other, "name"))
+            for other in sequence(job, "dependsOn")
+            if dig(other, "status") == "Complete"
+        }
         earlier = roles[-1:] if in_order else [role for role in roles if role.name in needs]
         roles.append(
             role_at(
@@ -34,6 +39,7 @@ def _job_set(kind: Kind, obj: Json) -> Workload:
                 replicas * size,
                 left=max(replicas - succeeded.get(name, 0), 0) * size,
                 after=tuple({each: 0 for role in earlier for each in (*role.after, role.name)}),
+                after_end_of=tuple(sorted(completed.union(*(r.after_end_of for r in earlier)))),
                 rank_labels=(("jobset.sigs.k8s.io/job-index", size), (COMPLETION_INDEX, 1)),
             )
         )

@@ -1,0 +1,91 @@
+"""A level that only the packaged default chose is not worth waiting for ever."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import msgspec
+import numpy as np
+
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.records import RESIDENT
+from webhook.fit.search import find
+from webhook.fit.snapshot import Snapshot
+from webhook.scheduler import config
+from webhook.scheduler.forecast.occupancy import GangPods, Occupancy
+from webhook.scheduler.gang.gathering import least
+from webhook.scheduler.gang.info import GangInfo, in_rank_order
+from webhook.scheduler.gang.levels import required_level
+
+
+class EventualRoom:
+    """The room that there will be once all has ended that ever ends."""
+
+    def __init__(self, fleet: Fleet, gang_pods: GangPods) -> None:
+        self._fleet, self._gang_pods = fleet, gang_pods
+        self._cached: tuple[int, float, Snapshot] | None = None
+
+    @property
+    def is_limited(self) -> bool:
+        """By a pod that may never end, or by a node that is out of service."""
+        table = self._fleet.table
+        is_out_of_service = table.present & ~table.usable
+        return bool(self._fleet.pods.lifetimes["restarts"].any() or is_out_of_service.any())
+
+    def snapshot(self, now: float) -> Snapshot:
+        """Every node counts as in service. It may be a moment old, as it reads every pod."""
+        table, pods = self._fleet.table, self._fleet.pods
+        version, at, room = self._cached or (-1, -math.inf, None)
+        if room is None or version != table.version or now > at + config.MOMENT_SECONDS:
+            rows = pods.below(RESIDENT)
+            ending = rows[~Occupancy(pods, self._gang_pods, rows, now).is_endless]
+            room = Snapshot(self._fleet).frozen().without(ending).all_in_service()
+            self._cached = table.version, now, room
+        return room
+
+
+def widened(gang: GangInfo, eventual: EventualRoom, now: float) -> GangInfo:
+    """With leave to take the narrowest level that has room, if its own is not worth its wait."""
+    is_open = gang.spec.level_is_default and gang.waiting and gang.waits_for_room
+    if not is_open or gang.fits_nowhere or gang.state.turn.preempting:
+        return gang
+    anywhere = partial(msgspec.structs.replace, gang.spec, widen_to=required_level(gang))
+    if gang.placed:
+        if any(pod not in gang.unreachable for pod in gang.leaving):
+            return gang  # room is coming free beside the others
+        spec, why = anywhere(widen_after=config.JOIN_SECONDS), ""
+    elif why := _why_not_worth_it(gang, eventual, now):
+        spec = anywhere(widen_after=0)
+    else:
+        return gang
+    gang = replace(gang, spec=spec, why_widened=why)
+    # An autoscaler sees no gated pod, and with `provisioning` it is asked in another way.
+    may_show = gang.cache.has_autoscaler and not spec.provisioning and now >= gang.widens_at
+    if may_show and _never_has_room(gang, eventual, now):
+        return replace(gang, needs_autoscaler=True)
+    return gang
+
+
+def _why_not_worth_it(gang: GangInfo, eventual: EventualRoom, now: float) -> str:
+    owner = gang.owner
+    if gang.workload.uid in gang.cache.kueue_preemptors:
+        return "Kueue has preempted work for it, which it chose without regard to domains"
+    deadline = owner.deadline_seconds if owner else 0
+    if deadline and gang.has_passed(gang.queued_at + deadline / 2, now):
+        return "half of its deadline has gone"
+    if _never_has_room(gang, eventual, now):
+        return "no domain of its level will ever come free"
+    return ""
+
+
+def _never_has_room(gang: GangInfo, eventual: EventualRoom, now: float) -> bool:
+    since = gang.waiting_since
+    if not (eventual.is_limited and gang.has_passed(since + config.ENDLESS_WAIT_SECONDS, now)):
+        return False
+    room, table = eventual.snapshot(now), gang.cache.fleet.table
+    own = (uid for key in (gang.key, *gang.revisions) for uid in gang.cache.gangs.get(key, ()))
+    rows = gang.cache.fleet.pods.rows_of(own)
+    room = room.without(rows[gang.cache.fleet.pods.lifetimes["restarts"][rows]])
+    if np.any(table.present & ~table.usable) and now >= since + config.OUT_OF_SERVICE_SECONDS:
+        room = room.only(table.usable)
+    return find(room, gang.request(in_rank_order(gang.placed, least(gang)), now)) is None
