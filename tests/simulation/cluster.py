@@ -1,35 +1,30 @@
-"""An API server, controllers, kubelets and a kube-scheduler, made up, around the real scheduler."""
+"""A made-up cluster around the real scheduler: its objects, its kubelets, and who leads."""
 
-import heapq
 import math
 import random
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from itertools import count
+from typing import NamedTuple
 
+from tests import devices
+from tests.builders import Json
+from tests.simulation import claims, limits
+from tests.simulation.agenda import Agenda
 from tests.simulation.controllers import reconciled
+from tests.simulation.kube_scheduler import KubeScheduler
 from tests.simulation.model import NODE_GPUS, Node, Pod, Workload
-from tests.simulation.replica import Replica
-from webhook import keys
+from tests.simulation.replica import Key, Replica
+from tests.simulation.writer import OUTAGE, Stopped, Write, Writer
+from webhook.fit.request import NodeRequest
+from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import Options
-from webhook.scheduler.operations import (
-    DeleteGang,
-    Event,
-    Evict,
-    EvictionFailure,
-    Fault,
-    Nominate,
-    Operation,
-    PutGang,
-    Release,
-    Resume,
-)
+from webhook.scheduler.operations import Event, Evict, Operation, Release, Started
 from webhook.scheduler.scheduler import Scheduler
 from webhook.scheduler.status import Gang, Status
 
-OUTAGE = "too many requests"  # any other refusal is the API server's verdict
-_GANG_WRITE_SECONDS = 1  # of one that isn't urgent
+__all__ = ["OUTAGE", "Cluster", "fleet_of"]
 
 
 def fleet_of(spines: Mapping[str, Mapping[str, int]]) -> list[Node]:
@@ -41,9 +36,18 @@ def fleet_of(spines: Mapping[str, Mapping[str, int]]) -> list[Node]:
     ]
 
 
+class Trouble(NamedTuple):
+    """Something that the scheduler could not have foreseen."""
+
+    at: float
+    what: str
+    workload: Workload | None  # if it concerns no other
+
+
 class Cluster:
     """`lag` is the longest that a write, a watch event or a binding takes, and `grace` is how long
-    a pod takes to end. With `yields`, the scheduler runs out of time at random."""
+    a pod takes to end. With `yields`, the scheduler runs out of time at random. With `dra`, a
+    driver publishes the GPUs, and pods claim them. `quotas` are in GPUs, by namespace."""
 
     def __init__(
         self,
@@ -53,54 +57,78 @@ class Cluster:
         lag: float = 0,
         grace: float = 0,
         yields: bool = False,
+        dra: bool = False,
+        quotas: Mapping[str, int] | None = None,
         options: Options = Options(),  # noqa: B008 (frozen)
     ) -> None:
-        self.now = 0.0
         self.nodes: dict[str, Node] = {}
         self.workloads: list[Workload] = []
         self.pods: dict[str, Pod] = {}
         self.used: Counter[str] = Counter()  # GPUs, by node
+        self.gangs: dict[GangKey, Gang] = {}  # as stored
+        self.node_requests: dict[str, NodeRequest] = {}
+        self.grace, self.dra, self.quotas = grace, dra, quotas or {}
+
+        # What has happened
         self.events: list[tuple[float, Event]] = []
-        self.gangs: dict[tuple[str, ...], Gang] = {}  # as stored
+        self.starts: list[Started] = []
         self.gang_writes = 0
         self.evicted: list[Pod] = []
+        self.troubles: list[Trouble] = []
+
+        # For tests to set. The first is asked once for an operation, and the second for each write.
         self.refusal: Callable[[Release | Evict], str | None] = lambda operation: None
+        self.refused_write: Callable[[Write], str | None] = lambda write: None
         self.on_step: Callable[[list[Operation]], None] = lambda operations: None
+        self.on_stop: Callable[[Stopped], None] = lambda stopped: None
         self.on_rest: Callable[[], None] = lambda: None
-        self.replica = Replica()
-        self.scheduler: Scheduler | None = None
-        self.grace = grace
+
         self._chance = random.Random(seed)
-        self._lag = lag
+        self.agenda = Agenda(self._chance, lag)
+        self.after = self.agenda.after
+        self.kube_scheduler = KubeScheduler(self)
+        self.replica = Replica()
+        self._writer: Writer | None = None
         self._yields = yields
         self._options = options
-        self._agenda: list[tuple[float, int, Callable[[], object]]] = []
-        self._order = count()
-        self._in_flight = 0
-        self._unwritten: dict[tuple[str, ...], Gang | None] = {}
+        self._serials = count()
+        self._objects: dict[tuple[str, Key], Json] = {}  # of all other kinds
         self._whole_since: dict[Workload, float] = {}
+        for manifest in devices.classes() if dra else ():
+            self._objects[_key(manifest)] = manifest
         for node in nodes:
             self.nodes[node.name] = node
+            if dra:
+                own = devices.gpu_slice(node.name, node.gpus)
+                self._objects[_key(own)] = own
         self.fail_over()
 
-    def after(self, seconds: float, event: Callable[[], object]) -> None:
-        heapq.heappush(self._agenda, (self.now + seconds, next(self._order), event))
+    @property
+    def now(self) -> float:
+        return self.agenda.now
+
+    @property
+    def scheduler(self) -> Scheduler | None:
+        return self._writer.scheduler if self._writer else None
 
     def run(self, seconds: float, until: Callable[[], bool] = lambda: False) -> None:
-        end, steps = self.now + seconds, 0
+        agenda, end, steps = self.agenda, self.now + seconds, 0
         while not until():
-            next_event = self._agenda[0][0] if self._agenda else math.inf
+            next_event = agenda.next_at
             next_step = max(self.scheduler.next_step_at, self.now) if self.scheduler else math.inf
             if min(next_event, next_step) > end:
-                self.now = end
+                agenda.now = end
                 return
             steps = steps + 1 if min(next_event, next_step) == self.now else 0
             assert steps < 10_000, "time stands still"
-            self.now = min(next_event, next_step)
+            agenda.now = min(next_event, next_step)
             if next_event <= next_step:
-                heapq.heappop(self._agenda)[2]()
-            elif self.scheduler:
-                self._step(self.scheduler)
+                agenda.run_next()
+            elif self._writer:
+                self._step(self._writer)
+
+    def named(self, name: str) -> Workload:
+        return next(each for each in self.workloads if each.name == name)
 
     def told(self, workload: Workload) -> list[tuple[str, str]]:
         return [(e.reason, e.message) for _, e in self.events if e.regarding.uid == workload.name]
@@ -110,12 +138,23 @@ class Cluster:
         own = (gang for gang in self.gangs.values() if gang.spec.workload.uid == workload.name)
         return max(own, key=lambda gang: gang.spec.revision).status
 
+    def note(self, what: str, workload: Workload | None = None) -> None:
+        self.troubles.append(Trouble(self.now, what, workload))
+
+    def note_stop(self, stopped: Stopped) -> None:
+        self.evicted += stopped.pods
+        self.on_stop(stopped)
+
+    # The leader
+
     def fail_over(self, after: float = 0) -> None:
         """The leader dies, and what it had not yet written is lost. A new one lists the cluster."""
         self.resign(math.inf)
         self.replica = replica = Replica()
         for node in self.nodes.values():
-            replica.see_node(node.name, node.manifest())
+            replica.see_node(node.name, node.manifest(self.dra))
+        for (kind, key), manifest in self._objects.items():
+            replica.see_object(kind, key, manifest)
         for workload in (each for each in self.workloads if not each.finished):
             replica.see_workload(workload.name, workload.manifest(), workload.gang_spec)
         for pod in self.pods.values():
@@ -126,34 +165,59 @@ class Cluster:
         """It leads again after so long, once its watch has caught up with that moment."""
         if self.scheduler:
             self.scheduler.resign()
-        self.scheduler, self._unwritten = None, {}
-        if seconds == 0 and self.replica.watched_until <= self.now:
+        self._writer = None
+        if seconds == 0 and not self.replica.unseen:
             self._lead(self.replica)
         elif seconds < math.inf:
             self.after(seconds, lambda: self._watch(self._lead))
 
+    def _lead(self, replica: Replica) -> None:
+        if replica is self.replica and self._writer is None:
+            scheduler = Scheduler(replica.cache, self._options, self.gangs.values(), self.now)
+            self._writer = Writer(self, scheduler)
+
+    def _step(self, writer: Writer) -> None:
+        def out_of_time() -> bool:
+            return self._yields and self._chance.random() < 0.3
+
+        operations = writer.scheduler.step(self.now, lambda: out_of_time)
+        self.on_step(operations)
+        for operation in operations:
+            writer.put(operation)
+        if not self.agenda.in_flight and writer.scheduler.next_step_at > self.now:
+            self.on_rest()
+
+    # Nodes
+
     def put_node(self, node: Node) -> None:
         self.nodes[node.name] = node
-        self._watch(partial(Replica.see_node, name=node.name, manifest=node.manifest()))
+        self.note(f"{node.name} changes")
+        self._watch(partial(Replica.see_node, name=node.name, manifest=node.manifest(self.dra)))
+        if self.dra:
+            self._put(devices.gpu_slice(node.name, node.gpus))
         for pod in [pod for pod in self.pods.values() if pod.node == node.name and pod.terminating]:
             self.after(self.grace, partial(self._terminated, pod))
-        self._schedule_soon()
+        self.kube_scheduler.wake()
 
     def delete_node(self, name: str) -> None:
+        self.note(f"{name} is deleted")
         self._watch(partial(Replica.see_node, name=name, manifest=None))
         for pod in [pod for pod in self.pods.values() if pod.node == name]:
             self.end(pod)
         del self.nodes[name]
 
+    # Workloads
+
     def submit(self, workload: Workload) -> Workload:
-        workload.created_at = self.now
+        workload.created_at, workload.has_claims = self.now, self.dra
         self.workloads.append(workload)
+        for manifest in claims.manifests_of(workload):
+            self._put(manifest)
         self.update(workload)
         return workload
 
     def update(self, workload: Workload) -> None:
-        manifest, spec = None if workload.finished else workload.manifest(), workload.gang_spec
-        self._watch(partial(Replica.see_workload, uid=workload.name, manifest=manifest, spec=spec))
+        self.show_workload(workload)
         self.reconcile(workload)
 
     def roll(self, workload: Workload) -> None:
@@ -161,17 +225,61 @@ class Cluster:
         self._whole_since.pop(workload, None)
         self.update(workload)
 
+    def set_suspended(self, workload: Workload, suspended: bool, *, by_us: bool = False) -> None:
+        """Admission drops our annotation when the owner writes the field."""
+        workload.suspended, workload.requeued = suspended, by_us
+        self._whole_since.pop(workload, None)
+        self.update(workload)
+
     def finish(self, workload: Workload) -> None:
-        workload.finished = True
+        workload.finished, workload.finished_at = True, self.now
         for pod in list(workload.pods.values()):
             self.end(pod, succeeded=True)
         self.update(workload)
 
+    def reconcile(self, workload: Workload) -> None:
+        terminating = [p for p in self.pods.values() if p.workload is workload and p.terminating]
+        delete, create = reconciled(workload, terminating)
+        for pod in delete:
+            if workload.pods.pop(pod.rank, None):
+                self.delete(pod)
+        for rank in create:
+            self._create(workload, rank)
+        if workload.is_whole and workload not in self._whole_since:
+            self._whole_since[workload] = self.now
+            workload.whole_at = self.now if workload.whole_at is None else workload.whole_at
+            if math.isfinite(workload.seconds) and not workload.is_a_sweep:
+                self.after(workload.seconds, partial(self._finish_if_whole, workload, self.now))
+
+    def _finish_if_whole(self, workload: Workload, since: float) -> None:
+        if self._whole_since.get(workload) == since and workload.is_whole:
+            self.finish(workload)
+        elif self._whole_since.get(workload) == since:
+            del self._whole_since[workload]  # it has been scaled
+
+    # Pods
+
     def intrude(self, node: str, gpus: int = NODE_GPUS, *, restarts: bool = False) -> Pod:
-        pod = Pod(f"other-{next(self._order)}", None, gpus=gpus, gated=False, restarts=restarts)
+        pod = Pod(f"other-{next(self._serials)}", None, gpus=gpus, gated=False, restarts=restarts)
+        pod.has_claim = self.dra
         self.pods[pod.uid] = pod
-        self._bind(pod, node)
+        self.note(f"a pod is put on {node}")
+        self.bind(pod, node)
         return pod
+
+    def bind(self, pod: Pod, node: str) -> None:
+        if pod.has_claim:
+            held = {n for each in self.pods.values() if each.node == node for n in each.devices}
+            pod.devices = [n for n in range(self.nodes[node].gpus) if n not in held][: pod.gpus]
+        pod.node, pod.bound_at = node, self.now
+        self.used[node] += pod.gpus
+        self.show(pod)
+        if (workload := pod.workload) is None:
+            return
+        if workload.is_a_sweep and math.isfinite(workload.seconds):
+            self.after(workload.seconds, partial(self._succeed, workload, pod))
+        if workload.kind != "Job" or workload.is_whole:
+            self.reconcile(workload)
 
     def delete(self, pod: Pod) -> None:
         """It keeps its room until its kubelet has ended it."""
@@ -181,8 +289,8 @@ class Cluster:
             self.end(pod)
             return
         pod.deleted_at = self.now + self.grace
-        self._changed(pod)
         self._disown(pod)
+        self.show(pod)
         self.after(self.grace, partial(self._terminated, pod))
 
     def end(self, pod: Pod, *, succeeded: bool = False) -> None:
@@ -190,29 +298,36 @@ class Cluster:
             return
         self.used[pod.node] -= pod.gpus if pod.node else 0
         self._watch(partial(Replica.see_end, uid=pod.uid, succeeded=succeeded))
+        if pod.has_claim:
+            kind, key = _key(claims.claim_of(pod))
+            del self._objects[kind, key]
+            self._watch(partial(Replica.see_object, kind=kind, key=key, obj=None))
         self._disown(pod, succeeded=succeeded)
-        self._schedule_soon()
+        self._show_limits(pod.workload)
+        for other in self.workloads if pod.namespace in self.quotas else ():
+            if other.namespace == pod.namespace and not other.finished:
+                self.after(other.replace_after, partial(self.reconcile, other))
+        self.kube_scheduler.wake()
 
-    def reconcile(self, workload: Workload) -> None:
-        terminating = [p for p in self.pods.values() if p.workload is workload and p.terminating]
-        delete, create = reconciled(workload, terminating)
-        for pod in delete:
-            if workload.pods.pop(pod.rank, None):
-                self.delete(pod)
-        for rank in create:
-            uid = f"{workload.name}-{rank}-{next(self._order)}"
-            pod = Pod(uid, workload, rank, workload.gpus, self.now, workload.revision)
-            self.pods[uid] = workload.pods[rank] = pod
-            self._changed(pod)
-        if workload.is_at_work and workload not in self._whole_since:
-            self._whole_since[workload] = self.now
-            workload.whole_at = self.now if workload.whole_at is None else workload.whole_at
-            if math.isfinite(workload.seconds):
-                self.after(workload.seconds, partial(self._finish_if_whole, workload, self.now))
+    def _create(self, workload: Workload, rank: int) -> None:
+        if (quota := self.quotas.get(workload.namespace)) is not None:
+            used = limits.quota_used(workload.namespace, self.pods.values())
+            if used + workload.gpus > quota:
+                return
+        uid = f"{workload.name}-{rank}-{next(self._serials)}"
+        pod = Pod(uid, workload, rank, workload.gpus, self.now, workload.revision, workload.gated)
+        pod.has_claim = workload.has_claims
+        self.pods[uid] = workload.pods[rank] = pod
+        self.show(pod)
+        if not pod.gated:
+            self.kube_scheduler.wake()
 
-    def _finish_if_whole(self, workload: Workload, since: float) -> None:
-        if self._whole_since.get(workload) == since:
-            self.finish(workload)
+    def _succeed(self, workload: Workload, pod: Pod) -> None:
+        if workload.pods.get(pod.rank) is pod:
+            workload.succeeded.add(pod.rank)
+            self.end(pod, succeeded=True)
+            if len(workload.succeeded) >= workload.size:
+                self.finish(workload)
 
     def _terminated(self, pod: Pod) -> None:
         if pod.node not in self.nodes or self.nodes[pod.node].ready:
@@ -232,168 +347,42 @@ class Cluster:
                     self.delete(other)
         self.after(workload.replace_after, partial(self.reconcile, workload))
 
-    def _lead(self, replica: Replica) -> None:
-        if replica is self.replica and self.scheduler is None:
-            self.scheduler = Scheduler(replica.cache, self._options, self.gangs.values(), self.now)
+    # The watch
 
-    def _step(self, scheduler: Scheduler) -> None:
-        def out_of_time() -> bool:
-            return self._yields and self._chance.random() < 0.3
-
-        operations = scheduler.step(self.now, lambda: out_of_time)
-        self.on_step(operations)
-        for operation in operations:
-            match operation:
-                case Fault(_, error):
-                    raise error
-                case Event():
-                    self.events.append((self.now, operation))
-                case PutGang() | DeleteGang():
-                    self._record(scheduler, operation)
-                case Release() | Evict() | Resume() | Nominate():
-                    self._soon(partial(self._write, scheduler, operation))
-        if not self._in_flight and scheduler.next_step_at > self.now:
-            self.on_rest()
-
-    def _record(self, scheduler: Scheduler, operation: PutGang | DeleteGang) -> None:
-        def write() -> None:
-            if scheduler is self.scheduler and key in self._unwritten:
-                self.gang_writes += 1
-                self.gangs.pop(key, None)
-                if gang := self._unwritten.pop(key):
-                    self.gangs[key] = gang
-
-        is_put = isinstance(operation, PutGang)
-        about = operation.gang if isinstance(operation, PutGang) else operation
-        key = (about.namespace, about.spec.label, about.spec.run, about.spec.revision)
-        self._unwritten[key] = about if isinstance(about, Gang) else None
-        is_urgent = is_put and operation.urgent  # type: ignore[union-attr]
-        self.after(self._chance.uniform(0, self._lag) if is_urgent else _GANG_WRITE_SECONDS, write)
-
-    def _write(self, scheduler: Scheduler, operation: Release | Evict | Resume | Nominate) -> None:
-        if scheduler is not self.scheduler:
-            return
-        if isinstance(operation, Resume):
-            self._set_requeued(operation.owner.reference.uid, False)
-        elif isinstance(operation, Nominate):
-            self._nominate(operation)
-        elif isinstance(operation, Evict):
-            scheduler.evicted(operation, self._evict(scheduler, operation), self.now)
-        elif refusal := self.refusal(operation):
-            scheduler.release_failed(operation, refusal, refusal != OUTAGE, self.now)
-        elif (pod := self.pods.get(operation.pod.uid)) and pod.gated:
-            pod.gated, pod.assignment = False, operation.assignment
-            if not (pod.assignment and pod.assignment.host == pod.nominated):
-                pod.nominated = ""
-            self._changed(pod)
-            self._soon(partial(self._schedule, pod))
-
-    def _nominate(self, nomination: Nominate) -> None:
-        if (pod := self.pods.get(nomination.pod.uid)) and not pod.node:
-            pod.nominated = nomination.host
-            self._changed(pod)
-            self._schedule_soon()
-
-    def _evict(self, scheduler: Scheduler, evict: Evict) -> EvictionFailure | None:
-        if not (records := scheduler.records(evict)):
-            return None
-        for gang in records:
-            key = (gang.namespace, gang.spec.label, gang.spec.run, gang.spec.revision)
-            self._unwritten.pop(key, None)
-            self.gangs[key] = gang
-        if refusal := self.refusal(evict):
-            return EvictionFailure(refusal, refusal != OUTAGE, evict.stops[0])
-        for nomination in evict.nominations:
-            self._nominate(nomination)
-        for stop in evict.stops:
-            victims = [(self.pods.get(each.reference.uid), each) for each in stop.pods]
-            self.evicted += [pod for pod, _ in victims if pod]
-            if stop.suspend:
-                self._set_requeued(stop.suspend.reference.uid, True)
-            for pod, each in () if stop.suspend else victims:
-                if pod:
-                    (self.end if each.is_unreachable else self.delete)(pod)
-            self.events.append((self.now, stop.event))
-        return None
-
-    def _set_requeued(self, uid: str, requeued: bool) -> None:
-        workload = next(each for each in self.workloads if each.name == uid)
-        workload.suspended = workload.requeued = requeued
-        self._whole_since.pop(workload, None)
-        self.update(workload)
-
-    def _schedule_soon(self) -> None:
-        for pod in self.pods.values():
-            if pod.unschedulable and not pod.node:
-                self._soon(partial(self._schedule, pod))
-
-    def _schedule(self, pod: Pod) -> None:
-        """Its host if that has room, or else any node that its affinity allows."""
-        if pod.node or pod.uid not in self.pods or not (pod.workload and pod.workload.scheduled):
-            return
-        if pod.workload.scheduler != keys.DEFAULT_SCHEDULER:
-            return
-        required = pod.assignment.required if pod.assignment else ()
-        allowed = [
-            node.name
-            for node in self.nodes.values()
-            if node.ready
-            and not (node.cordoned or node.tainted or node.refuses in (True, pod.workload.name))
-            and all(each.accepts(node.label(each.key)) for each in required)
-        ]
-        host = pod.assignment.host if pod.assignment else ""
-        allowed.sort(key=lambda name: name != host)
-        # Room that is being cleared for a pod is kept from those of a lower priority.
-        rivals = [p for p in self.pods.values() if p.nominated and not p.node and p is not pod]
-        kept = Counter[str]()
-        for rival in rivals:
-            kept[rival.nominated] += rival.gpus * (rival.priority >= pod.priority)
-        if node := next((n for n in allowed if self._free(n) - kept[n] >= pod.gpus), None):
-            self._bind(pod, node)
-            return
-        before = pod.unschedulable, pod.nominated
-        pod.unschedulable = True
-        if pod.workload.preempts:
-            pod.nominated = next((name for name in allowed if self._preempt(pod, name)), "")
-        if before != (pod.unschedulable, pod.nominated):
-            self._changed(pod)
-
-    def _free(self, node: str) -> int:
-        return self.nodes[node].gpus - self.used[node]
-
-    def _preempt(self, pod: Pod, node: str) -> bool:
-        """As kube-scheduler does, pod by pod. Returns whether the node will have room."""
-        lower = [p for p in self.pods.values() if p.node == node and p.priority < pod.priority]
-        lacking = pod.gpus - self._free(node)
-        if sum(each.gpus for each in lower) < lacking:
-            return False
-        for victim in sorted(lower, key=lambda each: (not each.terminating, each.priority)):
-            if lacking > 0:
-                lacking -= victim.gpus
-                self.delete(victim)
-        return True
-
-    def _bind(self, pod: Pod, node: str) -> None:
-        pod.node, pod.bound_at = node, self.now
-        self.used[node] += pod.gpus
-        self._changed(pod)
-        if pod.workload and (pod.workload.kind != "Job" or pod.workload.is_whole):
-            self.reconcile(pod.workload)
-
-    def _changed(self, pod: Pod) -> None:
+    def show(self, pod: Pod) -> None:
+        if pod.has_claim:
+            self._put(claims.claim_of(pod))
         self._watch(partial(Replica.see_pod, manifest=pod.manifest(), created_at=pod.created_at))
+        self._show_limits(pod.workload)
+
+    def show_workload(self, workload: Workload) -> None:
+        manifest, spec = None if workload.finished else workload.manifest(), workload.gang_spec
+        self._watch(partial(Replica.see_workload, uid=workload.name, manifest=manifest, spec=spec))
+
+    def _show_limits(self, workload: Workload | None) -> None:
+        for manifest in limits.budget_manifests(workload) if workload else ():
+            self._put(manifest)
+        if workload and (gpus := self.quotas.get(workload.namespace)) is not None:
+            self._put(limits.quota_manifest(workload.namespace, gpus, self.pods.values()))
+
+    def _put(self, manifest: Json) -> None:
+        kind, key = _key(manifest)
+        if self._objects.get((kind, key)) != manifest:
+            self._objects[kind, key] = manifest
+            self._watch(partial(Replica.see_object, kind=kind, key=key, obj=manifest))
 
     def _watch(self, event: Callable[[Replica], None]) -> None:
+        def arrive() -> None:
+            replica.unseen.popleft()
+            event(replica)
+
         replica = self.replica
-        delay = self._chance.uniform(0, self._lag) + replica.lag
+        delay = self.agenda.delay() + replica.lag
         replica.watched_until = max(replica.watched_until, self.now + delay)
-        self._soon(partial(event, replica), replica.watched_until)
+        replica.unseen.append(self.now)
+        self.agenda.soon(arrive, replica.watched_until)
 
-    def _soon(self, event: Callable[[], None], at: float | None = None) -> None:
-        def land() -> None:
-            self._in_flight -= 1
-            event()
 
-        self._in_flight += 1
-        at = self.now + self._chance.uniform(0, self._lag) if at is None else at
-        heapq.heappush(self._agenda, (at, next(self._order), land))
+def _key(manifest: Json) -> tuple[str, Key]:
+    metadata = manifest["metadata"]
+    return manifest["kind"], (metadata.get("namespace", ""), metadata["name"])

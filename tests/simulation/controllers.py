@@ -18,7 +18,7 @@ def reconciled(workload: Workload, terminating: list[Pod]) -> Changes:
         return _rolling_update(workload)
     surplus = [pod for rank, pod in workload.pods.items() if rank >= workload.size]
     ranks = range(min(workload.size, workload.quota or workload.size))
-    lacking = [rank for rank in ranks if rank not in workload.pods]
+    lacking = [rank for rank in ranks if rank not in workload.pods.keys() | workload.succeeded]
     if workload.kind == "Job":
         return Changes(surplus, [] if workload.restarts and terminating else lacking)
     return Changes(surplus, []) if surplus else _ordered(workload, lacking, terminating)

@@ -2,16 +2,23 @@
 
 import math
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any, Literal
 
-from tests import builders
+from tests import builders, devices
 from tests.builders import GPU, LAYER_2, LAYER_3, Json
+from tests.harness.storage import mounting
 from webhook import keys
 from webhook.fit.assignment import PodAssignment
 from webhook.fit.gang_spec import GangSpec
+from webhook.policy.loading import load_policies
 from webhook.scheduler.status import timestamp
+from webhook.workloads.workload import Workload as ReadWorkload
 
 NODE_GPUS = 8
+WORKLOAD_LABEL = "example.com/workload"
+
+policies = cache(load_policies)
 
 _RESOURCES = {
     "Job": "jobs.batch",
@@ -37,13 +44,13 @@ class Node:
         network = {LAYER_3: self.leaf, LAYER_2: self.spine, builders.LAYER_1: "core"}
         return {**network, keys.HOSTNAME: self.name}.get(key, "")
 
-    def manifest(self) -> Json:
+    def manifest(self, dra: bool = False) -> Json:
         labels = {builders.LAYER_1: "core", LAYER_2: self.spine, LAYER_3: self.leaf}
         taints = [{"key": "example.com/repair", "effect": "NoSchedule"}] * self.tainted
         return builders.node(
             self.name,
             labels,
-            gpus=self.gpus,
+            gpus=0 if dra else self.gpus,
             taints=taints,
             cordoned=self.cordoned,
             ready=self.ready,
@@ -52,7 +59,11 @@ class Node:
 
 @dataclass(eq=False)
 class Workload:
-    """It ends once it has been at work for `seconds` on end. A StatefulSet is `OrderedReady`."""
+    """It ends once it has been at work for `seconds` on end. A StatefulSet is `OrderedReady`.
+
+    One that is not `gated` is no gang: its pods go straight to kube-scheduler, and each pod of such
+    a Job ends by itself.
+    """
 
     name: str
     size: int
@@ -71,7 +82,13 @@ class Workload:
     affinity: list[Json] = field(default_factory=list)  # required podAffinity terms
     scheduler: str = keys.DEFAULT_SCHEDULER  # no other exists
     scheduled: bool = True  # false while kube-scheduler is away
+    gated: bool = True
+    budgets: tuple[int, ...] = ()  # the maxUnavailable of each disruption budget over its pods
+    volume: str = ""  # the only leaf from which its volume can be reached
 
+    has_claims: bool = False  # on its GPUs
+    annotations: dict[str, str] = field(default_factory=dict)
+    succeeded: set[int] = field(default_factory=set)  # ranks
     revision: int = 0
     suspended: bool = False
     requeued: bool = False
@@ -80,6 +97,7 @@ class Workload:
     created_at: float = 0
     whole_at: float | None = None  # the first time
     finished: bool = False
+    finished_at: float = math.inf
 
     @property
     def staged(self) -> bool:
@@ -96,19 +114,36 @@ class Workload:
         return len(current) == len(self.pods) == self.size
 
     @property
-    def is_at_work(self) -> bool:
-        return self.is_whole
+    def is_a_sweep(self) -> bool:
+        return self.kind == "Job" and not self.gated
+
+    def may_use(self, node: Node) -> bool:
+        is_open = node.ready and not (node.cordoned or node.tainted)
+        return is_open and self.volume in ("", node.leaf)
 
     def template(self) -> Json:
-        built = builders.template(gpus=self.gpus, labels={keys.GANG: self.name, "app": "train"})
-        built["metadata"]["annotations"] = {keys.PLACEMENT: self.gang_spec.encode()}
+        labels = {WORKLOAD_LABEL: self.name, "app": "train"}
+        gpus = devices.claiming(self.name) if self.has_claims else {"gpus": self.gpus}
+        built = builders.template(labels=labels, **gpus)
+        built["metadata"]["annotations"] = {}
+        if self.gated:
+            built["metadata"]["labels"][keys.GANG] = self.name
+            built["metadata"]["annotations"][keys.PLACEMENT] = self.gang_spec.encode()
         return built
+
+    def read(self) -> ReadWorkload:
+        """With the status that a write would find."""
+        read = policies().kinds.read(self.manifest() | {"status": {"active": len(self.pods)}})
+        assert read
+        return read
 
     def manifest(self) -> Json:
         build = {"Job": builders.job, "StatefulSet": builders.stateful_set}.get(self.kind)
         built = (build or builders.deployment)(self.name, self.size)  # type: ignore[operator]
         built["metadata"] |= {"namespace": self.namespace, "uid": self.name}
-        built["metadata"]["annotations"] = {keys.REQUEUED: "true"} if self.requeued else {}
+        built["metadata"]["annotations"] = self.annotations | (
+            {keys.REQUEUED: "true"} if self.requeued else {}
+        )
         built["spec"] |= {"template": self.template(), "suspend": self.suspended}
         return dict(built)
 
@@ -129,6 +164,12 @@ class Pod:
     bound_at: float = 0
     deleted_at: float | None = None  # when its grace period ends
     restarts: bool = False  # its restartPolicy is Always
+    has_claim: bool = False  # on its GPUs
+    devices: list[int] = field(default_factory=list)  # that the claim is allocated
+
+    @property
+    def namespace(self) -> str:
+        return self.workload.namespace if self.workload else "default"
 
     @property
     def terminating(self) -> bool:
@@ -142,7 +183,16 @@ class Pod:
         metadata: Json = {"name": self.uid, "namespace": "default", "uid": self.uid}
         spec: Json = {"containers": [{"resources": {"limits": {GPU: str(self.gpus)}}}]}
         status: Json = {}
+        if self.has_claim:
+            template = self.workload.name if self.workload else "any"
+            spec = {
+                "containers": [{}],
+                "resourceClaims": devices.claiming(template)["resourceClaims"],
+            }
+            status["resourceClaimStatuses"] = [{"name": template, "resourceClaimName": self.uid}]
         if workload := self.workload:
+            metadata["ownerReferences"] = [self._controller(workload)]
+            spec["volumes"] = [mounting(workload.name)] if workload.volume else []
             metadata |= workload.template()["metadata"] | {"namespace": workload.namespace}
             metadata["labels"] |= self._given_labels(workload)
             spec["priority"], spec["schedulerName"] = workload.priority, workload.scheduler
@@ -168,6 +218,13 @@ class Pod:
         if self.nominated and not self.node:
             status["nominatedNodeName"] = self.nominated
         return {"metadata": metadata, "spec": spec, "status": status}
+
+    def _controller(self, workload: Workload) -> Json:
+        kind, name = workload.kind, workload.name
+        own = {"apiVersion": "batch/v1" if kind == "Job" else "apps/v1", "controller": True}
+        if kind == "Deployment":
+            name = f"{name}-rev-{self.revision}"
+        return own | {"kind": kind.replace("Deployment", "ReplicaSet"), "name": name, "uid": name}
 
     def _given_labels(self, workload: Workload) -> Json:
         rank, revision = str(self.rank), f"rev-{self.revision}"

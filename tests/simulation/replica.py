@@ -1,26 +1,40 @@
 """One replica's cache, behind a watch that is late but in order."""
 
-from functools import cache
+import math
+from collections import deque
+from typing import Any
 
 import msgspec
 
 from tests.builders import Json
+from tests.simulation.model import policies
+from webhook.capacity.devices import claims
+from webhook.capacity.devices.slices import read_slice
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord, PodRecord
 from webhook.fit.gang_spec import GangSpec
-from webhook.policy.loading import load_policies
+from webhook.scheduler.cache import storage
+from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import read_owner
 from webhook.scheduler.cache.pods import read_pod
+from webhook.scheduler.cache.quotas import read_quota
 
-_policies = cache(load_policies)
+Key = tuple[str, str]  # a namespace, or "", and a name
 
 
 class Replica:
     def __init__(self) -> None:
-        self.cache = Cache(Fleet(_policies().levels))
+        self.cache = Cache(Fleet(policies().levels))
+        self.cache.volumes.known = True
         self.lag = 0.0  # beyond the usual
         self.watched_until = 0.0  # when the last event that is on its way arrives
+        self.unseen: deque[float] = deque()  # when each of those happened
+
+    @property
+    def blind_since(self) -> float:
+        """It has seen all that happened before then."""
+        return self.unseen[0] if self.unseen else math.inf
 
     def see_node(self, name: str, manifest: Json | None) -> None:
         if manifest is None:
@@ -29,17 +43,50 @@ class Replica:
             self.cache.put_node(msgspec.convert(manifest, NodeRecord))
 
     def see_workload(self, uid: str, manifest: Json | None, spec: GangSpec | None) -> None:
-        workload = _policies().kinds.read(manifest) if manifest else None
+        workload = policies().kinds.read(manifest) if manifest else None
         owner = read_owner(workload, spec) if workload else None
         if owner != (old := self.cache.owners.by_uid.get(uid)):
             self.cache.change_owner(old, owner)
 
     def see_pod(self, manifest: Json, created_at: float) -> None:
-        record = msgspec.convert(manifest, PodRecord)
-        self.cache.fleet.pods.put(record)
-        if pod := read_pod(manifest, record.traits, _policies().kinds, created_at):
+        record, bound = msgspec.convert(manifest, PodRecord), self.cache.fleet.pods
+        bound.put(record)
+        if pod := read_pod(manifest, bound.counted(record.traits), policies().kinds, created_at):
             self.cache.put_pod(pod)
 
     def see_end(self, uid: str, succeeded: bool) -> None:
         self.cache.fleet.pods.remove(uid)
         self.cache.remove_pod(uid, succeeded=succeeded)
+
+    def see_object(self, kind: str, key: Key, obj: Json | None) -> None:
+        """Of any other kind. Only a ResourceClaim is ever deleted."""
+        cache, known = self.cache, self.cache.fleet.claims
+        if kind == "ResourceClaim":
+            old, new = known.claims.pop(key, None), claims.read_claim(obj) if obj else None
+            known.claims.update({key: new} if new else {})
+            cache.change_device_claim(key, old, new)
+            return
+        assert obj
+        match kind:
+            case "ResourceQuota":
+                cache.put_quota(*key, read_quota(obj))
+            case "PodDisruptionBudget":
+                cache.budgets = _with(cache.budgets, key, read_budget(obj))
+            case "PersistentVolume":
+                cache.volumes.volumes = _with(cache.volumes.volumes, key, storage.read_volume(obj))
+                cache.storage_changed()
+            case "PersistentVolumeClaim":
+                cache.volumes.claims = _with(cache.volumes.claims, key, storage.read_claim(obj))
+                cache.storage_changed()
+            case "ResourceSlice":
+                cache.fleet.devices.put_slice(key[1], read_slice(obj))
+            case "DeviceClass" | "ResourceClaimTemplate":
+                known.add(obj, key[0])
+                cache.fleet.serve_extended_resources()
+                cache.claims_changed()
+            case _:
+                raise ValueError(f"no watch shows a {kind}")
+
+
+def _with(objects: Any, key: Key, value: object) -> Any:
+    return {**objects, key: value}
