@@ -24,6 +24,7 @@ from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.gathering import joining, least
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.gang.lifecycle import BorrowingEnded
+from webhook.scheduler.gang.predecessors import former_hosts
 from webhook.scheduler.gang.refusals import still_stands
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
@@ -123,9 +124,18 @@ def _take_room(
     room = session.gangs.snapshot(gang, overriding=overriding)
     own_room = session.gangs.snapshot(gang).without(table.rows_of(pod.uid for pod in own))
     pods = _occupancy(session, gang, rows, overriding)
-    for ranks in _wanted(gang, now):
+    wanted, near = list(_wanted(gang, now)), list[str]()
+    if _rolls_in_its_own_room(session, gang):
+        # Each new pod that is ready lets an old one go, so it lacks room for one at most.
+        patience = config.NEXT_STAGE_SECONDS if gang.placed else config.STUCK_SECONDS
+        if own or not gang.has_passed(gang.state.pods.newest_at + patience, now):
+            return False
+        wanted, near = [gang.waiting[:1]], former_hosts(session.gangs, gang)
+    for ranks in wanted:
         gone = [pod.uid for pod in own]
-        placement = Placement(gang, ranks, session.ledger, now, beside=gang.placed, gone=gone)
+        placement = Placement(
+            gang, ranks, session.ledger, now, beside=gang.placed, near=near, gone=gone
+        )
         if (gang.placed and own) or placement.fits(own_room):
             return False  # its room is free, or will be once its own pods have ended
         allowed = np.isin(pods.rows, rows)
@@ -154,6 +164,15 @@ def _take_room(
             attempt.why_it_does_not_preempt = f"{choice.by} protects the work in its way"
             gang.has_passed(choice.until, now)
     return False
+
+
+def _rolls_in_its_own_room(session: Session, gang: GangInfo) -> bool:
+    old = [pod.uid for pod in gang.old_pods if pod.is_bound]
+    if not old or gang.placed:
+        return bool(old)
+    gangs, near = session.gangs, former_hosts(session.gangs, gang)
+    placement = Placement(gang, least(gang), session.ledger, session.now, near=near, gone=old)
+    return placement.fits(gangs.snapshot(gang).without(session.cache.fleet.pods.rows_of(old)))
 
 
 def _take(
