@@ -18,7 +18,7 @@ from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import read_owner
 from webhook.scheduler.cache.pods import read_pod
-from webhook.scheduler.cache.quotas import read_quota
+from webhook.workloads.quotas import read_resource_quota
 
 Key = tuple[str, str]  # a namespace, or "", and a name
 
@@ -69,7 +69,7 @@ class Replica:
         assert obj
         match kind:
             case "ResourceQuota":
-                cache.put_quota(*key, read_quota(obj))
+                cache.put_quota(*key, read_resource_quota(obj))
             case "PodDisruptionBudget":
                 cache.budgets = _with(cache.budgets, key, read_budget(obj))
             case "PersistentVolume":
