@@ -38,6 +38,7 @@ class Record:
         self._bound: dict[int, Pod] = {}  # during this step, by `created_at`
         self._nominations: set[tuple[int, str]] = set()  # likewise, with the host
         self._stopped: list[Pod] = []
+        self._stopped_starting: set[Pod] = set()  # before their workload had been whole
         self._ready = Counter(pod.workload for pod in before.pods if pod.is_ready)
         self._fewest_ready = Counter(self._ready)
         self._whole = {name for name, each in after.items() if self._ready[name] >= each.pods}
@@ -55,6 +56,8 @@ class Record:
             self._ready[name] += is_ready - was_ready
             self._fewest_ready[name] = min(self._fewest_ready[name], self._ready[name])
             self._stopped += [pod] * was_ready
+            if was_ready and name not in self._whole:
+                self._stopped_starting.add(pod)
             if self._ready[name] >= self._workloads[name].pods:
                 self._whole.add(name)
 
@@ -95,7 +98,7 @@ class Record:
         if workload.is_strict and not self._fewest_ready[workload.name]:
             if any(self._preemptors(each) for each in stopped):
                 return WHOLE_GANG
-            if workload.name not in self._whole:
+            if pod in self._stopped_starting:
                 return UNDONE_START
         if not (preemptors := self._preemptors(pod)):
             return None

@@ -1,5 +1,6 @@
 """The judge must count every loss, and excuse only one that has a cause."""
 
+from collections import Counter
 from dataclasses import replace
 
 import pytest
@@ -58,8 +59,17 @@ def test_a_whole_gang_may_go_only_if_a_higher_priority_then_runs_in_its_room(urg
     assert harms(GANG, pods("xy"), pods("xy"), urgent_on=urgent_on) == stops(2, cause)
 
 
-def test_a_gang_that_was_never_whole_may_give_its_nodes_back():
-    assert harms(GANG, pods("x"), pods("x")) == stops(1, UNDONE_START)
+def test_a_gang_that_was_never_whole_may_give_its_nodes_back_and_no_other():
+    record = Record(Step("create", (GANG,)), State({}, frozenset(), ()), {"u": GANG})
+    for tries in (pods("x", since=1), pods("yz", since=2)):
+        for pod in tries:
+            record.saw(None, pod)
+        for pod in tries:
+            record.saw(pod, None)
+
+    found = record.harms(SCENARIO, State({"u": GANG}, frozenset(), ()))
+
+    assert Counter(harm.cause for harm in found) == {UNDONE_START: 1, None: 2}
 
 
 @pytest.mark.parametrize(("count", "cause"), [(4, IN_THE_WAY), (5, None), (8, None)])
