@@ -212,6 +212,8 @@ class Informers:
     def _native_group_changed(
         self, key: Key, old: NativeGroup | None, new: NativeGroup | None
     ) -> None:
+        self.cache.native_group_changed(*key)
+        self.changed.set()
         if any(group and group.binds for group in (old, new)):
             self._edited_namespaces.add(key[0])
 

@@ -37,11 +37,13 @@ def bare_patch(uid: str) -> Object:
 def release_patch(release: Release) -> Object:
     pod, assignment = release.pod, release.assignment
     patch = bare_patch(pod.uid)
+    # A pod that was made while the webhook was down may have come with these.
+    notes = patch["metadata"]["annotations"] = dict.fromkeys((keys.HOST, keys.PARTITION))
     if assignment and pod.constraints:
         patch["spec"]["affinity"] = {
             "nodeAffinity": _narrowed(pod.constraints.node_affinity, assignment)
         }
-        notes = patch["metadata"]["annotations"] = {keys.HOST: assignment.host}
+        notes[keys.HOST] = assignment.host
         if assignment.partition is not None:
             notes[keys.PARTITION] = str(assignment.partition)
         if pod.spec.kind == POD.resource:  # it is its own workload

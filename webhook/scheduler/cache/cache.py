@@ -19,6 +19,7 @@ from webhook.scheduler.cache.capacity_blocks import CapacityBlocks, read_end
 from webhook.scheduler.cache.owners import Owner, Owners
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.cache.volumes import Volumes
+from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
 from webhook.workloads.quotas import ResourceQuota
 
@@ -60,6 +61,7 @@ class Cache:
         self.budgets: Mapping[tuple[str, str], Budget] = {}  # by namespace and name
         self.quotas: dict[str, dict[str, ResourceQuota]] = {}  # likewise
         self.kueue_preemptors: Counter[str] = Counter()  # by uid: how many it has preempted
+        self.native_groups: NativeGroups | None = None  # None where they can't be read
         self.has_cluster_autoscaler = False
         self.capacity_blocks = CapacityBlocks()
         self.node_requests: dict[str, Answer] = {}  # by name
@@ -149,6 +151,12 @@ class Cache:
             self.quotas[namespace] = quotas
         if self.changes:
             self.changes.quotas.add(namespace)
+
+    def native_group_changed(self, namespace: str, name: str) -> None:
+        for key in (key for key in self.gangs if key.namespace == namespace):
+            constraints = filter(None, (pod.constraints for pod in self.gangs[key].values()))
+            if any(each.native_group == name for each in constraints):
+                self._changed(key)
 
     def put_claim_user(self, uid: str, namespace: str = "", claims: Sequence[str] = ()) -> None:
         if self.volumes.put_user(uid, namespace, claims):

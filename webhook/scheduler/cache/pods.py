@@ -19,6 +19,7 @@ from webhook.workloads.affinity import (
 )
 from webhook.workloads.claims import PodResourceClaim, pod_resource_claims
 from webhook.workloads.kinds import Kinds
+from webhook.workloads.native_groups import group_name
 from webhook.workloads.objects import Json, annotations, dig, labels, mapping, sequence
 from webhook.workloads.quotas import scopes_of
 from webhook.workloads.reference import Reference
@@ -56,6 +57,7 @@ class Constraints:
     anti_affinity: tuple[RequiredTerm, ...] = ()
     spreads: tuple[RequiredSpread, ...] = ()
     other_gates: tuple[str, ...] = ()
+    native_group: str = ""  # the name of its PodGroup
     may_preempt: bool = True
     scheduler_name: str = ""
     quota_scopes: tuple[tuple[str, str], ...] = ()
@@ -162,6 +164,7 @@ def _constraints(pod: Json, traits: PodTraits) -> Constraints:
         anti_affinity=traits.anti_affinity,
         spreads=required_spreads(pod),
         other_gates=tuple(gate for gate in _gates(pod) if gate != keys.GANG),
+        native_group=group_name(spec),
         may_preempt=spec.get("preemptionPolicy") != "Never",
         scheduler_name=spec.get("schedulerName") or keys.DEFAULT_SCHEDULER,
         quota_scopes=scopes_of(pod),
