@@ -81,6 +81,7 @@ class Workload:
     spec: dict[str, Any] = field(default_factory=dict)  # fields of GangSpec
     affinity: list[Json] = field(default_factory=list)  # required podAffinity terms
     scheduler: str = keys.DEFAULT_SCHEDULER  # no other exists
+    native_group: str = ""  # the PodGroup that its pods name
     scheduled: bool = True  # false while kube-scheduler is away
     gated: bool = True
     budgets: tuple[int, ...] = ()  # the maxUnavailable of each disruption budget over its pods
@@ -207,6 +208,8 @@ class Pod:
             if expressions := [each.expression() for each in self.assignment.required]:
                 terms = [{"matchExpressions": expressions}]
                 spec["affinity"] = {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}}
+        if workload and workload.native_group:
+            spec["schedulingGroup"] = {"podGroupName": workload.native_group}
         if workload and workload.affinity:
             spec.setdefault("affinity", {})["podAffinity"] = {_REQUIRED: workload.affinity}
         if self.deleted_at is not None:

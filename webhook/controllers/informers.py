@@ -113,6 +113,8 @@ class Informers:
         if stale != self._fleet.stale:
             self._fleet.stale = stale
             self.changed.set()
+        has_groups = self._integrations.has_native_groups
+        self.cache.native_groups = self._context.native_groups if has_groups else None
         self.cache.volumes.known = all(r.synced for r in self._storage)
         known = bool(self._devices) and all(r.found and not r.refused for r in self._devices)
         if known != self._fleet.devices.known:

@@ -65,7 +65,7 @@ class Integrations:
             for plural in trainer_runtime.PLURALS.values()
         ]
         paths = [f"/apis/{native_groups.GROUP}/{each}/podgroups" for each in native_groups.VERSIONS]
-        groups = _Watch(api, paths, native_groups.read_pod_group, on_group)
+        self._groups = groups = _Watch(api, paths, native_groups.read_pod_group, on_group)
         context.native_groups = groups.objects
         preempted = _Watch(
             api,
@@ -77,6 +77,12 @@ class Integrations:
         context.runtimes = ChainMap(*(watch.objects for watch in self._runtimes))
         self.tried = False
         """Whether each kind has been listed, or has been refused."""
+
+    @property
+    def has_native_groups(self) -> bool:
+        """Whether the cluster has PodGroups, and we may read them."""
+        served = self._groups.in_use[-1]
+        return served.found and not served.refused
 
     async def run(self) -> None:
         running: dict[Reflector, asyncio.Task[None]] = {}

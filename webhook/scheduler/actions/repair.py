@@ -18,6 +18,7 @@ from webhook.scheduler.gang.accounting import awaits_victims
 from webhook.scheduler.gang.gathering import gathered_at, obstacle, uncountable, whole
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of, in_rank_order, pods_of
 from webhook.scheduler.gang.lifecycle import Requeued, Run, Starting
+from webhook.scheduler.gang.native import beyond_us
 from webhook.scheduler.gang.refusals import refusal_of, why_refused
 from webhook.scheduler.gang.state import Refusal
 from webhook.scheduler.placement import Placement
@@ -58,6 +59,8 @@ def give_up(session: Session, gang: GangInfo) -> bool:
     has_waited = partial(gang.has_passed, gang.waiting_since + config.MOMENT_SECONDS, now)
     if cause := uncountable(gang):
         why = f"its devices can't be counted, as {cause}"
+    elif cause := beyond_us(gang):
+        why = cause
     elif gang.is_unmanaged and (cause := obstacle(gang)):
         why = f"nothing asks for a gang any longer, and {cause}" if has_waited() else None
     elif gang.fits_nowhere and not (obstacle(gang) or gang.key in session.gangs.provisioning):

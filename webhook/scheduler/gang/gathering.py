@@ -7,6 +7,7 @@ from itertools import groupby
 from webhook.scheduler import config
 from webhook.scheduler.gang.info import GangInfo, Rank, in_rank_order, pods_of
 from webhook.scheduler.gang.lifecycle import Gathering
+from webhook.scheduler.gang.native import beyond_us, min_count, missing_group
 from webhook.workloads.claims import ResolvedClaims
 
 
@@ -15,6 +16,8 @@ def obstacle(gang: GangInfo) -> str | None:
     for pod, constraints in zip(pods_of(gang.waiting), gang.constraints, strict=True):
         if constraints.other_gates:
             return f"pod {pod.name} has another scheduling gate, {constraints.other_gates[0]}"
+    if native := missing_group(gang) or beyond_us(gang):
+        return native
     volumes = gang.cache.volumes.obstacle(pods_of(gang.waiting), gang.cache.fleet.pods)
     return volumes or uncountable(gang) or _missing_device_claim(gang)
 
@@ -53,6 +56,8 @@ def gathered_at(gang: GangInfo) -> float:
         return math.inf  # an eviction may yet be refused, and then nothing must have moved
     if gang.is_unmanaged or have == gang.wanted:
         return -math.inf
+    if gang.owner and not gang.placed and have < min_count(gang):
+        return math.inf
     if isinstance(lifecycle, Gathering) and lifecycle.quota_until > -math.inf:
         return lifecycle.quota_until
     if have < gang.wanted and gang.staged:
@@ -79,6 +84,7 @@ def least(gang: GangInfo) -> list[Rank]:
     spec, owner = gang.spec, gang.owner
     ranks = whole(gang) if gang.staged else gang.waiting
     enough = spec.min_partitions * spec.partition_size or (owner.minimum if owner else 0)
+    enough = max(enough, min_count(gang))
     if spec.partition_size:
         enough += -enough % spec.partition_size
     first = ranks[:enough] if enough else ranks

@@ -15,6 +15,7 @@ from webhook.fit.snapshot import IdleSnapshot
 from webhook.scheduler import config
 from webhook.scheduler.gang.gathering import obstacle
 from webhook.scheduler.gang.info import GangInfo, in_rank_order, pods_of
+from webhook.scheduler.gang.native import native_groups
 from webhook.scheduler.gang.state import Fit
 from webhook.topology.levels import BOTTOM, Levels
 from webhook.workloads.selectors import matches
@@ -61,11 +62,14 @@ def _has_lost_devices(gang: GangInfo, request: TopologyRequest) -> bool:
 
 
 def required_level(gang: GangInfo) -> str:
-    """The narrowest that its pods' required affinity to each other allows.
+    """The narrowest that its pods' required affinity to each other, and their PodGroups, allow.
 
-    That is its owner's own, or ours on a pod that was gated by an earlier release.
+    The affinity is its owner's own, or ours on a pod that was gated by an earlier release.
     """
     levels, found = gang.cache.fleet.levels, ANYWHERE
+    for group in native_groups(gang):
+        if group.key in levels.known and _contains(levels, found, group.key):
+            found = group.key
     for pod, constraints in zip(pods_of(gang.waiting), gang.constraints, strict=True):
         for term in constraints.affinity:
             is_narrower = term.key != found and _contains(levels, found, term.key)
