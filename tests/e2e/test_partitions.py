@@ -39,7 +39,7 @@ def test_regrouping_moves_one_partition_and_the_job_does_not_fail(cluster, names
     after = await_replaced(cluster, train, before[4:8])
     assert leaves_of(after) == "aaaaeeeeccccdddd"
     assert uids(before) & uids(after) == uids(before[:4] + before[8:])
-    assert "Evicting 3 pods to move partition 1" in await_event(cluster, train, "Regrouping")
+    assert "Evicted 3 pods to move partition 1" in await_event(cluster, train, "Regrouping")
     cluster.kubelet.finish(after)
     status = wait_for(
         lambda: (s := cluster.get(train)["status"]).get("completionTime") and s, "the Job's end"
