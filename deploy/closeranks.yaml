@@ -36,6 +36,16 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 type: Opaque
 ---
+# Where gangs have failed first, for probation. Created empty, and filled by the leader.
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: closeranks-node-failures
+  namespace: "closeranks-system"
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: 0.1.0
+---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -621,6 +631,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
+  # Where gangs have failed first, for probation.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [closeranks-node-failures]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [secrets]
     resourceNames: [closeranks-tls]

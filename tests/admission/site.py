@@ -42,9 +42,7 @@ class Site:
         self.context = Context(_loaded(json.dumps(policies)), clock=lambda: self.now)
         self.context.picks = RecentPicks() if remembers else None
         if nodes is not None:
-            self.fleet = self.context.fleet = Fleet(
-                self.context.policies.levels, self.context.policies.worths
-            )
+            self.fleet = self.context.fleet = Fleet.under(self.context.policies)
             self.add(*nodes)
 
     def add(self, *objects):

@@ -54,7 +54,9 @@ def test_every_field_has_help():
 
 
 def test_every_kind_and_field_is_in_the_manual():
-    manual = "".join((ROOT / "docs" / page).read_text() for page in ("policy.md", "topology.md"))
+    manual = "".join(
+        (ROOT / "docs" / page).read_text() for page in ("policy.md", "topology.md", "nodes.md")
+    )
     words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
     assert {*KINDS, *(name for _, name, _ in FIELDS)} - words == set()
 

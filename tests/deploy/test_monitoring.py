@@ -24,6 +24,7 @@ def families():
         free_accelerators=by_level,
         largest_free_domain_accelerators=by_level,
         fragmentation_ratio=by_level,
+        nodes={"unwell": 1, "ignored": 0},
         policy_revision="abc",
         certificate_expiry_timestamp_seconds=1,
         topology_sources={"racks": (True, "Ready")},

@@ -44,6 +44,9 @@ CASES = {
         "500000+0x90",
     ),
     "CloseranksTopologySourceFailing": ("closeranks_topology_source_ready", "1+0x90", "0+0x90"),
+    "CloseranksNodesUnwell": ('closeranks_nodes{state="unwell"}', "1+0x20 0+0x70", "1+0x90"),
+    "CloseranksHealthMarksIgnored": ('closeranks_nodes{state="ignored"}', "0+0x90", "9+0x90"),
+    "CloseranksWorkInWindow": ("closeranks_pods_in_windows", "0+0x90", "2+0x90"),
 }
 
 

@@ -73,7 +73,7 @@ def test_a_gang_with_a_claim_starts_whole_or_waits_or_asks_for_nodes(plane):
         second = plane.create(job("second", 3, **claiming("gpus")), namespace)
         await_message(plane, second, "needs 3 x p5.48xlarge in one layer-3 domain")
         assert all(map(is_gated, pods_of(plane, second)))
-        read_once = load_cluster(plane.kubeconfig, levels=load_policies().levels)
+        read_once = load_cluster(plane.kubeconfig, load_policies())
         assert [each.sum() for each in accelerators(read_once)] == [40, 16]
 
         large = plane.create(

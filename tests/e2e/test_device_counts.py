@@ -139,7 +139,7 @@ def test_the_count_is_what_kube_scheduler_binds(plane, seed):
         plane.create(template, namespace)
         _offer(plane, namespace, "earlier", chance.sample(names, 3), earlier, 1)
 
-        fleet = load_cluster(plane.kubeconfig, levels=load_policies(None).levels)
+        fleet = load_cluster(plane.kubeconfig, load_policies())
         shape = shape_of(example := pod("example", **wanted))
         claims = resolve(fleet.claims, fleet, namespace, pod_resource_claims(example), shape, 1)
         fits = fleet.room(with_devices(shape, claims)).fits

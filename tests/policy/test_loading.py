@@ -41,7 +41,30 @@ def share(text):
     return policy(f"match: {{namespaces: [a]}}\n{text}", kind="Share")
 
 
+def window(text="", start="2027-01-05T06:00:00Z", duration="4h"):
+    spec = f"nodeSelector: {{}}\nstart: {start}\nduration: {duration}\n{text}"
+    return policy(spec.strip(), kind="MaintenanceWindow")
+
+
 FAULTS = [
+    (window(start="Tuesday"), 6, "spec.start", "such as 2027-03-30T06:00:00Z"),
+    (window(start="1798783200"), 6, "spec.start", "such as 2027-03-30T06:00:00Z"),
+    (window(start="0001-01-01T00:00:00+05:00"), 6, "spec.start", "from 1970"),
+    (window(duration="4"), 7, "spec.duration", "has no unit"),
+    (window(duration="0"), 7, "spec.duration", "longer than 0"),
+    (window(duration="999999999d"), 7, "spec.duration", "ten years"),
+    (window("timeZone: Europe/Berln"), 8, "spec.timeZone", "'Europe/Berlin'"),
+    (window("timeZone: ../etc"), 8, "spec.timeZone", "not a time zone"),
+    (window("repeatEvery: 36h"), 8, "spec.repeatEvery", "whole days"),
+    (window("repeatEvery: 1d\nleadTime: 20h"), 8, "spec.repeatEvery", "duration and leadTime"),
+    (window("usableBy: {}"), 8, "spec.usableBy", "needs namespaces"),
+    (
+        policy("start: 2027-01-05\nduration: 4h", kind="MaintenanceWindow"),
+        4,
+        "spec.node",
+        "required",
+    ),
+    (policy("conditions: [{type: A, status: bad}]", kind="NodeHealth"), 5, "spec.cond", "'True'"),
     (share("accelerators: -8"), 6, "spec.accelerators", 'such as "50%"'),
     (share("accelerators: 0.5"), 6, "spec.accelerators", 'such as "50%"'),
     (share("accelerators: true"), 6, "spec.accelerators", 'such as "50%"'),

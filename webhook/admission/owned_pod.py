@@ -15,7 +15,9 @@ from webhook.admission.request import Request
 from webhook.admission.stored import StoredSubject, controller_of, top_owner
 from webhook.admission.subject import Subject
 from webhook.admission.time_limit import stated_limit, time_limit
+from webhook.capacity.windows import Work
 from webhook.policy.placement import PlacementPolicy
+from webhook.workloads.objects import labels
 from webhook.workloads.workload import Kind, Workload
 
 
@@ -41,6 +43,12 @@ class OwnedPod(NamedTuple):
         if stated < math.inf:
             return stated
         return 0 if self.kind.endless else time_limit(pod, pod.roles, self.policy)
+
+    @property
+    def work(self) -> Work:
+        subject = self.subject
+        namespace_labels = labels(subject.namespace_object)
+        return Work(subject.namespace, namespace_labels, self.pod.labels, self.time_limit)
 
     @property
     def is_movable(self) -> bool:

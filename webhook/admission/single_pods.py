@@ -3,6 +3,8 @@
 import math
 from dataclasses import replace
 
+import msgspec
+
 from webhook import keys
 from webhook.admission.autoscalers import protect_from_autoscalers, would_lose_its_first_choice
 from webhook.admission.context import Context
@@ -25,10 +27,10 @@ from webhook.admission.plan.single import why_not_placed, why_not_queued
 from webhook.admission.request import Decision, Request
 from webhook.admission.subject import resolve_claims
 from webhook.backends.choice import named_backend
-from webhook.capacity.arrays import Ids
-from webhook.capacity.avoidance import avoided
+from webhook.capacity.avoidance import Preferences, avoided, has_preferences, in_order, preferences
 from webhook.capacity.failures import workload_names
 from webhook.capacity.fleet import Fleet
+from webhook.capacity.windows import DAY
 from webhook.workloads.affinity import NODE_PREFERENCES
 from webhook.workloads.draft import Draft
 from webhook.workloads.journal import Editor
@@ -91,31 +93,44 @@ def _as_a_single_pod(
     if owned is None or fleet is None or why_not_placed(owned.subject, owned.pod.roles[0]):
         return draft.object
     setting = owned.policy.spec.single_pods
-    if setting == "queue" and has_leader and _may_queue(owned):
+    namespace, now = owned.subject.namespace, owned.subject.context.clock()
+    # A preference would not bind it, and a required term would outlast the window.
+    for_a_window = setting == "pack" and _is_closed_out(owned, fleet, now)
+    if (setting == "queue" or for_a_window) and has_leader and _may_queue(owned):
         # The scheduler picks its host, and the pull of its fellows would outweigh that.
         editor = Editor(without_pod_preference(draft.object))
-        add_single(owned.pod, owned.turn, editor)
+        spec = msgspec.structs.replace(owned.turn.spec, for_a_window=for_a_window)
+        add_single(owned.pod, owned.turn._replace(spec=spec), editor)
         return editor.draft.object
-    namespace, now = owned.subject.namespace, owned.subject.context.clock()
     obj, last_choices = draft.object, avoided(fleet, namespace, workload_names(obj), now)
+    liked = preferences(fleet, owned.work, now) if has_preferences(fleet) else Preferences()
+    if len(liked.last):
+        last_choices = in_order(liked.last.tolist(), last_choices.tolist())
     if len(last_choices) and is_drawn_to(
         fleet, owned.pod.roles[0], namespace, owned.replicas, last_choices
     ):
         obj = without_preferences(obj)  # which would send it there once the other nodes are full
     if setting != "ignore" and _may_pack(owned, fleet):
-        return _packed(obj, owned, fleet, last_choices)
+        return _packed(obj, owned, fleet, liked._replace(last=last_choices))
     return obj
 
 
-def _packed(obj: Json, owned: OwnedPod, fleet: Fleet, last_choices: Ids) -> Json:
+def _is_closed_out(owned: OwnedPod, fleet: Fleet, now: float) -> bool:
+    """Whether a window closes to it any node that could run it, or will while it is Pending."""
+    if not fleet.windows:
+        return False
+    room = fleet.room(owned.pod.roles[0].shape)
+    closed = fleet.windows.closed_to(owned.work, now, within=0 if room.fits.any() else DAY)
+    return any(room.could[each.slots].any() for each in closed)
+
+
+def _packed(obj: Json, owned: OwnedPod, fleet: Fleet, choices: Preferences) -> Json:
     namespace, context, replicas = owned.subject.namespace, owned.subject.context, owned.replicas
     # A hint only orders the hosts, where the owner's own preferences would narrow them.
     pod = (
         owned.pod if replicas.hint is None else _read(without_preferences(obj), namespace, context)
     )
-    packing = plan_packing(
-        fleet, pod.roles[0], namespace, replicas, context.kept_hosts(), last_choices
-    )
+    packing = plan_packing(fleet, pod.roles[0], namespace, replicas, context.kept_hosts(), choices)
     # Its fellows' domain may hold only the host that they are on, or hosts that are kept.
     draft = Draft(without_pod_preference(obj) if packing.spread or packing.elsewhere else obj)
     add_packing(draft, packing)

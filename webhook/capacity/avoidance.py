@@ -1,14 +1,30 @@
 """The nodes that a workload takes only if no others will do, in the order in which it takes them.
 
-It is only a preference: no node is closed to anyone. To add a cause, give it a place in `avoided`.
+It is only a preference: no node is closed to anyone. To add a cause, give it a place in `avoided`,
+or in `preferences` if it is not worth a broader domain.
 """
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 
 from webhook.capacity.arrays import Ids
 from webhook.capacity.fleet import Fleet
+from webhook.capacity.windows import DAY, Work
+
+_SHORT_SECONDS = 4 * 3600.0  # work that loses little if its node fails
+_NONE: Ids = np.zeros(0, np.intp)
+
+
+class Preferences(NamedTuple):
+    """Slots."""
+
+    first: Ids = _NONE
+    last: Ids = _NONE  # the least bad first
+
+    def __bool__(self) -> bool:
+        return bool(len(self.first) or len(self.last))
 
 
 def avoided(fleet: Fleet, namespace: str, names: Iterable[str], now: float) -> Ids:
@@ -18,10 +34,37 @@ def avoided(fleet: Fleet, namespace: str, names: Iterable[str], now: float) -> I
     def slots(nodes: list[str]) -> list[int]:
         return [table.slots[node] for node in nodes if node in table.slots]
 
-    in_order = [
-        *np.flatnonzero(table.cordoned & table.usable_despite_cordon).tolist(),  # if tolerated
-        *slots(failures.failed_on(namespace, names, now)),
-        *slots(failures.rejecting(now)),
-    ]
-    # A node with several causes stands at its worst.
-    return np.array(list(dict.fromkeys(reversed(in_order)))[::-1], np.intp)
+    return in_order(
+        np.flatnonzero(table.cordoned & table.usable_despite_cordon).tolist(),  # if tolerated
+        slots(failures.failed_on(namespace, names, now)),
+        slots(failures.rejecting(now)),
+        fleet.health.slots.tolist(),
+    )
+
+
+def has_preferences(fleet: Fleet) -> bool:
+    """If not, nobody needs to be described as `Work`."""
+    return bool(fleet.windows or fleet.probation.seconds)
+
+
+def preferences(fleet: Fleet, work: Work, now: float) -> Preferences:
+    """Work takes the nodes that are booked for it, and leaves those that a window may cut it off
+    on. Gangs leave the nodes on probation, and short pods take them."""
+    on_probation = fleet.probation.slots(now).tolist()
+    first = on_probation if work.pods == 1 and 0 < work.limit <= _SHORT_SECONDS else []
+    ending: list[tuple[float, int]] = []
+    for each in fleet.windows.upcoming(now):
+        if each.window.admits(work):
+            first = [*first, *each.begun_by(now).slots.tolist()]
+        else:
+            soon = each.begun_by(now + (work.limit or max(each.window.lead_seconds, DAY)))
+            ending += zip(soon.starts.tolist(), soon.slots.tolist(), strict=True)
+    latest_first = [slot for _, slot in sorted(ending, reverse=True)]
+    last = in_order(on_probation if work.pods > 1 else [], latest_first)
+    return Preferences(np.setdiff1d(in_order(first), last), last)
+
+
+def in_order(*causes: list[int]) -> Ids:
+    """A node with several causes stands at its worst."""
+    slots = [slot for each in causes for slot in each]
+    return np.array(list(dict.fromkeys(reversed(slots)))[::-1], np.intp)

@@ -31,6 +31,7 @@ class Failure(NamedTuple):
     at: float
     node: str
     pod: str  # its uid
+    created_at: float
 
 
 def workload_names(pod: Json) -> list[str]:
@@ -52,7 +53,7 @@ class Failures:
         node, reason = dig(pod, "spec", "nodeName"), str(dig(pod, "status", "reason") or "")
         if not node:
             return False
-        failure = Failure(_ended_at(pod, now), node, str(dig(pod, "metadata", "uid")))
+        failure = _failure(pod, now)
         if _was_rejected(pod, reason):
             return self._note_rejection(failure, now)
         if failure.at > now - FAILURE_SECONDS and not _was_stopped(pod, reason):
@@ -72,7 +73,7 @@ class Failures:
         """
         found = {f for name in names for f in self._by_workload.get((namespace, name), {}).values()}
         times: dict[str, list[float]] = {}
-        for at, node, _ in found:
+        for at, node, *_ in found:
             if at > now - FAILURE_SECONDS:
                 times.setdefault(node, []).append(at)
         return sorted(times, key=lambda node: (len(times[node]), -max(times[node]), node))
@@ -101,6 +102,20 @@ class Failures:
         return self._penalties[node] > now and not was_avoided
 
 
+def own_failure(pod: Json, now: float) -> Failure | None:
+    """Of a pod in the phase Failed. None if it never ran, or somebody stopped it."""
+    reason = str(dig(pod, "status", "reason") or "")
+    has_run = dig(pod, "spec", "nodeName") and not _was_rejected(pod, reason)
+    return _failure(pod, now) if has_run and not _was_stopped(pod, reason) else None
+
+
+def _failure(pod: Json, now: float) -> Failure:
+    """It ended at the latest time on it. A node's clock may be ahead."""
+    times = [datetime.fromisoformat(text).timestamp() for text in _times(pod) if text] or [now]
+    uid = str(dig(pod, "metadata", "uid"))
+    return Failure(min(max(times), now), pod["spec"]["nodeName"], uid, min(times))
+
+
 def _end_of_penalty(rejections: Iterable[float]) -> float:
     """A burst of pods that are rejected together is one offence."""
     end, penalty = 0.0, FIRST_PENALTY_SECONDS / 2
@@ -124,12 +139,6 @@ def _was_stopped(pod: Json, reason: str) -> bool:
         for each in sequence(pod, "status", "conditions")
     )
     return is_disrupted or reason in _STOPPED or bool(dig(pod, "metadata", "deletionTimestamp"))
-
-
-def _ended_at(pod: Json, now: float) -> float:
-    """The latest time on it. A node's clock may be ahead."""
-    times = [datetime.fromisoformat(text).timestamp() for text in _times(pod) if text]
-    return min(max(times, default=now), now)
 
 
 def _times(pod: Json) -> Iterator[str | None]:

@@ -83,6 +83,12 @@ class _Condition(TypedDict, total=False):
     reason: str | None
 
 
+class _NodeCondition(_Record):
+    type: str = ""
+    status: str = ""
+    last_transition_time: datetime | None = None
+
+
 class _NodeSpec(_Record):
     unschedulable: bool | None = None
     taints: list[_Taint] | None = None
@@ -96,7 +102,7 @@ class _Image(_Record):
 class _NodeStatus(_Record):
     images: list[_Image] | None = None
     allocatable: dict[str, str | int | float] | None = None
-    conditions: list[_Condition] | None = None
+    conditions: list[_NodeCondition] | None = None
 
 
 class _NodeAnnotations(_Record):
@@ -105,6 +111,7 @@ class _NodeAnnotations(_Record):
 
 class _NodeMetadata(Metadata):
     annotations: _NodeAnnotations | None = None
+    creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None
 
 
@@ -116,7 +123,7 @@ class NodeRecord(_Record):
     @property
     def ready(self) -> bool:
         """A made-up snapshot may leave the conditions out."""
-        states = [c.get("status") for c in self.status.conditions or () if c.get("type") == "Ready"]
+        states = [each.status for each in self.status.conditions or () if each.type == "Ready"]
         tainted = any(taint.key in _UNREADY_TAINTS for taint in self.spec.taints or ())
         return not tainted and all(state == "True" for state in states)
 

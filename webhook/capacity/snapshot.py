@@ -6,14 +6,13 @@ from pathlib import Path
 
 import msgspec
 
+from webhook.capacity import probation
 from webhook.capacity.devices import claims
 from webhook.capacity.devices.slices import read_slice
-from webhook.capacity.fleet import Fleet
+from webhook.capacity.fleet import Fleet, FleetPolicies
 from webhook.capacity.records import NodeRecord, PodRecord
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
-from webhook.topology.levels import Levels
-from webhook.workloads.accelerators import Worths
 from webhook.workloads.objects import Json, api_group, dig, name_of
 
 LIMIT_BYTES = 2**31
@@ -24,25 +23,22 @@ PodObserver = Callable[[Json], None]  # for those who want more of a pod than th
 
 
 def load_snapshot(
-    path: str | Path, *, levels: Levels, worths: Worths = (), on_pod: PodObserver | None = None
+    path: str | Path, policies: FleetPolicies, *, on_pod: PodObserver | None = None
 ) -> Fleet:
     data, source = read_bytes(path, LIMIT_BYTES), source_name(path)
     if not data or data.isspace():  # as a kubectl that failed leaves it
         raise InputError(f"is empty; {_REMEDY}", source=source)
-    return fleet_from(
-        parse(data, source), levels=levels, worths=worths, source=source, on_pod=on_pod
-    )
+    return fleet_from(parse(data, source), policies, source=source, on_pod=on_pod)
 
 
 def fleet_from(
     documents: Iterable[Document],
+    policies: FleetPolicies,
     *,
-    levels: Levels,
-    worths: Worths = (),
     source: str,
     on_pod: PodObserver | None = None,
 ) -> Fleet:
-    fleet = Fleet(levels, worths)
+    fleet = Fleet.under(policies)
     empty = True
     for document in documents:
         empty = False
@@ -60,12 +56,9 @@ def fleet_from(
 
 
 def add_object(fleet: Fleet, obj: Json, on_pod: PodObserver | None = None) -> None:
-    """Takes in a Node, a Pod or an object about devices, and ignores others. Raises ValueError."""
+    """Takes in a Node, a Pod, stored failures or an object about devices. Raises ValueError."""
     if dig(obj, "kind") == "Node":
-        node = msgspec.convert(_without_nulls(obj), NodeRecord)
-        if not node.metadata.name:
-            raise ValueError("has no name")
-        fleet.table.put(node)
+        fleet.table.put(read_node(obj))
     elif dig(obj, "kind") == "Pod":
         pod = msgspec.convert(_without_nulls(obj), PodRecord)
         pod.metadata.uid = pod.metadata.uid or f"{pod.metadata.namespace}/{pod.metadata.name}"
@@ -73,8 +66,18 @@ def add_object(fleet: Fleet, obj: Json, on_pod: PodObserver | None = None) -> No
         fleet.pod_names[pod.metadata.uid] = pod.metadata.name
         if on_pod:
             on_pod(obj)
+    elif (dig(obj, "kind"), name_of(obj)) == ("ConfigMap", probation.CONFIG_MAP):
+        fleet.probation.restore(obj)
     elif api_group(obj) == claims.GROUP:
         _add_about_devices(fleet, obj)
+
+
+def read_node(obj: Json) -> NodeRecord:
+    """Raises ValueError."""
+    node = msgspec.convert(_without_nulls(obj), NodeRecord)
+    if not node.metadata.name:
+        raise ValueError("has no name")
+    return node
 
 
 def _add_about_devices(fleet: Fleet, obj: Json) -> None:

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts, Ids
+from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout, Pool
+from webhook.capacity.records import RESIDENT
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.accelerators import NEURON, ROUNDING_ERROR, is_accelerator, worth
 from webhook.workloads.claims import CLASS_RESOURCE_PREFIX
@@ -56,13 +57,13 @@ def accelerators(fleet: Fleet) -> tuple[Counts, Counts]:
 
 
 def free_accelerators(fleet: Fleet, layout: Layout) -> Counts:
-    """By cell, on nodes that are ready and not cordoned."""
-    return layout.sums(accelerators(fleet)[1] * fleet.table.usable)
+    """By cell, on nodes that are ready, well and not cordoned."""
+    return layout.sums(accelerators(fleet)[1] * (fleet.table.usable & ~fleet.health.unwell))
 
 
-def by_pool(fleet: Fleet, layout: Layout) -> dict[Pool, list[LevelSummary]]:
+def by_pool(fleet: Fleet, layout: Layout, in_service: Mask) -> dict[Pool, list[LevelSummary]]:
     """Each pool's levels, from broad to narrow."""
-    size, free = (layout.sums(each * fleet.table.usable) for each in accelerators(fleet))
+    size, free = (layout.sums(each * in_service) for each in accelerators(fleet))
     return {
         pool: [
             LevelSummary(int(free[cells].sum()), int(free[cells].max()), int(size[cells].max()))
@@ -72,15 +73,35 @@ def by_pool(fleet: Fleet, layout: Layout) -> dict[Pool, list[LevelSummary]]:
     }
 
 
-def by_level(fleet: Fleet) -> dict[str, LevelSummary]:
+def by_level(fleet: Fleet, now: float = 0) -> dict[str, LevelSummary]:
     summaries: dict[str, LevelSummary] = {}
-    for pool, levels in by_pool(fleet, fleet.layout()).items():
+    for pool, levels in by_pool(fleet, fleet.layout(), fleet.in_service(now)).items():
         for level, own in zip(pool.levels, levels, strict=True):
             free, largest, size = summaries.get(level.name, LevelSummary(0, 0))
             summaries[level.name] = LevelSummary(
                 free + own.free, max(largest, own.largest), max(size, own.size)
             )
     return summaries
+
+
+def nodes_by_state(fleet: Fleet, now: float) -> dict[str, int]:
+    """A node may be in several states."""
+    open_windows = (each.begun_by(now).slots.tolist() for each in fleet.windows.upcoming(now))
+    return {
+        "unwell": len(fleet.health.slots),
+        "ignored": int(fleet.health.ignored.sum()),
+        "probation": len(fleet.probation.slots(now)),
+        "in-window": len(set[int]().union(*open_windows)),
+    }
+
+
+def pods_in_windows(fleet: Fleet, now: float) -> int:
+    """Those with accelerators that still run on nodes whose window is open. A booking is none."""
+    nodes, pods = np.zeros(fleet.table.capacity, bool), fleet.pods
+    for each in fleet.windows.upcoming(now):
+        nodes[each.begun_by(now).slots] |= each.window.users is None
+    rows = pods.on(nodes)
+    return int(np.count_nonzero(pods.usage(rows[pods.priorities[rows] < RESIDENT]).accelerators))
 
 
 def bottom_domains(fleet: Fleet) -> Ids:

@@ -4,8 +4,8 @@ Invariants:
 - `free` is `allocatable` less every footprint taken, and may be negative.
 - A name keeps its slot while the node exists or anything is taken on it, because a pod can be
   seen before its node and can outlive it.
-- `version` changes with anything that decides where a pod could ever run. Changes of free room,
-  readiness and cordons go to the change log instead.
+- `version` changes with anything that decides where a pod could ever run, and with what health
+  and windows rest on. Changes of free room, readiness and cordons go to the change log instead.
 """
 
 from collections import Counter, defaultdict
@@ -15,6 +15,7 @@ from functools import lru_cache
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids, Mask, grown
+from webhook.capacity.conditions import Conditions
 from webhook.capacity.images import Images
 from webhook.capacity.labels import Column, LabelColumns
 from webhook.capacity.records import Footprint, NodeRecord
@@ -39,6 +40,8 @@ class NodeTable:
         self.names: list[str] = []
         self.labels = LabelColumns(self.capacity)
         self.images = Images()
+        self.conditions = Conditions(self.capacity)
+        self.capacity_ends: dict[int, str] = {}  # by slot: its annotation
         self.present: Mask = np.zeros(self.capacity, bool)
         self.ready: Mask = np.zeros(self.capacity, bool)
         self.cordoned: Mask = np.zeros(self.capacity, bool)
@@ -69,6 +72,11 @@ class NodeTable:
             self.relabelled[slot] = self.version + 1
         if self._resize(slot, allocatable) or relabelled or self.taint_ids[slot] != taint_id:
             self.version += 1
+        notes, ends = node.metadata.annotations, self.capacity_ends.pop(slot, "")
+        if notes and notes.capacity_ends:
+            self.capacity_ends[slot] = notes.capacity_ends
+        if self.conditions.put(slot, node) or ends != self.capacity_ends.get(slot, ""):
+            self.version += 1
         self.present[slot] = True
         self.taint_ids[slot] = taint_id
         self.images.put(slot, node.large_images)
@@ -82,6 +90,8 @@ class NodeTable:
             self.taint_ids[slot] = 0
             self.labels.replace(slot, {})
             self.images.put(slot, frozenset())
+            self.conditions.remove(slot)
+            self.capacity_ends.pop(slot, None)
             self.relabelled[slot] = self.version
             self._resize(slot, {})
             del self._own[slot]
@@ -199,6 +209,7 @@ class NodeTable:
         self.capacity += self.capacity // 4
         self.version += 1
         self.labels.grow(self.capacity)
+        self.conditions.grow(self.capacity)
         self.sizes.ids = grown(self.sizes.ids, self.capacity)
         states = ("present", "ready", "cordoned", "usable", "usable_despite_cordon")
         for flag in (*states, "taint_ids", "relabelled"):

@@ -1,9 +1,11 @@
 """From the index to a report."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable
 
 from webhook.capacity import layout
+from webhook.capacity.arrays import Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.summary import LevelSummary, accelerator_resources, accelerators, by_pool
 from webhook.capacity_report.gangs import GangPods
@@ -18,6 +20,7 @@ from webhook.capacity_report.model import (
     State,
     totals_of,
 )
+from webhook.capacity_report.notices import node_notices
 from webhook.capacity_report.queue import queue_and_kept_room
 from webhook.scheduler import status
 from webhook.workloads.claims import serves_accelerators
@@ -28,18 +31,20 @@ def capacity_report(
 ) -> CapacityReport:
     gangs = gang_pods.gangs(fleet.layout())
     queue, kept = queue_and_kept_room(gang_objects, fleet.layout(), fleet.worths)
-    nodes = _nodes(fleet, gangs)
+    in_service = fleet.in_service(now := time.time())
+    nodes = _nodes(fleet, gangs, in_service)
     everywhere = [node for each in nodes.values() for node in each]
     _mark_kept({node.name: node for node in everywhere}, kept)
     pools, plain = [], []
-    for pool, summaries in by_pool(fleet, fleet.layout()).items():
+    for pool, summaries in by_pool(fleet, fleet.layout(), in_service).items():
         if any(node.accelerators for node in nodes[pool]):
             pools.append(_pool(pool, nodes[pool], summaries, _unit(fleet, pool)))
         else:
             plain += nodes[pool]
     pools.sort(key=lambda pool: (not pool.levels, -pool.tree.totals.accelerators))
     plain.sort(key=lambda node: (node.instance_type, node.name))
-    return CapacityReport(totals_of(everywhere), pools, plain, gangs, queue, kept)
+    notices = node_notices(fleet, now)
+    return CapacityReport(totals_of(everywhere), pools, plain, gangs, queue, kept, notices)
 
 
 def _mark_kept(nodes: dict[str, Node], kept: list[KeptRoom]) -> None:
@@ -53,7 +58,7 @@ def _mark_kept(nodes: dict[str, Node], kept: list[KeptRoom]) -> None:
             room.free_accelerators += free
 
 
-def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:
+def _nodes(fleet: Fleet, gangs: list[Gang], in_service: Mask) -> dict[layout.Pool, list[Node]]:
     table = fleet.table
     total, free = (counts.tolist() for counts in accelerators(fleet))
     tenants = defaultdict(list)
@@ -63,9 +68,7 @@ def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:
 
     def node(slot: int, instance_type: str) -> Node:
         name = table.names[slot]
-        state: State = (
-            "cordoned" if table.cordoned[slot] else "ready" if table.ready[slot] else "not-ready"
-        )
+        state: State = "ready" if in_service[slot] else _why_not_in_service(fleet, slot)
         offered = free[slot] if state == "ready" else 0
         return Node(name, instance_type, state, total[slot], offered, tenants[name], 0, [])
 
@@ -73,6 +76,12 @@ def _nodes(fleet: Fleet, gangs: list[Gang]) -> dict[layout.Pool, list[Node]]:
         pool: [node(slot, pool.instance_type) for slot in pool.slots.tolist()]
         for pool in fleet.layout().pools
     }
+
+
+def _why_not_in_service(fleet: Fleet, slot: int) -> State:
+    if not fleet.table.usable[slot]:
+        return "cordoned" if fleet.table.cordoned[slot] else "not-ready"
+    return "unwell" if fleet.health.unwell[slot] else "in-window"
 
 
 def _pool(pool: layout.Pool, nodes: list[Node], summaries: list[LevelSummary], unit: str) -> Pool:

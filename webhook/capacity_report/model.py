@@ -2,11 +2,14 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
-State = Literal["ready", "cordoned", "not-ready"]
+State = Literal["ready", "cordoned", "not-ready", "unwell", "in-window"]
+# The worst first. `ignored` is a mark on most of a pool.
+NoticeState = Literal["unwell", "in-window", "ignored", "probation", "window-ahead"]
+NOTICE_STATES = get_args(NoticeState)
 
 
 class _Record(msgspec.Struct, rename="camel"):
@@ -18,6 +21,8 @@ class Totals(_Record):
     free_nodes: int  # in service, with every accelerator free
     cordoned_nodes: int
     not_ready_nodes: int
+    unwell_nodes: int
+    nodes_in_windows: int
     accelerators: int
     free_accelerators: int
     out_of_service_accelerators: int
@@ -105,6 +110,27 @@ class KeptRoom(_Record):
     free_accelerators: int = 0  # of those, so far
 
 
+class Notice(_Record):
+    state: NoticeState
+    cause: str  # a condition or a label, a window's name, or why it is on probation
+    since: datetime | None
+    until: datetime | None = None
+
+
+class Tenant(_Record):
+    namespace: str
+    kind: str
+    name: str
+    pods: int
+    accelerators: int
+
+
+class NodeNotices(_Record):
+    name: str
+    notices: list[Notice]
+    running: list[Tenant]
+
+
 class CapacityReport(_Record):
     totals: Totals
     pools: list[Pool]
@@ -112,6 +138,7 @@ class CapacityReport(_Record):
     gangs: list[Gang]
     queue: list[QueuedGang]
     kept_room: list[KeptRoom]
+    node_notices: list[NodeNotices]
 
 
 def totals_of(nodes: list[Node]) -> Totals:
@@ -120,6 +147,8 @@ def totals_of(nodes: list[Node]) -> Totals:
         free_nodes=sum(node.is_free for node in nodes),
         cordoned_nodes=sum(node.state == "cordoned" for node in nodes),
         not_ready_nodes=sum(node.state == "not-ready" for node in nodes),
+        unwell_nodes=sum(node.state == "unwell" for node in nodes),
+        nodes_in_windows=sum(node.state == "in-window" for node in nodes),
         accelerators=sum(node.accelerators for node in nodes),
         free_accelerators=sum(node.free_accelerators for node in nodes),
         out_of_service_accelerators=sum(n.accelerators for n in nodes if n.state != "ready"),

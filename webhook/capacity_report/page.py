@@ -24,8 +24,8 @@ _KEY = {
     "free kept": "Kept for a gang",
     "c0": "Gang",
     "used": "Other pods",
-    "cordoned": "Cordoned",
-    "not-ready": "Not ready",
+    "cordoned": "Cordoned, or in a window",
+    "not-ready": "Not ready, or unwell",
 }
 
 
@@ -38,6 +38,8 @@ def render(report: CapacityReport) -> str:
         _queue(add(main, "section"), report.queue)
     if report.kept_room:
         _kept_room(add(main, "section"), report)
+    if report.node_notices:
+        _notices(add(main, "section"), report)
     for pool in report.pools:
         _pool(add(main, "section"), pool, report)
     if report.nodes_without_accelerators:
@@ -52,10 +54,11 @@ def render(report: CapacityReport) -> str:
 
 def _figures(report: CapacityReport) -> Iterator[tuple[str, str, str]]:
     totals = report.totals
+    down = totals.cordoned_nodes + totals.not_ready_nodes
     for name, figure, whole in (
         (f"Free {words.unit(report)}", totals.free_accelerators, totals.accelerators),
         ("Free nodes", totals.free_nodes, sum(pool.tree.totals.nodes for pool in report.pools)),
-        ("Out of service", totals.cordoned_nodes + totals.not_ready_nodes, 0),
+        ("Out of service", down + totals.unwell_nodes + totals.nodes_in_windows, 0),
         ("Gangs waiting", sum(bool(gang.waiting_pods) for gang in report.gangs), len(report.gangs)),
     ):
         yield name, f"{figure:,}", f" of {whole:,}" if whole else ""
@@ -99,6 +102,11 @@ def _kept_room(section: Element, report: CapacityReport) -> None:
     bodies = _table(add(add(section, "div", "listing"), "table"), *words.kept_table(report))
     for number, body in enumerate(bodies):
         body.attrib |= {"tabindex": "0", "data-gangs": _kept_id(number)}
+
+
+def _notices(section: Element, report: CapacityReport) -> None:
+    add_heading(section, words.NOTICES, words.notice_summary(report.node_notices))
+    _table(add(add(section, "div", "listing"), "table"), *words.notice_table(report.node_notices))
 
 
 def _domains(parent: Element, outer: Domain, report: CapacityReport) -> None:

@@ -27,6 +27,9 @@ def render(report: CapacityReport, *, unfolded: bool = False) -> Group:
     if report.kept_room:
         summary, rows = words.kept_summary(report), words.kept_table(report)
         blocks.append(_listing("Kept room", summary, rows, unfolded))
+    if notices := report.node_notices:
+        summary, rows = words.notice_summary(notices), words.notice_table(notices)
+        blocks.append(_listing(words.NOTICES, summary, rows, unfolded, of_text=True))
     spaced = [part for block in blocks or [Text(words.NO_NODES)] for part in ("", block)]
     return Group(*spaced[1:])
 
@@ -42,9 +45,14 @@ def _pool(pool: Pool, unfolded: bool) -> Iterator[RenderableType]:
     yield _table(*words.level_table(pool))
 
 
-def _table(headings: list[str], *rows: list[str]) -> Table:
+def _table(headings: list[str], *rows: list[str], of_text: bool = False) -> Table:
     first, *others = headings
-    columns = (Column(heading, justify="right", no_wrap=True, max_width=24) for heading in others)
+    columns = (
+        Column(heading, overflow="fold")
+        if of_text
+        else Column(heading, justify="right", no_wrap=True, max_width=24)
+        for heading in others
+    )
     table = Table(
         Column(first, overflow="fold"), *columns, box=None, pad_edge=False, header_style="dim"
     )
@@ -53,11 +61,15 @@ def _table(headings: list[str], *rows: list[str]) -> Table:
     return table
 
 
-def _listing(title: str, summary: str, table: list[list[str]], unfolded: bool) -> Group:
+def _listing(
+    title: str, summary: str, table: list[list[str]], unfolded: bool, *, of_text: bool = False
+) -> Group:
     shown = table if unfolded else table[: _MOST_ROWS + 1]
     rest = len(table) - len(shown)
     more = [Text(f"{rest:,} more, which --all shows", "dim")] if rest else []
-    return Group(Text.assemble((title, "bold"), "  ", summary), _table(*shown), *more)
+    return Group(
+        Text.assemble((title, "bold"), "  ", summary), _table(*shown, of_text=of_text), *more
+    )
 
 
 def _without_accelerators(report: CapacityReport, unfolded: bool) -> Text:

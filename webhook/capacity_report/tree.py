@@ -110,11 +110,29 @@ def _figures(pool: Pool, rows: list[Totals | None]) -> list[Text]:
             Text(f"{totals.kept_accelerators:,}" if totals.kept_accelerators else "", "cyan"),
             Text(f"{totals.cordoned_nodes or ''}", "yellow"),
             Text(f"{totals.not_ready_nodes or ''}", "red"),
+            Text(f"{totals.unwell_nodes or ''}", "red"),
+            Text(f"{totals.nodes_in_windows or ''}", "yellow"),
         ]
 
-    names = (f"Free {pool.unit}", "Free nodes", f"Kept {pool.unit}", "Cordoned", "Not ready")
+    names = (
+        f"Free {pool.unit}",
+        "Free nodes",
+        f"Kept {pool.unit}",
+        "Cordoned",
+        "Not ready",
+        "Unwell",
+        "In window",
+    )
     table = [[Text(name, "dim") for name in names], *(cells(row or whole) for row in rows)]
-    wanted = (True, True, whole.kept_accelerators, whole.cordoned_nodes, whole.not_ready_nodes)
+    wanted = (
+        True,
+        True,
+        whole.kept_accelerators,
+        whole.cordoned_nodes,
+        whole.not_ready_nodes,
+        whole.unwell_nodes,
+        whole.nodes_in_windows,
+    )
     columns = [
         column for column, keep in zip(zip(*table, strict=True), wanted, strict=True) if keep
     ]

@@ -3,16 +3,25 @@
 from datetime import UTC, datetime
 from itertools import groupby
 
+from msgspec.structs import astuple
+
 from webhook.capacity_report.model import (
     CapacityReport,
     Gang,
     KeptRoom,
     Node,
+    NodeNotices,
     Pool,
     QueuedGang,
     Totals,
 )
+from webhook.wording import some_of
 
+NOTICES = "Health and windows"
+IGNORED = (
+    "Marks on most nodes of an instance type are ignored, and gangs still go there. "
+    "Check the health agent, and cordon the nodes if it is right."
+)
 NO_NODES = "There are no nodes."
 NO_TOPOLOGY = "No topology labels, so no domain can be picked among these nodes."
 _REASONS = {"Queued": "its turn", "Replacement": "lost pods", "Released": "pods on their way"}
@@ -39,6 +48,7 @@ def pool_summary(pool: Pool) -> str:
 
 def out_of_service(totals: Totals) -> str:
     counts = {"cordoned": totals.cordoned_nodes, "not ready": totals.not_ready_nodes}
+    counts |= {"unwell": totals.unwell_nodes, "in a window": totals.nodes_in_windows}
     return ", ".join(f"{count:,} {state}" for state, count in counts.items() if count)
 
 
@@ -130,6 +140,26 @@ def kept_table(report: CapacityReport) -> list[list[str]]:
 def kept_summary(report: CapacityReport) -> str:
     nodes = counted(len({node for room in report.kept_room for node in room.nodes}), "node")
     return f"{nodes}, with {report.totals.kept_accelerators:,} free {unit(report)}"
+
+
+def notice_table(nodes: list[NodeNotices]) -> list[list[str]]:
+    """A heading, and a row for each node and cause."""
+
+    def running(node: NodeNotices) -> str:
+        return some_of([f"{each.namespace}/{each.kind}/{each.name}" for each in node.running])
+
+    return [
+        ["Node", "State", "Cause", "Since", "Until", "Running"],
+        *(
+            [node.name, state, cause, _time(since), _time(until), running(node) or "-"]
+            for node in nodes
+            for state, cause, since, until in map(astuple, node.notices)
+        ),
+    ]
+
+
+def notice_summary(nodes: list[NodeNotices]) -> str:
+    return f"{counted(len(nodes), 'node')}; times are in UTC"
 
 
 def _time(moment: datetime | None) -> str:

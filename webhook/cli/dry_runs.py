@@ -81,7 +81,7 @@ def start(
     if nodes:
         from webhook.capacity.snapshot import load_snapshot
 
-        fleet = load_snapshot(nodes, levels=policies.levels, worths=policies.worths)
+        fleet = load_snapshot(nodes, policies)
         if not fleet.table.present.any():
             warn(source_name(nodes), "holds no node, so the cluster counts as scaled to zero")
     written = (document.value for manifest in manifests for document in manifest.objects)

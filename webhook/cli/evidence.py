@@ -65,9 +65,7 @@ class _Reader:
             await self._read_backends(evidence)
             evidence.integrations = await read_integrations(self._api)
         with self._doing_without("the fleet's free room"):
-            evidence.fleet = await read_fleet(
-                self._api, levels=self._policies.levels, worths=self._policies.worths
-            )
+            evidence.fleet = await read_fleet(self._api, self._policies)
         if evidence.gangs and not evidence.fleet:
             evidence.neighbours = await self._list(f"{self._scope}/pods")
         return evidence

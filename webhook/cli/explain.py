@@ -100,14 +100,12 @@ def command(
         all_read = _tell_what_was_not_read(manifests)
         context, stored = Context(policy_set), []
         if nodes:
-            context.fleet = load_snapshot(nodes, levels=policy_set.levels, worths=policy_set.worths)
+            context.fleet = load_snapshot(nodes, policy_set)
         elif cluster or kubeconfig:
             # A file needn't pay for the client.
             from webhook.cluster.snapshot import load_cluster, read_integrations, read_once
 
-            context.fleet = load_cluster(
-                kubeconfig, levels=policy_set.levels, worths=policy_set.worths
-            )
+            context.fleet = load_cluster(kubeconfig, policy_set)
             stored = read_once(kubeconfig, read_integrations)
         accounts = _written(manifests, stored, namespace or "default", context)
     if output == "json":

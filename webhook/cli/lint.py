@@ -13,6 +13,7 @@ from webhook.documents import source_name
 from webhook.errors import InputError
 from webhook.manifests.dry_run import DryRun
 from webhook.manifests.report import Report
+from webhook.manifests.windows import idle_windows
 from webhook.policy.catalogue import RULES
 from webhook.policy.policy_set import PolicySet
 
@@ -112,6 +113,8 @@ def command(
     if nodes and not against:
         run.check_nodes(source_name(nodes))
     report = run.report
+    if not against:
+        report.policies += idle_windows(run.context)
     dry_runs.tell_what_was_not_read(report)
     click.echo(_render(report, format_name, Severity(fail_on)))
     sys.exit(2 if require_objects and not report.objects else report.exit_code(Severity(fail_on)))
@@ -132,9 +135,7 @@ def _audit(
     run.report.unreadable.extend(running.refused)
     if not nodes:
         try:
-            run.context.fleet = load_cluster(
-                kubeconfig, levels=policies.levels, worths=policies.worths
-            )
+            run.context.fleet = load_cluster(kubeconfig, policies)
         except InputError as error:  # one who audits a single namespace may not list nodes
             dry_runs.warn("nodes", f"pins, waits and scattered pods are not checked, as {error}")
     run = _beside(run, earlier)
@@ -146,7 +147,7 @@ def _audit(
 def _beside(run: DryRun, earlier: PolicySet | None) -> DryRun:
     if earlier is None:
         return run
-    fleet = run.context.fleet and run.context.fleet.seen_with(earlier.levels, earlier.worths)
+    fleet = run.context.fleet and run.context.fleet.seen_with(earlier)
     return replace(run, against=replace(run.context, policies=earlier, fleet=fleet))
 
 

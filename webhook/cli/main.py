@@ -21,6 +21,7 @@ COMMANDS = {
     "explain": "explain",
     "queue": "queue",
     "capacity": "capacity",
+    "nodes": "nodes",
     "simulate": "simulate",
     "topology": "topology",
     "certs": "certs",

@@ -19,7 +19,12 @@ from webhook.admission.single_pods import mutate_pod
 from webhook.admission.submitters import with_submitter
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import load_snapshot
-from webhook.capacity.summary import by_level, scattered_controllers
+from webhook.capacity.summary import (
+    by_level,
+    nodes_by_state,
+    pods_in_windows,
+    scattered_controllers,
+)
 from webhook.cluster.api import Api, connect
 from webhook.controllers.certificates import SelfIssuedCertificates
 from webhook.controllers.informers import Features
@@ -65,11 +70,9 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._folder = PolicyFolder(settings.policies)
-        levels, worths = self._folder.policies.levels, self._folder.policies.worths
+        policies = self._folder.policies
         self._fleet = (
-            load_snapshot(settings.nodes, levels=levels, worths=worths)
-            if settings.nodes
-            else Fleet(levels, worths)
+            load_snapshot(settings.nodes, policies) if settings.nodes else Fleet.under(policies)
         )
         self._context = Context(self._folder.policies, self._fleet, picks=RecentPicks())
         self._certificate = ServerCertificate(settings.client_ca_file)
@@ -151,10 +154,7 @@ class Service:
 
     def _use_policies(self, policies: PolicySet) -> None:
         self._context.policies = policies
-        if policies.levels.hierarchies != self._fleet.levels.hierarchies:
-            self._fleet.levels = policies.levels
-        if policies.worths != self._fleet.worths:
-            self._fleet.worths = policies.worths
+        self._fleet.follow(policies)
 
     def _mutate(self, request: Request) -> Decision:
         return with_submitter(decide(request, self._context), request, self._context)
@@ -171,7 +171,8 @@ class Service:
         return self._replica.not_ready() if self._replica else None
 
     def _status(self) -> Status:
-        levels = by_level(self._fleet)
+        now = time.time()
+        levels = by_level(self._fleet, now)
         status = Status(
             index_stale=self._fleet.stale,
             free_accelerators={name: level.free for name, level in levels.items()},
@@ -180,13 +181,15 @@ class Service:
             },
             fragmentation_ratio={name: level.fragmentation for name, level in levels.items()},
             scattered_workloads=scattered_controllers(self._fleet),
+            nodes=nodes_by_state(self._fleet, now),
+            pods_in_windows=pods_in_windows(self._fleet, now),
             policy_revision=self._context.policies.revision,
             policy_load_ok=self._folder.ok,
             policy_reload_failures=self._folder.failures,
             certificate_expiry_timestamp_seconds=self._certificate.expires_at,
         )
         if replica := self._replica:
-            waiting, now = replica.scheduling.waiting_since(), time.time()
+            waiting = replica.scheduling.waiting_since()
             status.index_age_seconds = replica.index_age_seconds
             status.leader = replica.election.is_leader
             status.gangs_waiting = len(waiting)

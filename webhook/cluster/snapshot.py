@@ -7,12 +7,10 @@ from typing import TypeVar
 
 from webhook.backends import kueue_queues
 from webhook.capacity.devices import claims
-from webhook.capacity.fleet import Fleet
+from webhook.capacity.fleet import Fleet, FleetPolicies
 from webhook.capacity.snapshot import PodObserver, add_object
 from webhook.cluster.api import Api, ApiError, connect
 from webhook.errors import InputError
-from webhook.topology.levels import Levels
-from webhook.workloads.accelerators import Worths
 from webhook.workloads.kinds import trainer_runtime
 from webhook.workloads.objects import Json, name_of
 
@@ -42,22 +40,19 @@ def read_once(kubeconfig: Path | None, read: Callable[[Api], Awaitable[T]]) -> T
 
 def load_cluster(
     kubeconfig: Path | None,
+    policies: FleetPolicies,
     *,
-    levels: Levels,
-    worths: Worths = (),
     on_pod: PodObserver | None = None,
 ) -> Fleet:
     """`read_fleet`, for a caller with no connection of its own. Raises InputError."""
-    return read_once(
-        kubeconfig, lambda api: read_fleet(api, levels=levels, worths=worths, on_pod=on_pod)
-    )
+    return read_once(kubeconfig, lambda api: read_fleet(api, policies, on_pod=on_pod))
 
 
 async def read_fleet(
-    api: Api, *, levels: Levels, worths: Worths = (), on_pod: PodObserver | None = None
+    api: Api, policies: FleetPolicies, *, on_pod: PodObserver | None = None
 ) -> Fleet:
     """Needs `list` on nodes, and on pods in all namespaces. Raises ApiError."""
-    fleet = Fleet(levels, worths)
+    fleet = Fleet.under(policies)
     for kind, path, selector in (
         ("Node", "/api/v1/nodes", None),
         ("Pod", "/api/v1/pods", _UNFINISHED),

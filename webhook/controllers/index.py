@@ -9,6 +9,7 @@ import msgspec
 from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.current_spec import current_spec
+from webhook.admission.gating import stored_spec
 from webhook.admission.picks import LIFETIME_SECONDS
 from webhook.capacity.records import PodRecord, decode_node, decode_pod
 from webhook.cluster.faults import contained
@@ -110,6 +111,9 @@ class PodStore:
                 yield
 
     def _note_failure(self, pod: Json) -> None:
+        # Small jobs are packed onto the same few nodes, so their failures say little of those.
+        if (spec := stored_spec(pod)) and not spec.single:
+            self._cache.fleet.probation.note(pod, self._context.clock())
         if self._cache.fleet.failures.note(pod, self._context.clock()):
             fields = {"node": pod["spec"]["nodeName"], "reason": pod["status"]["reason"]}
             log.warning("a node rejects pods, and is the last choice for a while", extra=fields)

@@ -16,6 +16,7 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.lease import Election
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Features, Informers
+from webhook.controllers.node_failures import NodeFailures
 from webhook.controllers.pod_groups import PodGroups
 from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.scheduling import Scheduling
@@ -74,6 +75,9 @@ class Replica:
         self._pod_groups = PodGroups(api, lambda: self.election.is_leader)
         self._volcano_minimums = VolcanoMinimums(api, lambda: self.election.is_leader)
         self._time_limits = TimeLimits(api, context, fleet, lambda: self.election.is_leader)
+        self._failures = NodeFailures(
+            api, namespace, fleet.probation, lambda: self.election.is_leader
+        )
         self.gangs = GangObjects(fenced, lambda: self.election.is_leader)
         kept_hosts = lru_cache(maxsize=1)(lambda _second: self._kept_hosts())
         context.kept_hosts = lambda: kept_hosts(int(time.monotonic()))
@@ -108,6 +112,7 @@ class Replica:
     async def run(self, on_synced: Callable[[], None]) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.informers.run(), name="informers")
+            tasks.create_task(self._failures.run(), name="failures")
             tasks.create_task(self._learn_username(), name="username")
             while self.informers.not_synced():  # noqa: ASYNC110 (many lists, and no one event)
                 await asyncio.sleep(0.02)

@@ -38,7 +38,7 @@ async def run() -> None:
     read = {name: parse(content, name) for name, content in inputs().items()}
     policies = load_policies(None)
     gang_pods = GangPods(policies.kinds)
-    fleet = fleet_from(read[FLEET], levels=policies.levels, source=FLEET, on_pod=gang_pods.see)
+    fleet = fleet_from(read[FLEET], policies, source=FLEET, on_pod=gang_pods.see)
     async with serving(Context(policies, fleet, picks=RecentPicks())) as caller:
         show(
             Text.assemble(

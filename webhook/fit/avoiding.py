@@ -6,6 +6,7 @@ from typing import TypeVar
 import numpy as np
 
 from webhook.capacity.arrays import Ids
+from webhook.capacity.avoidance import Preferences
 from webhook.fit.request import TopologyRequest
 from webhook.fit.snapshot import Snapshot
 
@@ -35,6 +36,30 @@ def avoiding(
         else:
             best, enough = found, let_in
     return best
+
+
+def preferring(
+    snapshot: Snapshot,
+    request: TopologyRequest,
+    avoided: Ids,
+    preferences: Preferences,
+    search: Callable[[Snapshot], T | None],
+    depth: Callable[[T], int],
+) -> T | None:
+    """As `avoiding`, and then by `preferences` among the results whose domain is as narrow."""
+    found = avoiding(snapshot, request, avoided, search)
+    if found is None or not preferences:
+        return found
+    least, snapshot = depth(found), apart_from(snapshot, avoided)
+
+    def as_narrow(room: Snapshot) -> T | None:
+        other = search(room)
+        return other if other is not None and depth(other) >= least else None
+
+    first = np.zeros(len(snapshot.usable), bool)
+    first[preferences.first] = True
+    best = as_narrow(snapshot.only(first)) if first.any() else None
+    return best or avoiding(snapshot, request, preferences.last, as_narrow) or found
 
 
 def apart_from(snapshot: Snapshot, slots: Ids) -> Snapshot:

@@ -48,6 +48,7 @@ class Result:
 class Report:
     results: list[Result] = field(default_factory=list)
     fleet: Result | None = None  # findings about the nodes themselves
+    policies: list[Result] = field(default_factory=list)  # and about the policies
     skipped: list[Note] = field(default_factory=list)
     unreadable: list[Note] = field(default_factory=list)
     files: int = 0
@@ -58,7 +59,7 @@ class Report:
         return len(self.results) + self.unchanged
 
     def all_results(self) -> list[Result]:
-        return [*self.results, self.fleet] if self.fleet else self.results
+        return [*self.results, *filter(None, [self.fleet]), *self.policies]
 
     def findings(self) -> Iterator[tuple[Result, Finding, int | None]]:
         for result in self.all_results():

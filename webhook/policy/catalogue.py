@@ -133,6 +133,12 @@ _RULES = (
         "A hardware tier has no node for the workload, or its nodes lack their taint.",
         "Label and taint the tier's nodes.",
     ),
+    Rule("window-past", "A MaintenanceWindow is over.", "Remove it, or correct its start."),
+    Rule(
+        "window-nodes",
+        "A MaintenanceWindow matches no node.",
+        "Check its nodeSelector. Where nodes scale from zero, this is expected.",
+    ),
     Rule(
         "backend",
         "The gang backend can't do all that is asked, or needs something set up.",

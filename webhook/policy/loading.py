@@ -15,11 +15,13 @@ from webhook.policy.custom_kinds import WorkloadKind
 from webhook.policy.exceptions import PolicyException
 from webhook.policy.families import InstanceFamilies
 from webhook.policy.files import fault, policy_documents, suggestion, validated
+from webhook.policy.health import NodeHealth
 from webhook.policy.placement import PlacementPolicy
 from webhook.policy.policy_set import PolicySet
 from webhook.policy.shares import Share
 from webhook.policy.tiers import HardwareTier
 from webhook.policy.topology import Topology
+from webhook.policy.windows import MaintenanceWindow
 from webhook.topology.families import Families
 from webhook.topology.levels import Level, Levels, depth_of
 from webhook.workloads.accelerators import Worths
@@ -33,6 +35,8 @@ MODELS: dict[str, type[Resource]] = {
         PlacementPolicy,
         HardwareTier,
         Share,
+        NodeHealth,
+        MaintenanceWindow,
         PolicyException,
         Topology,
         InstanceFamilies,
@@ -94,6 +98,8 @@ def load_policies(folder: Path | None = None) -> PolicySet:
     levels = Levels(topology.hierarchy() for topology in topologies)
     kinds = Kinds(kind.adapter() for kind, _ in resources.of(WorkloadKind))
     placements = [policy for policy, _ in resources.of(PlacementPolicy)]
+    health = [each for each, _ in resources.of(NodeHealth)]
+    windows = sorted((each for each, _ in resources.of(MaintenanceWindow)), key=lambda w: w.name)
     _check_levels(resources, levels)
     _check_matches(resources, kinds)
     _check_exceptions(resources, placements)
@@ -113,6 +119,10 @@ def load_policies(folder: Path | None = None) -> PolicySet:
         families=_families(resources, levels),
         kinds=kinds,
         worths=_worths(resources),
+        signs=tuple(dict.fromkeys(sign for each in health for sign in each.signs())),
+        probation_seconds=max(each.spec.probation for each in health),
+        windows=tuple(each.window() for each in windows),
+        window_documents={each.name: source for each, source in resources.of(MaintenanceWindow)},
         own=frozenset(
             [f"{type(each).__name__}/{each.name}" for each in resources.own]
             + [

@@ -1,7 +1,11 @@
 """All the policy that is in force, as one value that a reload replaces whole."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
+from webhook.capacity.health import Sign
+from webhook.capacity.windows import Window
+from webhook.documents import Document
 from webhook.policy.exceptions import PolicyException
 from webhook.policy.placement import PlacementPolicy
 from webhook.policy.shares import Share
@@ -26,4 +30,8 @@ class PolicySet:
     families: Families
     kinds: Kinds
     worths: Worths
+    signs: tuple[Sign, ...]  # that a node is unwell
+    probation_seconds: float
+    windows: tuple[Window, ...]  # by name
+    window_documents: Mapping[str, Document]
     own: frozenset[str]  # the user's resources as KIND/NAME, and their rules as Rule/POLICY/NAME

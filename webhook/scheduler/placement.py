@@ -13,15 +13,16 @@ from itertools import chain, groupby, islice
 import numpy as np
 
 from webhook.capacity.arrays import Ids, Mask
-from webhook.capacity.avoidance import avoided
+from webhook.capacity.avoidance import Preferences, avoided, has_preferences, preferences
 from webhook.capacity.layout import Domain, Layout, Pool
 from webhook.fit.assignment import Assignment, first_assignment, tightest_node
-from webhook.fit.avoiding import avoiding
+from webhook.fit.avoiding import preferring
 from webhook.fit.request import PodSet
 from webhook.fit.search import common_domain, could_hold, find, fitting, named, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
 from webhook.scheduler.filters.capacity_blocks import capacity_blocks
+from webhook.scheduler.filters.nodes import unwell_nodes, windows, work_of
 from webhook.scheduler.gang.gathering import whole
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.ledger import Ledger
@@ -57,7 +58,10 @@ class Placement:
 
     def on(self, snapshot: Snapshot, *, may_widen: bool = True) -> Assignment | None:
         """With as few nodes that it avoids as will do."""
-        found = avoiding(self.allowed(snapshot), self.request, self.last_choices, self._search)
+        choices = self.last_choices, self._preferences
+        found = preferring(
+            self.allowed(snapshot), self.request, *choices, self._search, lambda a: a.domain.depth
+        )
         limit = self.gang.spec.limit
         could_widen = may_widen and self._beside and self.request.broadest != limit
         if found and could_widen and self._rejects(found):
@@ -80,6 +84,12 @@ class Placement:
         # Pods that queue one by one each have a gang label of their own.
         maker = [f"{pod.controller.kind}/{pod.controller.name}"] if pod and pod.controller else []
         return avoided(self._fleet, key.namespace, [key.label, *maker], self._now)
+
+    @cached_property
+    def _preferences(self) -> Preferences:
+        if not has_preferences(self._fleet):
+            return Preferences()
+        return preferences(self._fleet, work_of(self.gang), self._now)
 
     def _rejects(self, assignment: Assignment) -> bool:
         return not set(self._fleet.failures.rejecting(self._now)).isdisjoint(assignment.hosts)
@@ -119,7 +129,11 @@ class Placement:
         shapes = [pod_set.shape for pod_set in self.request.pod_sets]
         found += [
             Filter(why, dict.fromkeys(shapes, caps))
-            for why, caps in capacity_blocks(gang, self._now)
+            for why, caps in chain(
+                unwell_nodes(gang),
+                windows(gang, self._now, has_started=bool(self._beside)),
+                capacity_blocks(gang, self._now),
+            )
         ]
         if (refusal := state.refusal) and not gang.has_passed(refusal.until, self._now):
             caps = np.full(table.capacity, np.iinfo(np.int16).max if refusal.nodes else 0)

@@ -45,6 +45,8 @@ class Status:
     largest_free_domain_accelerators: Mapping[str, float] = field(default_factory=dict)
     fragmentation_ratio: Mapping[str, float] = field(default_factory=dict)
     scattered_workloads: int = 0
+    nodes: Mapping[str, int] = field(default_factory=dict)  # by state
+    pods_in_windows: int = 0
     policy_revision: str | None = None
     policy_load_ok: bool = True
     policy_reload_failures: int = 0
@@ -161,6 +163,17 @@ def _sampled(status: Status) -> Iterator[Metric]:
         "scattered_workloads",
         "Controllers whose accelerator pods run in more than one bottom domain.",
         status.scattered_workloads,
+    )
+    yield _gauge_by(
+        "nodes",
+        "Nodes that are unwell, whose marks are ignored, on probation, or in an open window.",
+        "state",
+        status.nodes,
+    )
+    yield _gauge(
+        "pods_in_windows",
+        "Accelerator pods that still run on nodes whose window is open.",
+        status.pods_in_windows,
     )
     yield _gauge_by(
         "policy_info",

@@ -1,6 +1,7 @@
 """The fleet that a history runs on, and how a count of GPUs becomes pods there."""
 
 from collections import Counter
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,8 +9,10 @@ import numpy as np
 
 from webhook.admission.context import Context
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.snapshot import LIMIT_BYTES, fleet_from
+from webhook.capacity.records import NodeRecord
+from webhook.capacity.snapshot import LIMIT_BYTES, fleet_from, read_node
 from webhook.capacity.summary import accelerator_resources
+from webhook.capacity.windows import GKE_LABEL
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.manifests.dry_run import namespaces_among
@@ -39,6 +42,7 @@ class Site(NamedTuple):
     fleet: Fleet
     hardware: Hardware
     tolerations: list[Json]  # for every taint but those of the policies' tiers
+    nodes: dict[str, NodeRecord]
 
     def domains(self, level: str = BOTTOM) -> dict[str, tuple[str, ...]]:
         """The path of each node's domain, for those that are in one."""
@@ -58,13 +62,19 @@ def load_sites(path: str | Path, *policies: PolicySet) -> list[Site]:
 
 
 def _site(documents: list[Document], policies: PolicySet, source: str) -> Site:
-    fleet = fleet_from(documents, levels=policies.levels, worths=policies.worths, source=source)
+    fleet = fleet_from(documents, policies, source=source)
     table = fleet.table
     for uid in list(fleet.pods.rows):
         fleet.pods.remove(uid)
-    out_of_service = np.flatnonzero(table.present & ~table.usable).tolist()
+    out_of_service = np.flatnonzero(table.present & (~table.usable | fleet.health.unwell)).tolist()
     for slot in out_of_service:
         table.remove(table.names[slot])
+    read = (read_node(each.value) for each in documents if each.value["kind"] == "Node")
+    nodes = {
+        each.metadata.name: _timeless(each) for each in read if each.metadata.name in table.slots
+    }
+    for node in nodes.values():
+        table.put(node)
     totals = {name: int(has.sum()) for name, has in table.allocatable.items()}
     # A history counts in whole accelerators.
     whole = (name for name in accelerator_resources(fleet) if worth(name, fleet.worths) == 1)
@@ -79,4 +89,14 @@ def _site(documents: list[Document], policies: PolicySet, source: str) -> Site:
     objects = (each.value for each in documents if each.value.get("apiVersion"))
     taints = set().union(*table.taint_sets) - {tier.taint for tier in policies.tiers}
     tolerations = [taint._asdict() for taint in sorted(taints)]
-    return Site(Context(policies, fleet, namespaces_among(objects)), fleet, hardware, tolerations)
+    context = Context(policies, fleet, namespaces_among(objects))
+    return Site(context, fleet, hardware, tolerations, nodes)
+
+
+def _timeless(node: NodeRecord) -> NodeRecord:
+    """What a snapshot says of a node's past and future is not about the time of the history."""
+    labels = {key: value for key, value in (node.metadata.labels or {}).items() if key != GKE_LABEL}
+    node.metadata.labels, node.metadata.annotations = labels, None
+    node.metadata.creation_timestamp = datetime(1971, 1, 1, tzinfo=UTC)
+    node.status.conditions = None
+    return node

@@ -70,3 +70,24 @@ groups:
         annotations:
           summary: "The topology source {{ $labels.source }} is not ready: {{ $labels.reason }}."
           description: The log has the details.
+      - alert: CloseranksNodesUnwell
+        expr: max(closeranks_nodes{state="unwell"}) > 0
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: Some nodes have been unwell for an hour, and take no gangs.
+          description: "`closeranks nodes` names them, with the cause and what still runs there."
+      - alert: CloseranksHealthMarksIgnored
+        expr: max(closeranks_nodes{state="ignored"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Most nodes of an instance type are marked as unwell, so the marks are ignored.
+          description: Check the health agent. If it is right, cordon what `closeranks nodes` lists.
+      - alert: CloseranksWorkInWindow
+        expr: max(closeranks_pods_in_windows) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Pods still run on nodes whose maintenance window is open.
+          description: "`closeranks nodes` names them."

@@ -134,6 +134,11 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [list, watch]
+  # Where gangs have failed first, for probation.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [closeranks-node-failures]
+    verbs: [patch]
   {{- if $provisioning.placeholders }}
   - apiGroups: [""]
     resources: [pods]

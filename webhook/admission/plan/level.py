@@ -5,10 +5,12 @@ from typing import NamedTuple
 
 from webhook.admission.plan.serving import most_per_node
 from webhook.admission.subject import Subject
-from webhook.capacity.avoidance import avoided
+from webhook.admission.time_limit import time_limit
+from webhook.capacity.avoidance import Preferences, avoided, has_preferences, preferences
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Pool
-from webhook.fit.avoiding import avoiding
+from webhook.capacity.windows import Work
+from webhook.fit.avoiding import apart_from, preferring
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.request import PodSet, TopologyRequest, partitioned
@@ -17,6 +19,7 @@ from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.topology.families import family_of
 from webhook.topology.levels import BOTTOM, Level, depth_of
 from webhook.workloads.affinity import PodTerm
+from webhook.workloads.objects import labels
 from webhook.workloads.selectors import Requirement
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Role
@@ -109,7 +112,22 @@ class LevelResolver:
 
         names = workload.gang_label, f"{workload.kind.kind}/{workload.name}"
         last_choices = avoided(fleet, subject.namespace, names, now)
-        return avoiding(Snapshot(fleet), request, last_choices, search)
+        room, liked = Snapshot(fleet), Preferences()
+        if len(unwell := fleet.health.slots):
+            room = apart_from(room, unwell)
+        if has_preferences(fleet):
+            work = self._work(request.pods)
+            liked = preferences(fleet, work, now)
+            for each in fleet.windows.closed_to(work, now):
+                room = apart_from(room, each.slots)
+        return preferring(room, request, last_choices, liked, search, lambda found: found.depth)
+
+    def _work(self, pods: int) -> Work:
+        subject, roles = self.subject, self.roles
+        limit = time_limit(subject.workload, roles, subject.policy) if subject.policy else 0
+        return Work(
+            subject.namespace, labels(subject.namespace_object), roles[0].labels, limit, pods
+        )
 
     def _by_families(self, fleet: Fleet | None) -> ResolvedLevel:
         table, asked = self.subject.policies.families, self.spec.level

@@ -15,6 +15,7 @@ import numpy as np
 from webhook import keys
 from webhook.admission.autoscalers import may_prefer_hosts
 from webhook.capacity.arrays import Counts, Ids, Mask
+from webhook.capacity.avoidance import Preferences
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout
 from webhook.capacity.summary import accelerators, bottom_domains
@@ -63,7 +64,7 @@ def plan_packing(
     namespace: str,
     replicas: Replicas,
     kept_hosts: Collection[str],
-    avoided: Ids,
+    choices: Preferences,
 ) -> Packing:
     """`role` is that of a real pod. One that fits nowhere is left as it is, for an autoscaler."""
     fits = fleet.room(role.shape).fits
@@ -82,7 +83,7 @@ def plan_packing(
     wanted = _most_preferred(fleet, role, room > 0) & (hostnames.ids > 0)
     kept = np.zeros_like(wanted)
     kept[[fleet.table.slots[host] for host in kept_hosts if host in fleet.table.slots]] = True
-    avoided = avoided[fits[avoided] > 0]
+    avoided = choices.last[fits[choices.last] > 0]
     if len(avoided) == np.count_nonzero(fits):
         avoided = avoided[1:]  # it has no better choice than the least bad
     closed = kept.copy()
@@ -96,7 +97,9 @@ def plan_packing(
         return Packing(elsewhere=apart_from(avoided[::-1]))
 
     ranking = _Ranking(fleet, is_sampled=_is_sampled(fleet, fits))
-    order = ranking.best_first(wanted & ~closed, _near(fleet, bound, replicas))
+    near = _near(fleet, bound, replicas)
+    near[choices.first] = True
+    order = ranking.best_first(wanted & ~closed, near)
     zones = _own_domains(fleet, role, wanted & ~closed)
     is_burst = role.terms.parting or replicas.most_per_node or replicas.hint is not None
     share = math.ceil(replicas.pods / len(zones)) if zones and is_burst else 1

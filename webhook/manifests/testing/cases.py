@@ -107,12 +107,12 @@ class _Run:
         return source
 
     def _fleet(self) -> Fleet | None:
-        nodes, levels, worths = self._case.nodes, self._policies.levels, self._policies.worths
+        nodes = self._case.nodes
         if nodes is None:
             return None
         if isinstance(nodes, str):
-            return load_snapshot(self._file("nodes", nodes), levels=levels, worths=worths)
-        fleet = Fleet(levels, worths)
+            return load_snapshot(self._file("nodes", nodes), self._policies)
+        fleet = Fleet.under(self._policies)
         for index, group in enumerate(nodes):
             try:
                 for number in range(group.count):

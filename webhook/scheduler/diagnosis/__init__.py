@@ -1,7 +1,13 @@
 """What to tell the owner of a gang. No other tenant is ever named."""
 
 from webhook.scheduler.diagnosis.model import Diagnosis
-from webhook.scheduler.diagnosis.released import missing_pods, on_dead_nodes, split, why_unbound
+from webhook.scheduler.diagnosis.released import (
+    missing_pods,
+    on_dead_nodes,
+    on_unwell_nodes,
+    split,
+    why_unbound,
+)
 from webhook.scheduler.diagnosis.waiting import why_it_waits
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.lifecycle import Running
@@ -18,7 +24,7 @@ def diagnose(session: Session, gang: GangInfo) -> Diagnosis:
     if found is None and gang.unbound:
         message = f"{counted(len(gang.unbound), 'pod')} released, and not yet bound."
         found = Diagnosis(Phase.WAITING, message)
-    found = found or missing_pods(gang, now) or split(gang)
+    found = found or missing_pods(gang, now) or on_unwell_nodes(gang) or split(gang)
     if found and found.phase is Phase.WAITING and _lacks_pods(gang):
         return found._replace(phase=Phase.DEGRADED)
     return found or Diagnosis(Phase.RUNNING, "")

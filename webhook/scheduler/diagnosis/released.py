@@ -56,6 +56,17 @@ def on_dead_nodes(
     return Diagnosis(Phase.DEGRADED, message + about_regrouping(session, gang), DEGRADED)
 
 
+def on_unwell_nodes(gang: GangInfo) -> Diagnosis | None:
+    health = gang.cache.fleet.health
+    if not (nodes := health.names and sorted(health.names.intersection(hosts_of(gang.placed)))):
+        return None
+    which = (
+        f"Node {nodes[0]} is" if len(nodes) == 1 else f"{len(nodes)} nodes, such as {nodes[0]}, are"
+    )
+    message = f"{which} unwell ({health.cause(nodes[0])}). The gang is left running."
+    return Diagnosis(Phase.DEGRADED, message, DEGRADED)
+
+
 def missing_pods(gang: GangInfo, now: float) -> Diagnosis | None:
     state, have = gang.state, len(gang.placed)
     if gang.revisions:

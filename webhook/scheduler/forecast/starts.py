@@ -1,7 +1,7 @@
 """When the first gangs in the queue will start, if all work runs to its time limit.
 
-The queue is played forward from one end to the next. Work with no limit never ends in it, and
-nothing new arrives, so a gang may well start sooner, or be overtaken.
+The queue is played forward from one end, of work or of a window, to the next. Work with no limit
+never ends in it, and nothing new arrives, so a gang may well start sooner, or be overtaken.
 """
 
 import heapq
@@ -50,6 +50,8 @@ class Forecast:
         yield
         timeline = Timeline(drain.usage, drain.ends, ~drain.is_endless)
         endings += [(at, next(self._order), u) for at, u in timeline.endings(_MOST_ENDINGS)]
+        for at in self._room.fleet.windows.ends(self._began_at)[:_MOST_ENDINGS]:
+            heapq.heappush(endings, (at, next(self._order), Usage.joined([])))
         yield
         while self._waiting and endings:
             moment = endings[0][0]
