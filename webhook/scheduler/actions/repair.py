@@ -11,7 +11,7 @@ from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.scheduler import config, events
 from webhook.scheduler.actions.allocate import elsewhere
 from webhook.scheduler.actions.release import release_unpinned
-from webhook.scheduler.cache.pods import PodInfo
+from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
 from webhook.scheduler.gang.accounting import awaits_victims
@@ -34,13 +34,14 @@ def rehost(session: Session, gang: GangInfo) -> None:
         entry, pod = ledger.of(gang.key).get(rank.number), rank.pod
         if not (entry and pod and pod.constraints) or awaits_victims(gang, pod):
             continue
-        snapshot, displaced = session.gangs.snapshot(gang, ahead=()), False
+        snapshot, displaced = session.gangs.snapshot(gang, preemptors_above(session, gang)), False
         if not _has_room(gang, rank, entry.host, snapshot):
             fits = snapshot.by_node(_as_released(gang, rank))
             # The tightest, as kube-scheduler will have no choice but the room that is left.
             host = table.names[int((fits + (fits == 0) * NO_LIMIT).argmin())]
             if displaced := not fits.any():  # its own host may yet drain, if it is of any use
-                host = entry.host if _could_run_on(gang, rank, entry.host) else ""
+                keeps = _could_run_on(gang, rank, entry.host) and not _is_outranked(session, gang)
+                host = entry.host if keeps else ""
             if host != entry.host:
                 moved = entry._replace(reason=Reason.RELEASED, host=host)
                 ledger.update(gang.key, {**ledger.of(gang.key), rank.number: moved})
@@ -49,6 +50,18 @@ def rehost(session: Session, gang: GangInfo) -> None:
         gang.assumed.displace(pod.uid, displaced, session.now)
     if changed:
         session.sync(gang.key)
+
+
+def preemptors_above(session: Session, gang: GangInfo) -> list[GangKey]:
+    """The room that their victims free is theirs, though this gang may have had it before."""
+    holders = filter(None, map(session.gangs.infos.get, session.ledger.holders(Reason.QUEUED)))
+    return [g.key for g in holders if g.state.turn.preempting and g.priority > gang.priority]
+
+
+def _is_outranked(session: Session, gang: GangInfo) -> bool:
+    """Such a gang can preempt a pod that runs, but not one that waits for a host."""
+    queued = (each.gang for each in session.gangs.queue.gangs.values())
+    return any(each.may_preempt and each.priority > gang.priority for each in queued)
 
 
 def give_up(session: Session, gang: GangInfo) -> bool:

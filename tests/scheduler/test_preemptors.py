@@ -1,0 +1,24 @@
+"""A gang of a higher priority gets its room, and takes no more than it can use."""
+
+from tests.scheduler.virtual import cluster_of, hosts, started
+from tests.simulation.model import Workload
+
+
+def urgent(size, **fields):
+    return Workload("urgent", size, priority=100, preempts=True, **fields)
+
+
+def test_a_pod_that_waits_for_its_lost_host_does_not_keep_it_from_a_higher_priority():
+    cluster = cluster_of(a=2)
+    service = Workload("service", 2, kind="Deployment", budgets=(0,), scheduled=False)
+    started(cluster, service)
+    started(cluster, Workload("intruder", 1, gated=False))
+    service.scheduled = True
+    cluster.kube_scheduler.leave(0)
+    cluster.run(120)
+    assert sorted(map(bool, hosts(service))) == [False, True]
+
+    train = started(cluster, urgent(2))
+    cluster.run(30)
+
+    assert train.is_whole
