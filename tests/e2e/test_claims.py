@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.builders import deployment, job, leaves, pod, policy, priority_class
+from tests.cluster.objects import plain
 from tests.devices import (
     CHANNEL,
     EFA,
@@ -20,6 +21,7 @@ from tests.devices import (
 from tests.harness import wait_for
 from tests.harness.gangs import (
     NO_RETRY,
+    STRICT,
     await_event,
     await_first_try,
     await_gated,
@@ -204,3 +206,23 @@ def test_capacity_and_explain_count_claimed_accelerators(stage):
     assert (report["totals"]["accelerators"], report["totals"]["freeAccelerators"]) == (16, 4)
     [gang] = json.loads(explained)["workloads"][0]["gangs"]
     assert [each["accelerators"] for each in gang["inTheWay"]["pods"]] == [4]
+
+
+def test_of_two_gangs_that_share_a_quota_of_devices_for_one_the_later_gives_way(stage):
+    cluster = stage.cluster
+    add_nodes(stage, leaves({"a": 4}, gpus=0))
+    hard = {"gpu.nvidia.com.deviceclass.resource.k8s.io/devices": "16"}
+    quota = stage.create(plain("ResourceQuota", "team", spec={"hard": hard}))
+    wait_for(lambda: cluster.get(quota)["status"].get("used"), "the quota to be counted")
+    # Each gets two claims, as when they arrive together, and then wants four.
+    half = {"spec": NO_RETRY | {"parallelism": 2}, "settings": STRICT, **claiming("gpus-4")}
+    cluster.kubectl("cordon", "--selector=kubernetes.io/hostname")
+    first, second = (stage.create(job(name, 4, **half)) for name in ("first", "second"))
+    wait_for(lambda: len(cluster.list("ResourceClaim", stage.namespace)) == 4, "four claims")
+
+    for each in (first, second):
+        cluster.patch(each, {"spec": {"parallelism": 4}})
+
+    await_event(cluster, second, "Requeued", "gives way to Job/first")
+    cluster.kubectl("uncordon", "--selector=kubernetes.io/hostname")
+    await_running(cluster, first, 4)

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 
 from webhook.scheduler.gang.info import GangInfo, Rank
-from webhook.workloads.quotas import ResourceQuota
+from webhook.workloads.quotas import CLAIMS, DEVICES_OF_CLASS, ResourceQuota
 
 
 def is_incomplete(gang: GangInfo) -> bool:
-    """It has not started, and lacks pods that it would be of no use without."""
+    """It has not started, and lacks pods or claims that it would be of no use without."""
     is_a_start = gang.owner and not (gang.placed or gang.old_pods)
-    return bool(is_a_start and gang.waiting and gang.waits_for_room and lacking(gang))
+    return bool(is_a_start and gang.waiting and gang.waits_for_room) and bool(
+        lacking(gang) or _without_claims(gang)
+    )
 
 
 def lacking(gang: GangInfo) -> list[Rank]:
@@ -25,16 +27,15 @@ def quotas_of(gang: GangInfo) -> Iterable[ResourceQuota]:
 
 
 def quota_in_the_way(gang: GangInfo) -> ResourceQuota | None:
-    """One that has no room now for the pods that it lacks."""
-    ranks = lacking(gang)
-    full = (each for each in quotas_of(gang) if not has_room(each, charges(each, gang, ranks)))
+    """One that has no room now for the pods or claims that it lacks."""
+    full = (each for each in quotas_of(gang) if not has_room(each, still_needed(each, gang)))
     return too_small(gang) or next(full, None)
 
 
 def too_small(gang: GangInfo) -> ResourceQuota | None:
     """One that could never hold it."""
     for quota in quotas_of(gang):
-        needed = charges(quota, gang, gang.waiting + lacking(gang))
+        needed = held(quota, gang) + still_needed(quota, gang)
         if any(needed[limit.resource] > limit.amount for limit in quota.limits):
             return quota
     return None
@@ -48,7 +49,37 @@ def has_room(quota: ResourceQuota, needed: Mapping[str, int]) -> bool:
     )
 
 
-def charges(quota: ResourceQuota, gang: GangInfo, ranks: Iterable[Rank]) -> Counter[str]:
+def held(quota: ResourceQuota, gang: GangInfo) -> Counter[str]:
+    claimed = _for_claims(gang, gang.waiting) - _for_claims(gang, _without_claims(gang))
+    return _for_pods(quota, gang, gang.waiting) + claimed
+
+
+def still_needed(quota: ResourceQuota, gang: GangInfo) -> Counter[str]:
+    ranks = lacking(gang)
+    return _for_pods(quota, gang, ranks) + _for_claims(gang, ranks + _without_claims(gang))
+
+
+def _without_claims(gang: GangInfo) -> list[Rank]:
+    """A quota on devices admits a pod, and refuses the claim that is made for it."""
+    known, namespace = gang.cache.fleet.claims.claims, gang.key.namespace
+    return [
+        rank
+        for rank in gang.waiting
+        if rank.pod
+        and any(c.template and (namespace, c.claim) not in known for c in rank.pod.device_claims)
+    ]
+
+
+def _for_claims(gang: GangInfo, ranks: Iterable[Rank]) -> Counter[str]:
+    total: Counter[str] = Counter()
+    for needs in filter(None, (gang.footprint(rank).devices for rank in ranks)):
+        total[CLAIMS] += len(needs.own)
+        for first, *_ in (alternatives for spec in needs.own for alternatives in spec.requests):
+            total[first.device_class + DEVICES_OF_CLASS] += first.count
+    return total
+
+
+def _for_pods(quota: ResourceQuota, gang: GangInfo, ranks: Iterable[Rank]) -> Counter[str]:
     """A pod that doesn't exist yet is in the scopes of one of its role, or else of any."""
     examples = (*gang.examples.values(),)
 

@@ -10,7 +10,9 @@ from webhook.workloads.quantity import amount
 from webhook.workloads.resources import POD_SLOTS
 from webhook.workloads.selectors import Requirement
 
-_ALSO_BARE = ("cpu", "memory", "ephemeral-storage", "hugepages-", POD_SLOTS)
+CLAIMS = "resourceclaims.resource.k8s.io"
+DEVICES_OF_CLASS = ".deviceclass.resource.k8s.io/devices"  # after the name of the class
+_ALSO_BARE = ("cpu", "memory", "ephemeral-storage", "hugepages-", POD_SLOTS, CLAIMS)
 
 
 class HardLimit(NamedTuple):
@@ -47,7 +49,8 @@ def _limits(quota: Json) -> Iterator[HardLimit]:
     for name, quantity in mapping(quota, "spec", "hard").items():
         resource = name.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
         # Kubernetes ignores any other spelling of an extended resource.
-        if name.startswith("requests.") or resource.startswith(_ALSO_BARE):
+        is_bare = resource.startswith(_ALSO_BARE) or resource.endswith(DEVICES_OF_CLASS)
+        if name.startswith("requests.") or is_bare:
             with suppress(ValueError):  # a `${VAR}` in a file
                 used = amount(resource, str(mapping(quota, "status", "used").get(name, 0)))
                 yield HardLimit(

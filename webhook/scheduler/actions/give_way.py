@@ -4,7 +4,7 @@ from webhook.scheduler import config
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
 from webhook.scheduler.gang.info import GangInfo, pods_of
-from webhook.scheduler.quotas import charges, has_room, lacking, quotas_of, too_small
+from webhook.scheduler.quotas import has_room, held, quotas_of, still_needed, too_small
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Method
 
@@ -37,9 +37,9 @@ def _in_the_way(session: Session, gang: GangInfo, incomplete: list[GangInfo]) ->
 
     def is_enough(others: list[GangInfo]) -> bool:
         for quota in quotas_of(gang):
-            needed = charges(quota, gang, lacking(gang))
+            needed = still_needed(quota, gang)
             for other in others:
-                needed.subtract(charges(quota, other, other.waiting))
+                needed.subtract(held(quota, other))
             if not has_room(quota, needed):
                 return False
         return True
