@@ -67,6 +67,16 @@ def test_a_child_has_its_parents_whatever_its_template_says(site):
     assert submitter(store(site, child, user={"username": "eve"})) == "eve"
 
 
+def test_an_operators_child_is_left_as_it_was_sent_unless_it_names_another(site):
+    parent = with_setting(job("top"), "submitter", "ada") | {"kind": "JobSet"}
+    watched(site, "jobsets.jobset.x-k8s.io", parent)
+    child = owned(job(), "jobset.x-k8s.io/v1alpha2", "JobSet")
+
+    for sent in (child, with_setting(child, "submitter", "ada")):
+        assert store(site, sent, user=CONTROLLER) == sent
+    assert submitter(store(site, with_setting(child, "submitter", "bob"), user=CONTROLLER)) is None
+
+
 def test_a_pod_is_in_the_share_of_its_workload_once_that_is_seen():
     vision = policy(
         "vision", "Share", match={"selector": {"matchLabels": {"lab": "vision"}}}, accelerators=8

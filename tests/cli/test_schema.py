@@ -54,9 +54,8 @@ def test_every_field_has_help():
 
 
 def test_every_kind_and_field_is_in_the_manual():
-    manual = "".join(
-        (ROOT / "docs" / page).read_text() for page in ("policy.md", "topology.md", "nodes.md")
-    )
+    pages = "policy.md", "topology.md", "nodes.md", "shares.md"
+    manual = "".join((ROOT / "docs" / page).read_text() for page in pages)
     words = set(re.findall(r"\w+", " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.DOTALL))))
     assert {*KINDS, *(name for _, name, _ in FIELDS)} - words == set()
 

@@ -11,6 +11,8 @@ from webhook.admission.request import Decision, Request
 from webhook.admission.subject import Subject
 from webhook.workloads.accelerators import requested_accelerators
 from webhook.workloads.draft import Draft
+from webhook.workloads.kinds.batch import CRON_JOB
+from webhook.workloads.kinds.pods import POD
 from webhook.workloads.objects import Json, annotation_path, annotations
 
 _LONGEST_NAME = 253
@@ -30,12 +32,16 @@ def with_submitter(decision: Decision, request: Request, context: Context) -> De
 
 def _submitter(obj: Json, request: Request, context: Context) -> str:
     old = request.old_object
-    if old and (kept := annotations(old).get(keys.SUBMITTER)):
-        return str(kept)
-    if checked_owner(request, context.policies.kinds):
+    kept = str(annotations(old).get(keys.SUBMITTER, "")) if old else ""
+    if owner := checked_owner(request, context.policies.kinds):
         # If the watches have yet to show its parent, `attribute` finds that later.
         stated = (annotations(each) for each in parents(obj, request.namespace, context))
-        return next(filter(None, (each.get(keys.SUBMITTER) for each in stated)), "")
+        name = kept or next(filter(None, (each.get(keys.SUBMITTER) for each in stated)), "")
+        # An operator may undo what is added to a child, for ever. A child needs none of its own.
+        may_add = owner is CRON_JOB or obj.get("kind") == POD.kind
+        return name if may_add or annotations(obj).get(keys.SUBMITTER) == name else ""
+    if kept:
+        return kept
     # An edit of a workload that is older than closeranks doesn't make it the editor's.
     if old and _is_accounted_for(old, request, context):
         return ""

@@ -5,7 +5,8 @@ from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import Field, PlainValidator, WithJsonSchema, field_validator, model_validator
+from pydantic import Field, GetPydanticSchema, WithJsonSchema, field_validator, model_validator
+from pydantic_core import core_schema
 
 from webhook.policy.base import Model, Resource
 from webhook.policy.match import Match
@@ -37,7 +38,7 @@ def _amount(value: Any) -> Amount:
 
 _Amount = Annotated[
     Amount,
-    PlainValidator(_amount),
+    GetPydanticSchema(lambda *_: core_schema.no_info_plain_validator_function(_amount)),
     WithJsonSchema(
         {
             "anyOf": [

@@ -1,0 +1,22 @@
+# yaml-language-server: $schema=../schema.json
+# Two teams that own parts of the fleet, and lend each other what they don't use.
+apiVersion: closeranks.dev/v1alpha1
+kind: Share
+metadata:
+  name: speech
+spec:
+  match:
+    namespaces: [speech, "speech-*"]
+  accelerators: "25%"
+---
+apiVersion: closeranks.dev/v1alpha1
+kind: Share
+metadata:
+  name: robotics
+spec:
+  match:
+    namespaces: [robotics]
+  instanceTypes: ["p5.*"]
+  accelerators: 32
+  limit: 128
+  weight: 2
