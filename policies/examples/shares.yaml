@@ -20,3 +20,17 @@ spec:
   accelerators: 32
   limit: 128
   weight: 2
+---
+apiVersion: closeranks.dev/v1alpha1
+kind: PolicyTest
+metadata:
+  name: shares
+spec:
+  input: inputs/job.yaml
+  cases:
+    - name: each of the team's namespaces is in its share
+      namespace: speech-evaluation
+      expect: {share: speech}
+    - name: other work owns nothing
+      namespace: speechless
+      expect: {share: ""}

@@ -70,6 +70,8 @@ class Expectation(Model):
     """Findings that must be among those made."""
     changed: StrictBool | None = None
     """Whether admission changes the object at all."""
+    share: str | None = None
+    """The name of a Share that the workload is in. `""` means that it is in none."""
     fields: dict[str, Any] = Field(default_factory=dict)
     """Part of the admitted object. `null` means absent, and a list's items may be in any place."""
 
@@ -80,10 +82,11 @@ class Expectation(Model):
 
     @model_validator(mode="after")
     def _can_fail_and_can_pass(self) -> Self:
-        said = (self.denied, self.denied_by, self.warnings, self.changed)
+        said = (self.denied, self.denied_by, self.warnings, self.changed, self.share)
         if all(each is None for each in said) and not (self.findings or self.fields):
             raise ValueError(
-                "expects nothing; give denied, deniedBy, warnings, findings, changed or fields"
+                "expects nothing; give denied, deniedBy, warnings, findings, changed, share "
+                "or fields"
             )
         if self.denied is False and self.wants_denial:
             raise ValueError("expects a denial, but has denied: false")

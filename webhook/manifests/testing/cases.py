@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from webhook import keys
+from webhook.admission.attribution import shares_of
 from webhook.admission.context import Context
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding
@@ -21,7 +22,7 @@ from webhook.manifests.dry_run import namespaces_among
 from webhook.manifests.inputs import is_object
 from webhook.manifests.malformed import malformed
 from webhook.manifests.report import Note
-from webhook.manifests.testing.expectations import unmet
+from webhook.manifests.testing.expectations import unmet, wrong_share
 from webhook.policy.files import fault, policy_documents, validated
 from webhook.policy.loading import KINDS, TEST_KIND
 from webhook.policy.policy_set import PolicySet
@@ -73,10 +74,11 @@ class _Run:
         decision = decide(request, context)
         decision = replace(decision, object=as_written(decision.object, written))
         of_nodes = check_fleet(context)
-        failures = [
-            self._note((*self._path, "expect", *path), reason)
-            for path, reason in unmet(case.expect, written, decision, of_nodes)
-        ]
+        misses = (
+            *unmet(case.expect, written, decision, of_nodes),
+            *wrong_share(case.expect, shares_of(written, request.namespace, context)),
+        )
+        failures = [self._note((*self._path, "expect", *path), reason) for path, reason in misses]
         return Outcome(name, failures, (*decision.findings, *of_nodes))
 
     def _request(self, written: Json) -> Request:

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from webhook.admission.findings import Finding
 from webhook.admission.request import Decision
 from webhook.policy.policy_tests import Expectation, ExpectedFinding
+from webhook.policy.shares import Share
 from webhook.workloads.objects import Json, Path, dotted
 
 Miss: TypeAlias = tuple[Path, str]  # a field of the expectation, and what is wrong
@@ -39,6 +40,21 @@ def unmet(
     if expect.fields:
         for path, reason in _differences(expect.fields, decision.object, ()):
             yield ("fields", *path), f"{dotted(path)}: {reason}"
+
+
+def wrong_share(expect: Expectation, shares: Sequence[Share]) -> Iterator[Miss]:
+    """`shares` all match the workload. It is in more than one where their hardware differs."""
+    names = [
+        share.name
+        for number, share in enumerate(shares)
+        if not any(_hides(earlier, share) for earlier in shares[:number])
+    ]
+    if expect.share is not None and expect.share not in (names or [""]):
+        yield ("share",), f"expected {expect.share or 'no share'}, got {_listed(names)}"
+
+
+def _hides(earlier: Share, later: Share) -> bool:
+    return all(map(earlier.covers, later.spec.instance_types or ("*",)))
 
 
 def _rules(findings: Iterable[Finding]) -> set[str]:
