@@ -438,7 +438,7 @@ spec:
                 - until
                 properties:
                   reason:
-                    description: Preemption, Overrun, Quota, FailedStart or Regroup.
+                    description: Preemption, Overrun, Quota, FailedStart, Regroup or Move.
                     type: string
                   message:
                     description: What the victims are told.
@@ -454,7 +454,7 @@ spec:
                       - pods
                       properties:
                         method:
-                          description: Suspend, for the workload, or Evict, for each pod.
+                          description: Suspend, for the workload. Evict, for each pod. Replace, for a replica that is evicted once another is ready.
                           type: string
                         workload:
                           description: The UID of the victim's workload.
@@ -464,6 +464,42 @@ spec:
                           type: array
                           items:
                             type: string
+                        places:
+                          description: 'In a move: the room that is reserved for its new pods.'
+                          type: array
+                          items:
+                            type: object
+                            required:
+                            - host
+                            - requests
+                            properties:
+                              host:
+                                description: The node.
+                                type: string
+                              requests:
+                                description: What the pod requests.
+                                type: object
+                                additionalProperties:
+                                  type: integer
+                                  format: int64
+                              ports:
+                                description: The host ports that the pod needs.
+                                type: array
+                                items:
+                                  type: string
+                              priority:
+                                description: The pod's. No pod of a lower one takes its place.
+                                type: integer
+                                format: int64
+                        controllers:
+                          description: Digests of the controllers whose pods may take them.
+                          type: array
+                          items:
+                            type: string
+                        fellows:
+                          description: How many other pods of its controller stay where they are.
+                          type: integer
+                          format: int64
                   until:
                     description: What has not been stopped by then is left alone.
                     type: string

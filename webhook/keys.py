@@ -39,6 +39,8 @@ PLACEMENT = PREFIX + "placement"  # what the scheduler needs to know about this 
 INJECTED = PREFIX + "injected"  # the edits that we made, so that they can be undone
 LIMIT_SECONDS = PREFIX + "limit-seconds"  # the time limit of a pod that is in no gang
 PACKED = PREFIX + "packed"  # no node has this label: it marks the preferences of `singlePods`
+MOVED = PREFIX + "moved"  # it replaces a pod that was moved
+DETACHED = PREFIX + "detached"  # a label: the revision of a replica that is being replaced
 HOST = PREFIX + "host"  # the node assigned to a released pod
 PARTITION = PREFIX + "partition"  # the partition that a released pod was counted in
 

@@ -66,13 +66,15 @@ BAD = {
     ],
     keys.LIMIT_SECONDS: ["-1", HUGE],
     keys.PACKED: ["true"],
+    keys.MOVED: ["true"],
+    keys.DETACHED: ["no-such"],
     keys.HOST: ["theirs-00", "nowhere"],
     keys.PARTITION: ["-1", "999999"],
     keys.CAPACITY_ENDS: ["0000-00-00"],
     keys.NODE_REQUEST: ["0123456789ab"],
     keys.REQUESTED_FOR: ["/"],
 }
-LABELS = (keys.ENABLED, keys.GANG, keys.PACKED, keys.NODE_REQUEST)
+LABELS = (keys.ENABLED, keys.GANG, keys.PACKED, keys.DETACHED, keys.NODE_REQUEST)
 
 
 def test_every_key_of_ours_has_bad_values_here():

@@ -111,8 +111,8 @@ def test_runs_has_a_row_for_every_run():
     simulate(rows, "--checkpoint=10m", "--runs=runs.csv", fleet=leaves({"a": 2}))
     assert Path("runs.csv").read_text().splitlines() == [
         "job_id,start,end,nodes,outcome,wait,delay",
-        "low,0,1000,a-00 a-01,interrupted,,",
-        "low,1100,2000,a-00 a-01,interrupted,,",
+        "low,0,1000,a-00 a-01,preemption,,",
+        "low,1100,2000,a-00 a-01,preemption,,",
         "low,2050,8550,a-00 a-01,finished,1350,1350",
         "high,1000,1100,a-00 a-01,finished,0,0",
         "again,2000,2050,a-00 a-01,finished,0,0",

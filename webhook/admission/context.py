@@ -8,6 +8,7 @@ from webhook.admission.picks import GangId, RecentPicks
 from webhook.backends.kueue_queues import KueueQueues
 from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
+from webhook.fit.movable import NewHost
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
@@ -30,6 +31,8 @@ class Context:
     quotas: dict[str, dict[str, ResourceQuota]] = field(default_factory=dict)  # by namespace
     given_claims: Claims | None = None  # among the inputs of a dry run
     kept_hosts: Callable[[], Collection[str]] = frozenset  # where room is reserved for a gang
+    # Where room is reserved for moved work, by its controller's digest.
+    new_hosts: Mapping[str, Collection[NewHost]] = field(default_factory=dict)
     picks: RecentPicks | None = None  # only a server has these
     username: str = ""  # our own, once the API server has told it
     has_pods: Callable[[GangId], bool] = lambda gang: False  # gated ones too

@@ -62,7 +62,7 @@ def _of_single(
         single = read_owned(workload, Request(workload.object, namespace), context)
         if single and single.is_owner_unseen:
             return _granted(stored, single.turn.spec)
-        settings = ("queue", "pack") if stored.for_a_window else ("queue",)
+        settings = ("queue", "pack") if stored.despite_pack else ("queue",)
         return single.turn.spec if single and single.policy.spec.single_pods in settings else None
     subject = StoredSubject(workload, namespace, context)
     policy = subject.policy

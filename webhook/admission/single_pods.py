@@ -14,6 +14,7 @@ from webhook.admission.gang_pods import (
     needs_protection,
 )
 from webhook.admission.gating import gate, stored_spec
+from webhook.admission.moves import as_a_replacement, could_take_a_place
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.mutate.hint import (
     with_only_a_hint,
@@ -44,9 +45,11 @@ _NODE_AGENTS = ("DaemonSet", "Node")  # a static pod's mirror is owned by its No
 
 def mutate_pod(request: Request, context: Context, *, has_leader: bool = True) -> Decision:
     """All that is done to a new pod, in a gang or not."""
-    if request.operation == "CREATE":
-        request = replace(request, object=_before_the_gate(request, context, has_leader))
-    return gate(request, context, has_leader=has_leader)
+    if request.operation != "CREATE":
+        return Decision(request.object)
+    request = replace(request, object=_before_the_gate(request, context, has_leader))
+    gated = gate(request, context, has_leader=has_leader)
+    return Decision(as_a_replacement(gated.object, request.namespace, context), gated.findings)
 
 
 def _before_the_gate(request: Request, context: Context, has_leader: bool) -> Json:
@@ -94,12 +97,14 @@ def _as_a_single_pod(
         return draft.object
     setting = owned.policy.spec.single_pods
     namespace, now = owned.subject.namespace, owned.subject.context.clock()
-    # A preference would not bind it, and a required term would outlast the window.
-    for_a_window = setting == "pack" and _is_closed_out(owned, fleet, now)
-    if (setting == "queue" or for_a_window) and has_leader and _may_queue(owned):
+    # A preference would not bind it, and a required term would outlast the window or move.
+    despite_pack = setting == "pack" and (
+        _is_closed_out(owned, fleet, now) or could_take_a_place(owned)
+    )
+    if (setting == "queue" or despite_pack) and has_leader and _may_queue(owned):
         # The scheduler picks its host, and the pull of its fellows would outweigh that.
         editor = Editor(without_pod_preference(draft.object))
-        spec = msgspec.structs.replace(owned.turn.spec, for_a_window=for_a_window)
+        spec = msgspec.structs.replace(owned.turn.spec, despite_pack=despite_pack)
         add_single(owned.pod, owned.turn._replace(spec=spec), editor)
         return editor.draft.object
     obj, last_choices = draft.object, avoided(fleet, namespace, workload_names(obj), now)

@@ -6,7 +6,7 @@ workload, and its answer is spread over the rows.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Container, Iterable
 from itertools import count
 
 import numpy as np
@@ -30,6 +30,8 @@ _LIFETIME = np.dtype(
         ("deletion", float),
         ("restarts", bool),
         ("is_unready", bool),
+        ("is_ready", bool),
+        ("was_moved", bool),
     ]
 )
 
@@ -43,6 +45,7 @@ class PodTable:
         self.lifetimes = np.zeros(_FIRST_CAPACITY, _LIFETIME)
         self.generation = 0  # changes when accelerators come free, or go to a pod in no gang
         self.with_anti_affinity: dict[PodTraits, int] = {}  # with the id of each
+        self.detached: dict[PodTraits, int] = {}  # from their ReplicaSets, for a move
         self.accelerators: Counter[str] = Counter()  # by namespace
         self.accelerators_by_node: dict[str, Counter[int]] = {}  # likewise
         self.changes: Counter[str] = Counter()  # a number that differs after each change of those
@@ -113,6 +116,9 @@ class PodTable:
     def is_unready(self, uid: str) -> bool:
         return uid in self.rows and bool(self.lifetimes["is_unready"][self.rows[uid]])
 
+    def is_ready(self, row: int) -> bool:
+        return bool(self.lifetimes["is_ready"][row])
+
     def is_alone(self, row: int) -> bool:
         """It is in no gang, and no other bound pod is like it."""
         return self._uses[self._trait_ids.item(row)] == 1 and not self.traits(row).gang
@@ -149,6 +155,15 @@ class PodTable:
         ]
         by_row = np.array(by_trait)[self._trait_ids]
         return np.flatnonzero(by_row >= 0), by_row[by_row >= 0]
+
+    def staying(self, controllers: Container[str]) -> dict[str, list[int]]:
+        """The rows of these controllers' pods that are not ending, by the controller's uid."""
+        found: dict[str, list[int]] = {}
+        ids = (i for i, t in enumerate(self._traits) if t.owner and t.owner.uid in controllers)
+        for row in self.having(ids).tolist():
+            if (owner := self.traits(row).owner) and not self.is_ending(row):
+                found.setdefault(owner.uid, []).append(row)
+        return found
 
     def usage(self, rows: Ids) -> Usage:
         trait_ids = self._trait_ids[rows]
@@ -237,6 +252,8 @@ class PodTable:
             self._traits[found] = traits
             if traits.anti_affinity:
                 self.with_anti_affinity[traits] = found
+            if keys.DETACHED in dict(traits.labels):
+                self.detached[traits] = found
         self._uses[found] += 1
         return found
 
@@ -247,6 +264,7 @@ class PodTable:
         traits, self._traits[trait_id] = self._traits[trait_id], _NO_POD
         self._spare_ids.append(trait_id)
         self.with_anti_affinity.pop(traits, None)
+        self.detached.pop(traits, None)
         ids = self._by_namespace[traits.namespace]
         del ids[traits]
         if not ids:

@@ -63,6 +63,7 @@ class Metadata(_Record):
 
 class _PodAnnotations(_Record):
     limit_seconds: str = msgspec.field(default="", name=keys.LIMIT_SECONDS)
+    moved: str = msgspec.field(default="", name=keys.MOVED)
     submitter: str = msgspec.field(default="", name=keys.SUBMITTER)
 
 
@@ -192,6 +193,8 @@ class _PodSpec(TypedDict, total=False):
     nodeName: str | None
     schedulerName: str | None
     priority: int | None
+    nodeSelector: Any
+    tolerations: Any
     affinity: _Affinity | None
     hostNetwork: bool | None
     containers: list[_Container] | None
@@ -242,6 +245,7 @@ class PodTraits(NamedTuple):
     owner: Reference | None
     footprint: Footprint
     anti_affinity: tuple[RequiredTerm, ...]
+    node_choice: bytes = b"{}"  # JSON: its nodeSelector and tolerations
     submitter: str = ""  # empty if the pod webhook had yet to see its workload
 
     @property
@@ -257,6 +261,8 @@ class Lifetime(NamedTuple):
     deletion: float
     restarts: bool  # whenever it ends
     is_unready: bool
+    is_ready: bool  # a pod that has yet to run is neither
+    was_moved: bool
 
 
 class PodRecord(_Record):
@@ -282,12 +288,15 @@ class PodRecord(_Record):
         limit = self.spec.get("activeDeadlineSeconds") or math.inf
         if (notes := self.metadata.annotations) and notes.limit_seconds.isdecimal():
             limit = min(limit, min(float(notes.limit_seconds), LONGEST_LIMIT_SECONDS) or math.inf)
+        is_unready = any(c.get("type") == "Ready" and c.get("status") != "True" for c in conditions)
         return Lifetime(
             start.timestamp() if start else math.inf,
             limit,
             deletion.timestamp() if deletion else math.inf,
             self.spec.get("restartPolicy") == "Always",
-            any(c.get("type") == "Ready" and c.get("status") != "True" for c in conditions),
+            is_unready,
+            self.status.get("phase") == "Running" and not is_unready,
+            bool(notes and notes.moved),
         )
 
     @property
@@ -307,13 +316,14 @@ class PodRecord(_Record):
 
 
 @lru_cache(maxsize=1024)
-def _read_spec(encoded: bytes) -> tuple[Footprint, tuple[RequiredTerm, ...]]:
+def _read_spec(encoded: bytes) -> tuple[Footprint, tuple[RequiredTerm, ...], bytes]:
     """The pods of one workload differ in nothing that is read here, so one reading serves all."""
     spec, status, resident = msgspec.json.decode(encoded)
     requests = tuple(sorted(pod_requests(spec, status).items()))
     priority = RESIDENT if resident else spec.get("priority") or 0
     footprint = _shared(Footprint(requests, host_ports(spec), priority))
-    return footprint, required_terms(spec, "podAntiAffinity")
+    choice = {name: spec[name] for name in ("nodeSelector", "tolerations") if spec.get(name)}
+    return footprint, required_terms(spec, "podAntiAffinity"), _encode(choice)
 
 
 @lru_cache(maxsize=4096)

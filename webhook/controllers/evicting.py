@@ -6,8 +6,9 @@ from webhook import keys
 from webhook.cluster.api import Api, ApiError, Object, if_installed
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.owners import Owner, is_requeued, why_not_suspended
-from webhook.scheduler.operations import Stop
+from webhook.scheduler.operations import Attach, Stop, VictimPod
 from webhook.wording import counted
+from webhook.workloads.kinds.apps import DEPLOYMENT
 from webhook.workloads.kinds.batch import JOB
 from webhook.workloads.objects import Path
 from webhook.workloads.reference import Reference
@@ -56,7 +57,10 @@ async def stop_victim(api: Api, stop: Stop, *, dry_run: bool) -> bool:
         path = f"/api/v1/namespaces/{stop.namespace}/pods/{pod.reference.name}"
         write = _remove_unreachable if pod.is_unreachable else _evict
         try:
-            await write(api, path, pod.reference, dry_run)
+            if stop.detach_from:
+                await _detach(api, path, pod, stop.detach_from, dry_run)
+            else:
+                await write(api, path, pod.reference, dry_run)
             stopped = True
         except ApiError as error:
             if error.status != 404 and "UID" not in error.message.upper():  # or else it has gone
@@ -84,6 +88,24 @@ async def resume(api: Api, kind: Kind, namespace: str, workload: Reference, path
     resumed = {"op": "add", "path": "/" + "/".join(map(str, path)), "value": False}
     with if_installed():
         await api.patch(url, [*is_ours, {"op": "remove", "path": marker}, resumed], "json")
+
+
+async def attach(api: Api, operation: Attach) -> None:
+    labels = {DEPLOYMENT.revision_label: operation.revision, keys.DETACHED: None}
+    path = f"/api/v1/namespaces/{operation.namespace}/pods/{operation.pod.name}"
+    with if_installed():
+        await api.patch(path, {"metadata": {"uid": operation.pod.uid, "labels": labels}})
+
+
+async def _detach(api: Api, path: str, pod: VictimPod, owner: Reference, dry_run: bool) -> None:
+    """Services still select it. Its Deployment owns it meanwhile, so that it goes with that."""
+    revision = pod.labels[DEPLOYMENT.revision_label]
+    metadata = {
+        "uid": pod.reference.uid,
+        "labels": {DEPLOYMENT.revision_label: None, keys.DETACHED: revision},
+        "ownerReferences": [dict(zip(("apiVersion", "kind", "name", "uid"), owner, strict=True))],
+    }
+    await api.patch(path, {"metadata": metadata}, "strategic", dryRun=_mode(dry_run))
 
 
 async def _suspend(api: Api, owner: Owner, dry_run: bool) -> bool:

@@ -17,7 +17,8 @@ from webhook.cluster.gangs import from_object, gang_name, gangs_path, to_object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
 from webhook.controllers.pacing import PacedQueue
-from webhook.scheduler.status import Gang, Spec
+from webhook.fit.movable import NewHost
+from webhook.scheduler.status import Gang, Spec, StoredVictim
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +74,9 @@ class GangObjects:
             workers=1, delay_seconds=_DELAY_SECONDS, rest_seconds=1 / _PROGRESS_WRITES_PER_SECOND
         )
         self._queues = (self._urgent, self._ordinary, self._progress)
+        self.new_hosts: dict[str, list[NewHost]] = {}
+        """The places of moved work, by its controller's digest."""
+        self._moved: dict[Key, tuple[StoredVictim, ...]] = {}
         self._said_missing = False
         self._failures = 0
 
@@ -155,6 +159,8 @@ class GangObjects:
         self._entries[key].backoff = asyncio.get_running_loop().call_later(seconds, resume)
 
     def _observed(self, key: Key, old: bytes | None, new: bytes | None) -> None:
+        if key in self._moved or (new and b"places" in new):
+            self._note_places(key, new)
         if (entry := self._entries.get(key)) is None:
             return
         if new is None or new == entry.assumed:
@@ -165,6 +171,16 @@ class GangObjects:
             entry.losses += 1
         else:
             self._enqueue(key)
+
+    def _note_places(self, key: Key, encoded: bytes | None) -> None:
+        self._moved.pop(key, None)
+        if encoded and encoded != _UNKNOWN and (eviction := _decode(encoded).status.eviction):
+            self._moved[key] = eviction.victims
+        self.new_hosts.clear()
+        for victim in (each for victims in self._moved.values() for each in victims):
+            for digest in victim.controllers:
+                hosts = (NewHost(each.host, each.priority) for each in victim.places)
+                self.new_hosts.setdefault(digest, []).extend(hosts)
 
     def _listed(self) -> None:
         if self.reflector.found:

@@ -15,6 +15,7 @@ from webhook.controllers.index import NodeStore, PodStore
 from webhook.controllers.integrations import Integrations
 from webhook.controllers.namespaces import Namespaces
 from webhook.controllers.workloads import Known, OnChange, Workloads, WorkloadStore
+from webhook.fit.movable import Movable, WorkloadName
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
@@ -52,7 +53,7 @@ class Informers:
         self.behind = True
         """Whether a watch that scheduling rests on is stale."""
         self._gangs = [gangs] if gangs else []
-        self.workloads = Workloads(api, context, self._workload_changed)
+        self.workloads = Workloads(api, context, self._workload_changed, self._movable_changed)
         self._context = context
         self.cache = cache
         self._on_workload = on_workload
@@ -218,6 +219,10 @@ class Informers:
         self.changed.set()
         if any(group and group.binds for group in (old, new)):
             self._edited_namespaces.add(key[0])
+
+    def _movable_changed(self, name: WorkloadName, movable: Movable | None) -> None:
+        self.cache.put_movable(name, movable)
+        self.changed.set()
 
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:
         self.cache.change_owner(old.owner if old else None, new.owner if new else None)

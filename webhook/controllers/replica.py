@@ -81,6 +81,7 @@ class Replica:
         self.gangs = GangObjects(fenced, lambda: self.election.is_leader)
         kept_hosts = lru_cache(maxsize=1)(lambda _second: self._kept_hosts())
         context.kept_hosts = lambda: kept_hosts(int(time.monotonic()))
+        context.new_hosts = self.gangs.new_hosts
         self.informers = Informers(
             api,
             context,
@@ -147,7 +148,8 @@ class Replica:
     def _kept_hosts(self) -> set[str]:
         """From the Gang objects, since only the leader has the ledger."""
         rooms = (room for gang in self.gangs.stored() for room in gang.status.reservations)
-        return {host for room in rooms for host in room.hosts}
+        new = {host.name for hosts in self.gangs.new_hosts.values() for host in hosts}
+        return {host for room in rooms for host in room.hosts} | new
 
     def _started(self, started: Started) -> None:
         self._on_start(started.waited_seconds)

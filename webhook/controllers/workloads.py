@@ -15,6 +15,7 @@ from webhook.cluster.api import Api, Object
 from webhook.cluster.faults import contained
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
+from webhook.controllers.movable import MovableWorkloads, OnMovable
 from webhook.controllers.pod_groups import PodGroup, pod_group_for
 from webhook.controllers.pod_owners import PodOwnerStore
 from webhook.controllers.volcano_minimums import Minimum, minimum_for
@@ -58,13 +59,20 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 
 
 class WorkloadStore(DictStore[Known]):
-    def __init__(self, kind: Kind, context: Context, on_change: OnChange) -> None:
+    def __init__(
+        self,
+        kind: Kind,
+        context: Context,
+        on_change: OnChange,
+        on_movable: OnMovable = lambda name, movable: None,
+    ) -> None:
         super().__init__(self._read, self._changed)
         self._kind = kind
         self._context = context
         self._on_workload = on_change
         self._stored: dict[Key, _Stored] = {}
-        self._pod_owners = PodOwnerStore(kind)
+        self._movable = MovableWorkloads(kind, context, on_movable)
+        self._pod_owners = PodOwnerStore(kind, self._movable.changed)
 
     @property
     def pod_owners(self) -> dict[Key, bytes]:
@@ -96,6 +104,7 @@ class WorkloadStore(DictStore[Known]):
 
     def reread(self, namespaces: Container[str]) -> Iterator[None]:
         """Asks the policies again, and yields after each workload."""
+        yield from self._movable.reread(self.pod_owners, namespaces)
         for key in [key for key in self._stored if key[0] in namespaces]:
             if stored := self._stored.pop(key, None):
                 with contained(f"can't apply the policies to a {self._kind.kind}", *key):
@@ -139,10 +148,13 @@ class _Watch(NamedTuple):
 class Workloads:
     """A kind that isn't installed, or that we may not list, just has no workloads."""
 
-    def __init__(self, api: Api, context: Context, on_change: OnChange) -> None:
+    def __init__(
+        self, api: Api, context: Context, on_change: OnChange, on_movable: OnMovable
+    ) -> None:
         self._api = api
         self._context = context
         self._on_change = on_change
+        self._on_movable = on_movable
         self._watches: dict[Kind, _Watch] = {}
 
     @property
@@ -185,7 +197,7 @@ class Workloads:
         owners: dict[str, list[dict[Key, bytes]]] = {}
         for kind in kinds:
             if kind not in self._watches:
-                store = WorkloadStore(kind, self._context, self._on_change)
+                store = WorkloadStore(kind, self._context, self._on_change, self._on_movable)
                 reflector = Reflector(self._api, kind.url(), store, optional=True)
                 task = asyncio.create_task(reflector.run(), name=kind.resource)
                 self._watches[kind] = _Watch(store, reflector, task)

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.events import post_event
 from webhook.cluster.faults import contained
-from webhook.controllers.evicting import is_denial, over_budget, resume, stop_victim
+from webhook.controllers.evicting import attach, is_denial, over_budget, resume, stop_victim
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.provisioning.controller import Provisioner
 from webhook.controllers.releasing import nominate, release_patch, ungate
 from webhook.scheduler.operations import (
     Annotate,
+    Attach,
     Event,
     Evict,
     EvictionFailure,
@@ -22,6 +23,7 @@ from webhook.scheduler.operations import (
     Resume,
 )
 from webhook.scheduler.scheduler import Scheduler
+from webhook.scheduler.status import EvictionReason
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +31,9 @@ _MOVES_AT_ONCE = 16
 _REPORTS_AT_ONCE = 4
 _MOST_QUEUED = 10_000  # Events and annotations, while the API server takes none
 _ATTEMPTS = 6
+_WATCH_SECONDS = 0.5  # for every replica to see a move's places, before it admits a replacement
 
-_Move = Release | Evict | Nominate | Resume
+_Move = Release | Evict | Nominate | Resume | Attach
 _Report = Annotate | Event
 
 
@@ -117,11 +120,13 @@ class Writer:
             self._scheduler.release_failed(release, error.message, is_denied, time.time())
             self._wake()
 
-    async def _try(self, move: Nominate | Resume) -> None:
+    async def _try(self, move: Nominate | Resume | Attach) -> None:
         """The scheduler asks again until the watch shows it."""
         try:
             if isinstance(move, Nominate):
                 await nominate(self._api, move.pod, move.host)
+            elif isinstance(move, Attach):
+                await attach(self._api, move)
             else:
                 own = move.owner
                 await resume(self._api, own.kind, own.namespace, own.reference, own.suspend_path)
@@ -136,21 +141,26 @@ class Writer:
                 return None
             for record in records:
                 await self._gangs.write(record)
-            if exceeded := await over_budget(api, evict.stops):
+            if evict.reason is EvictionReason.MOVE:
+                await asyncio.sleep(_WATCH_SECONDS)
+            if exceeded := await over_budget(api, evict.later or evict.stops):
                 return EvictionFailure(exceeded[1], is_denied=True, stop=exceeded[0])
             for release in evict.releases:
                 pod, patch = release.pod, release_patch(release)
                 await ungate(api, pod.gang.namespace, pod.name, patch, dry_run=True)
-            for stop in evict.stops:
+            for stop in (*evict.stops, *evict.later):
                 await stop_victim(api, stop, dry_run=True)
             if not self._scheduler.is_wanted(evict):
                 return None
             stop = None
             await asyncio.gather(*(nominate(api, n.pod, n.host) for n in evict.nominations))
-            has_begun = True
+            has_begun, event = True, None
             for stop in evict.stops:
                 if await stop_victim(api, stop, dry_run=False):
                     self.put(stop.event)
+                    event = evict.event
+            if event:
+                self.put(event)
         except ApiError as error:
             log.warning("can't evict yet", extra=_subject(evict) | {"error": str(error)})
             return EvictionFailure(error.message.rstrip("."), is_denial(error), stop, has_begun)
@@ -199,6 +209,8 @@ def _subject(operation: _Move | _Report) -> dict[str, str]:
     match operation:
         case Release(pod) | Nominate(pod):
             return {"namespace": pod.gang.namespace, "pod": pod.name}
+        case Attach(namespace, reference):
+            return {"namespace": namespace, "pod": reference.name}
         case Evict(key):
             return {"namespace": key.namespace, "gang": key.label}
         case Resume(owner) | Annotate(owner):

@@ -51,7 +51,7 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     min_runtime: float = 0  # seconds from its start in which we don't preempt it
     movable: bool = False  # it may be restarted elsewhere, to clear a domain
     single: bool = False  # one pod that takes its turn only because of singlePods: queue
-    for_a_window: bool = False  # or, where `single`, because a window closes some nodes to it
+    despite_pack: bool = False  # or, where `single`, because a window or a move closes some nodes
     most_per_node: _Count = 0  # for a single replica: prefer a node with fewer of its fellows
     provisioning: Provisioning | None = None
     disruptable: bool = False  # the policy lets autoscalers evict its pods

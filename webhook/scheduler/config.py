@@ -51,6 +51,11 @@ ANY_REGROUP_SECONDS = 5.0  # between any two, so that a rack's failure evicts ga
 # 95% of the jobs that reach their limit end within 153 s of it.
 OVERRUN_SHARE, SHORTEST_OVERRUN_SECONDS, LONGEST_OVERRUN_SECONDS = 0.2, 5.0, 300.0
 
+# Moves
+LEAST_GAIN_SECONDS = 300.0  # a restart takes about as long, so a shorter wait is not worth one
+MOVE_AGAIN_SECONDS = 4 * 3600.0  # a restart that costs ten minutes then takes 4% at the most
+REPLACE_FIRST_SECONDS = 600.0  # for a new replica to be ready, as a Deployment's progress deadline
+
 # Reports
 TELL_AFTER_SECONDS = 1.0  # a shorter wait is not worth an Event
 DIAGNOSE_AGAIN_SECONDS = 30.0  # the free room that a message counts changes with no news of a gang

@@ -1,8 +1,8 @@
 """One scheduling cycle. Room goes, in this order:
 
 1. to released pods that have lost their host;
-2. to ranks that had room: replacements, and new revisions in their predecessor's place;
-3. to the queue, where a gang takes free room, or else borrows kept room, or else preempts;
+2. to ranks that had room: moved work, replacements, and new revisions in their predecessor's place;
+3. to the queue, where a gang takes free room, or else borrows kept room, moves or preempts;
 4. to gangs for which nodes have been asked, at whatever level holds them.
 
 A cycle can stop between any two gangs, so that reviews don't wait for it. Room that comes free
@@ -20,6 +20,7 @@ from webhook.scheduler.actions.after_outage import put_right
 from webhook.scheduler.actions.allocate import allocate
 from webhook.scheduler.actions.backfill import backfill
 from webhook.scheduler.actions.give_way import give_way
+from webhook.scheduler.actions.move import Mover, follow_moves
 from webhook.scheduler.actions.preempt import end_overruns, lower_priority_replacements, preempt
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
@@ -46,6 +47,7 @@ class Cycle:
         self._limited: dict[Snapshot, Snapshot] = {}
         self._largest: dict[tuple[Snapshot, EquivalenceClass], int] = {}
         self._relieved: dict[tuple[Snapshot, int], Snapshot] = {}
+        self._mover = Mover(session)
         self._steps = self._run()
 
     def run(self, out_of_time: Callable[[], bool]) -> bool:
@@ -60,11 +62,14 @@ class Cycle:
         session, gangs, queue = self._session, self._gangs, self._gangs.queue
         session.synced.update(dict.fromkeys(queue.age(session.now)))
         yield from self._each(list(session.to_repair), partial(rehost, session))
+        yield from follow_moves(session)
         replacing = sorted(gangs.replacing.values(), key=queue.key)
         yield from self._each([gang.key for gang in replacing], self._give_back)
         yield from self._each(list(session.to_repair), self._mend)
         give_way(session)
         session.operations += session.evictions.resume(session.now)
+        if queue.gangs:
+            yield from gangs.movable.catch_up()
         while True:
             yield from reserve(session)
             yield from end_overruns(session)
@@ -111,7 +116,10 @@ class Cycle:
     def _take_turn(self, gang: GangInfo) -> None:
         session, room = self._session, partial(self._room, gang)
         if not (
-            gang.is_unmanaged or allocate(session, gang, room) or backfill(session, gang, room)
+            gang.is_unmanaged
+            or allocate(session, gang, room)
+            or backfill(session, gang, room)
+            or self._mover.move_for(gang)
         ):
             preempt(session, gang)
         gang = self._gangs.infos[gang.key]
@@ -164,6 +172,7 @@ class Cycle:
         if (snapshot, equivalence_class) not in self._largest:
             try:
                 largest = equivalence_class.largest(self._relief(snapshot, equivalence_class))
+                largest = max(largest, self._mover.largest(snapshot, equivalence_class))
             except Exception:
                 largest = sys.maxsize  # its gangs meet the fault at their turns, and stop no other
             self._largest[snapshot, equivalence_class] = largest

@@ -11,7 +11,8 @@ WAITING, PLACED, WIDENED, STUCK, DEGRADED = "Waiting", "Placed", "Widened", "Stu
 INCOMPLETE, UNPINNED, SPLIT = "Incomplete", "Unpinned", "Split"
 REGROUPING, REQUEUED, PREEMPTED = "Regrouping", "Requeued", "Preempted"
 PROVISIONING, PROVISIONING_FAILED = "Provisioning", "ProvisioningFailed"
-_GOOD_NEWS = (WAITING, PROVISIONING, PLACED, WIDENED)
+MOVING, MOVED, MAKING_ROOM = "Moving", "Moved", "MakingRoom"
+_GOOD_NEWS = (WAITING, MAKING_ROOM, PROVISIONING, PLACED, WIDENED)
 
 
 def event(gang: GangInfo, reason: str, message: str) -> Event:

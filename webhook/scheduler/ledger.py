@@ -5,7 +5,7 @@ anywhere else. It begins again if that pod is lost.
 """
 
 from collections import Counter
-from collections.abc import Collection, Container, Iterable, KeysView, Mapping
+from collections.abc import Collection, Container, Iterable, KeysView, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,7 @@ from webhook.capacity.records import Footprint
 from webhook.capacity.usage import Usage
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.eviction.model import Place
 from webhook.scheduler.status import Reason
 
 
@@ -38,6 +39,7 @@ class Ledger:
         self._entries: dict[GangKey, Reservations] = {}
         self._hosts: dict[Reason, dict[GangKey, _Hosts]] = {reason: {} for reason in Reason}
         self._predecessors: dict[GangKey, Collection[str]] = {}
+        self._places: dict[GangKey, Sequence[Place]] = {}  # by the gang that their move is for
         self._seen: tuple[int, int, int] | None = None
         self._snapshots: dict[tuple[frozenset[GangKey], frozenset[GangKey]], Snapshot] = {}
 
@@ -80,6 +82,18 @@ class Ledger:
             dropped = {n for n, r in entries if r.reason is reason and (on is None or r.host in on)}
             self.update(gang, {n: r for n, r in entries if n not in dropped})
 
+    def put_places(self, gang: GangKey, places: Sequence[Place]) -> None:
+        """For the work that is moved for this gang. No snapshot has that room."""
+        self.version += self._places.pop(gang, []) != places
+        if places:
+            self._places[gang] = places
+
+    def usage_of(self, places: Iterable[Place]) -> Usage:
+        slots = self.fleet.table.slots
+        known = [each for each in places if each.host in slots]
+        where = np.array([slots[each.host] for each in known], int)
+        return Usage([each.footprint for each in known], np.arange(len(known)), where)
+
     def snapshot(self, own: Iterable[GangKey] = (), ahead: Iterable[GangKey] = ()) -> Snapshot:
         """The room that is free now, to a gang that may use the replacement room of `own`, and
         that must leave the gangs `ahead` of it the room that is kept for their turn."""
@@ -114,6 +128,8 @@ class Ledger:
         now = Snapshot(self.fleet).frozen()
         if released := self._hosts[Reason.RELEASED]:
             now = now.taking(self.usage(Reason.RELEASED, released))
+        for places in self._places.values():
+            now = now.taking(self.usage_of(places))
         if not gangs:
             return now
         # A pod on its way out and its successor's reservation are the same room, counted once.

@@ -56,6 +56,7 @@ class Stop:
     pods: tuple[VictimPod, ...]  # each is evicted, unless there is a workload to suspend
     suspend: Owner | None
     event: Event  # posted once they have been made
+    detach_from: Reference | None = None  # a Deployment: its replica is detached, and runs on
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -63,7 +64,7 @@ class Evict:
     """Whoever carries it out does so in this order, and then calls `Scheduler.evicted`:
 
     1. Store the Gangs that `Scheduler.records` gives. If it gives none, nothing is to be done.
-    2. Check the disruption budgets, and try `releases` and `stops` as dry runs.
+    2. Check the disruption budgets, and try `releases`, `stops` and `later` as dry runs.
     3. If `Scheduler.is_wanted` still, send `nominations`, and then `stops`.
     """
 
@@ -72,6 +73,8 @@ class Evict:
     stops: tuple[Stop, ...]
     releases: tuple[Release, ...] = ()  # that the beneficiary will need
     nominations: tuple[Nominate, ...] = ()
+    later: tuple[Stop, ...] = ()  # that will follow, once detached replicas have been replaced
+    event: Event | None = None  # for the beneficiary, once a victim has been stopped
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,6 +88,15 @@ class EvictionFailure:
 @dataclass(frozen=True, slots=True)
 class Resume:
     owner: Owner
+
+
+@dataclass(frozen=True, slots=True)
+class Attach:
+    """Gives a detached replica back to its ReplicaSet."""
+
+    namespace: str
+    pod: Reference
+    revision: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -134,6 +146,7 @@ Operation: TypeAlias = (
     | Evict
     | Nominate
     | Resume
+    | Attach
     | Annotate
     | Event
     | PutGang

@@ -53,6 +53,7 @@ class Scheduler:
         if (
             has_news
             or changes.supply
+            or changes.movable
             or self._stored
             or self._outdated
             or self._cycle
@@ -176,6 +177,10 @@ class Scheduler:
             )
             changes.gangs.update(dict.fromkeys(gangs.ownerless))
             changes.workloads.clear()
+        if changes.movable:
+            gangs.movable.forget(changes.movable)
+            changes.movable.clear()
+            self._has_news = True
         while changes.quotas:
             changes.gangs.update(dict.fromkeys(gangs.incomplete.get(changes.quotas.pop(), ())))
         if changes.supply:
@@ -217,6 +222,7 @@ class Scheduler:
                 or key in session.to_repair
                 or key in self.gangs.provisioning
                 or key in session.overrunning
+                or self._cache.fleet.pods.detached
                 or self._cache.owners.requeued
             ):
                 self._has_news = True
@@ -246,6 +252,8 @@ class Scheduler:
             or gangs.incomplete
             or session.to_repair
             or session.overrunning
+            or gangs.moves
+            or self._cache.fleet.pods.detached
             or self._cache.owners.requeued
             or session.evictions.resume_at < math.inf
         )

@@ -35,6 +35,8 @@ class LastAttempt:
     why_no_room_is_kept: str = ""
     why_it_does_not_preempt: str = ""
     preempt_again_at: float = -math.inf
+    no_move_on: object = None  # all that the last vain search for a move rested on
+    move_again_at: float = math.inf  # when that may change by itself
     why_it_is_not_evicted: str = ""
     node_request: NodeRequest | None = None
 

@@ -40,11 +40,13 @@ class EvictionReason(StrEnum):
     QUOTA = "Quota"  # gangs that have not started give their part of a ResourceQuota to one
     FAILED_START = "FailedStart"
     REGROUP = "Regroup"
+    MOVE = "Move"  # to a place that is reserved for it
 
 
 class Method(StrEnum):
     SUSPEND = "Suspend"  # the workload, whose controller deletes the pods and counts no failure
     EVICT = "Evict"  # each pod, through the Eviction API
+    REPLACE = "Replace"  # likewise, once its ReplicaSet has another replica ready
 
 
 class _Record(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
@@ -106,10 +108,20 @@ class EvictedPods(_Record, frozen=True, kw_only=True):
     pods: tuple[str, ...]
 
 
+class StoredPlace(_Record, frozen=True, kw_only=True):
+    host: str
+    requests: dict[str, int]
+    ports: tuple[str, ...] = ()
+    priority: int = 0
+
+
 class StoredVictim(_Record, frozen=True, kw_only=True):
     method: Method
     workload: str
     pods: tuple[str, ...]
+    places: tuple[StoredPlace, ...] = ()
+    controllers: tuple[str, ...] = ()
+    fellows: int = 0
 
 
 class StoredEviction(_Record, frozen=True, kw_only=True):

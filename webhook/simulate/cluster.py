@@ -13,11 +13,13 @@ import msgspec
 
 from webhook import keys
 from webhook.admission.findings import Finding
+from webhook.admission.moves import as_a_replacement
 from webhook.capacity.records import PodRecord
 from webhook.fit.assignment import PodAssignment
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import PodInfo, read_pod
+from webhook.scheduler.status import EvictionReason
 from webhook.simulate.history import Job
 from webhook.simulate.kube_scheduler import KubeScheduler
 from webhook.simulate.nodes import Site
@@ -78,6 +80,7 @@ class Cluster:
             return admitted
         active = self.active[name] = ActiveJob(name, job, admitted, admitted.owner)
         self.cache.change_owner(None, active.owner)
+        self.cache.put_movable((admitted.namespace, JOB.kind, name), admitted.movable)
         self._create_pods(active)
         return active
 
@@ -87,6 +90,7 @@ class Cluster:
         nodes = active.nodes_by_rank
         self._delete_pods(active, succeeded=True)
         self.cache.change_owner(active.owner, None)
+        self.cache.put_movable((active.admitted.namespace, JOB.kind, active.name), None)
         return active, nodes
 
     def release(self, uid: str, assignment: PodAssignment | None) -> None:
@@ -99,18 +103,18 @@ class Cluster:
             self._tried_at = -1
             self._observe(active, {**active.pods[pod.uid], "status": {"nominatedNodeName": host}})
 
-    def evict(self, uid: str) -> None:
+    def evict(self, uid: str, reason: EvictionReason) -> None:
         """A job that loses one pod is restarted whole."""
         if (active := self._by_pod.get(uid)) is not None:
-            self._stop(active)
+            self._stop(active, reason)
             self._create_pods(active)
 
-    def suspend(self, owner: Owner) -> None:
+    def suspend(self, owner: Owner, reason: EvictionReason) -> None:
         active = self.active.get(owner.reference.uid)
         if active and not active.suspended:
             active.suspended = replace(owner, requeued=True)
             self.cache.change_owner(active.owner, active.suspended)
-            self._stop(active)
+            self._stop(active, reason)
 
     def resume(self, owner: Owner) -> None:
         active = self.active.get(owner.reference.uid)
@@ -160,7 +164,9 @@ class Cluster:
             pod = {**admitted.pod, "metadata": metadata}
             self._by_pod[uid] = active
             if active.owner:
-                active.pods[uid] = pod
+                pod = active.pods[uid] = as_a_replacement(
+                    pod, admitted.namespace, self._site.context
+                )
                 self._observe(active, pod)
             else:
                 pod = active.pods[uid] = self.admission.create_pod(pod, admitted.stored)
@@ -169,9 +175,10 @@ class Cluster:
             insort(self._pending.setdefault(kind, []), name)
             self._tried_at = -1
 
-    def _stop(self, active: ActiveJob) -> None:
+    def _stop(self, active: ActiveJob, reason: EvictionReason) -> None:
         if active.started_at < math.inf:
-            stopped = self._progress.interrupt(active.started_at, self.now, active.nodes_by_rank)
+            nodes = active.nodes_by_rank
+            stopped = self._progress.interrupt(active.started_at, self.now, nodes, reason)
             active.interrupted.append(stopped)
         self._delete_pods(active, succeeded=False)
         active.started_at, active.attempts = math.inf, active.attempts + 1
@@ -217,7 +224,7 @@ class Cluster:
             return None
         node = self._by_pod[victims[0]].nodes[victims[0]]
         for victim in victims:
-            self.evict(victim)
+            self.evict(victim, EvictionReason.PREEMPTION)
         return node
 
     def _bind(self, active: ActiveJob, uid: str, node: str) -> None:

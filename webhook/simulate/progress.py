@@ -22,6 +22,7 @@ class Interruption(NamedTuple):
     nodes: Sequence[str]
     lost_seconds: float  # of those, the last
     work_seconds: float  # how much of the job's run time the rest got done
+    reason: str = ""  # of its eviction
 
 
 class Progress:
@@ -36,9 +37,12 @@ class Progress:
         work = max(seconds - sum(run.work_seconds for run in earlier), 0)
         return round(work * self._stretch(nodes), 3)
 
-    def interrupt(self, start: float, end: float, nodes: Sequence[str]) -> Interruption:
+    def interrupt(
+        self, start: float, end: float, nodes: Sequence[str], reason: str
+    ) -> Interruption:
         lost = min(end - start, self._checkpoint)
-        return Interruption(start, end, nodes, lost, (end - start - lost) / self._stretch(nodes))
+        work = (end - start - lost) / self._stretch(nodes)
+        return Interruption(start, end, nodes, lost, work, reason)
 
     def _stretch(self, nodes: Sequence[str]) -> float:
         """A gang runs at the speed of its longest path, so slowdowns don't add up."""

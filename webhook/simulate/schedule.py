@@ -23,7 +23,7 @@ def every_run(runs: Iterable[Run]) -> str:
 
 def _runs_of_job(run: Run) -> Iterator[Sequence[str]]:
     for earlier in run.interrupted:
-        yield *_cells(run.job.id, earlier), "interrupted", "", ""
+        yield *_cells(run.job.id, earlier), earlier.reason.lower(), "", ""
     yield *_cells(run.job.id, run), "finished", _seconds(run.wait), _seconds(run.delay)
 
 

@@ -5,9 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import assert_never
 
 from webhook.admission.findings import Finding
+from webhook.fit.movable import NewHost
 from webhook.scheduler.config import Options, QueueOrder
 from webhook.scheduler.operations import (
     Annotate,
+    Attach,
     DeleteGang,
     Event,
     Evict,
@@ -54,6 +56,7 @@ class _Simulation:
         costs: Costs,
     ) -> None:
         self._hardware = site.hardware
+        self._context = site.context
         self._on_job_done = on_job_done
         self._offset = _EPOCH - math.floor(jobs[0].submitted)
         self._to_come = [(name_of(number), job) for number, job in enumerate(jobs)][::-1]
@@ -143,9 +146,20 @@ class _Simulation:
         cluster, scheduler = self._cluster, self._scheduler
         cluster.bind_pods()
         while scheduler.next_step_at <= cluster.now:
-            for operation in scheduler.step(cluster.now):
+            operations = scheduler.step(cluster.now)
+            self._context.new_hosts = self._new_hosts()
+            for operation in operations:
                 self._carry_out(operation)
             cluster.bind_pods()
+
+    def _new_hosts(self) -> dict[str, list[NewHost]]:
+        """As admission would read them from the Gang objects. Each victim is a whole Job."""
+        victims = (each for move in self._scheduler.gangs.moves.values() for each in move.victims)
+        return {
+            digest: [NewHost(p.host, p.footprint.priority) for p in v.places]
+            for v in victims
+            for digest in v.controllers
+        }
 
     def _carry_out(self, operation: Operation) -> None:
         cluster = self._cluster
@@ -164,6 +178,8 @@ class _Simulation:
                 pass  # they only tell people what has happened
             case RequestNodes() | WithdrawNodeRequest():
                 pass  # the fleet is fixed, so the request runs out of time as a failed one does
+            case Attach():
+                raise AssertionError("a history has no Deployment")
             case PutGang() | DeleteGang():
                 raise AssertionError("reports are turned off")
             case _:
@@ -175,9 +191,9 @@ class _Simulation:
             self._carry_out(nomination)
         for stop in evict.stops if is_wanted else ():
             if stop.suspend:
-                cluster.suspend(stop.suspend)
+                cluster.suspend(stop.suspend, evict.reason)
             for pod in stop.pods:
-                cluster.evict(pod.reference.uid)
+                cluster.evict(pod.reference.uid, evict.reason)
         self._scheduler.evicted(evict, None, cluster.now)
 
     def _why_it_waits(self, active: ActiveJob) -> str:

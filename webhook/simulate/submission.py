@@ -11,9 +11,11 @@ from webhook import keys
 from webhook.admission.current_spec import current_spec
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding
+from webhook.admission.moves import read_movable
 from webhook.admission.request import Decision, Request
 from webhook.admission.single_pods import mutate_pod
 from webhook.admission.subject import Subject
+from webhook.fit.movable import Movable
 from webhook.policy.exceptions import PolicyException
 from webhook.policy.placement import PlacementPolicy
 from webhook.policy.policy_set import PolicySet
@@ -30,6 +32,7 @@ class Admitted(NamedTuple):
     stored: Json  # the Job
     pod: Json  # as the Job controller sends it, or as it is stored if it is gated
     owner: Owner | None  # if closeranks holds its pods
+    movable: Movable | None
 
 
 class Admission:
@@ -96,7 +99,7 @@ class Admission:
         owner = read_owner(workload, current_spec(workload, namespace, context))
         pod = {"apiVersion": "v1", "kind": "Pod", **stored["spec"]["template"]}
         pod = self.create_pod(pod, stored) if owner else pod
-        return Admitted(namespace, stored, pod, owner)
+        return Admitted(namespace, stored, pod, owner, read_movable(workload, namespace, context))
 
     def _manifest(self, job: Job, name: str, namespace: str) -> Json:
         hardware = self._site.hardware
@@ -162,7 +165,9 @@ def _as_its_own(answer: Admitted, job: Job, name: str) -> Admitted:
         spec = msgspec.structs.replace(owner.spec, time_limit=job.limit or owner.spec.time_limit)
         reference = owner.reference._replace(name=name, uid=name)
         owner = replace(owner, label=name, reference=reference, spec=spec)
-    return Admitted(answer.namespace, stored, pod, owner)
+    if movable := answer.movable:
+        movable = movable._replace(reference=movable.reference._replace(name=name, uid=name))
+    return Admitted(answer.namespace, stored, pod, owner, movable)
 
 
 def _with_metadata(obj: Json, **fields: object) -> Json:

@@ -42,7 +42,7 @@ def preempt(session: Session, gang: GangInfo) -> None:
     before, attempt.why_it_does_not_preempt = attempt.why_it_does_not_preempt, ""
     overriding = lower_priority_replacements(session.gangs, gang.priority)
     lower = of_others(gang, session.cache.fleet.pods.below(gang.priority))
-    if gang.may_preempt and (len(lower) or overriding):
+    if gang.may_preempt and (len(lower) or overriding) and gang.key not in session.gangs.moves:
         if still_stands(gang):
             attempt.why_it_does_not_preempt = "it preempts nobody, since its last start was refused"
         elif _take_room(session, gang, EvictionReason.PREEMPTION, lower, overriding):
@@ -96,8 +96,8 @@ def _waits_for_its_victims(session: Session, gang: GangInfo) -> bool:
         for rank in next(_wanted(gang, session.now), [])
         if rank.number in entries and entries[rank.number].reason is Reason.QUEUED
     ]
-    hosts = _nodes(session, [entries[rank.number].host for rank in ranks])
-    pods = _occupancy(session, gang, np.zeros(0, int), [])
+    hosts = nodes_named(session, [entries[rank.number].host for rank in ranks])
+    pods = occupancy(session, gang, np.zeros(0, int), [])
     leaving = pods.rows[hosts[pods.usage.slots]]
     if not (ranks and len(leaving)):
         return False
@@ -123,7 +123,7 @@ def _take_room(
     own = [pod for pod in (*gang.leaving, *gang.old_pods) if pod.state is State.TERMINATING]
     room = session.gangs.snapshot(gang, overriding=overriding)
     own_room = session.gangs.snapshot(gang).without(table.rows_of(pod.uid for pod in own))
-    pods = _occupancy(session, gang, rows, overriding)
+    pods = occupancy(session, gang, rows, overriding)
     wanted, near = list(_wanted(gang, now)), list[str]()
     if _rolls_in_its_own_room(session, gang):
         # Each new pod that is ready lets an old one go, so it lacks room for one at most.
@@ -231,7 +231,7 @@ def _wanted(gang: GangInfo, now: float) -> Iterator[list[Rank]]:
         yield from filter(None, [ranks, ranks[:1] if in_part and len(ranks) > 1 else []])
 
 
-def _occupancy(session: Session, gang: GangInfo, rows: Ids, overriding: list[GangKey]) -> Occupancy:
+def occupancy(session: Session, gang: GangInfo, rows: Ids, overriding: list[GangKey]) -> Occupancy:
     """These pods, and all that are ending and whose room no successor takes over."""
     ledger, table = session.ledger, session.cache.fleet.pods
     spoken_for = ledger.predecessors(ledger.holders(Reason.REPLACEMENT) - set(overriding))
@@ -251,10 +251,10 @@ def _only_kube_scheduler_may_preempt(session: Session, pods: Occupancy) -> Mask:
 def _kept_nodes(session: Session, gang: GangInfo) -> Mask | None:
     entries = session.ledger.of(gang.key).values() if gang.state.turn.preempting else ()
     hosts = [each.host for each in entries if each.reason is Reason.QUEUED]
-    return _nodes(session, hosts) if hosts else None
+    return nodes_named(session, hosts) if hosts else None
 
 
-def _nodes(session: Session, hosts: list[str]) -> Mask:
+def nodes_named(session: Session, hosts: list[str]) -> Mask:
     table = session.cache.fleet.table
     nodes = np.zeros(table.capacity, bool)
     nodes[[table.slots[host] for host in hosts if host in table.slots]] = True

@@ -13,6 +13,7 @@ from webhook.capacity.devices.claims import Claim, Key
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord
 from webhook.fit.gang_spec import GangSpec
+from webhook.fit.movable import Movable, WorkloadName
 from webhook.policy.shares import Attribution, Share
 from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.cache.capacity_blocks import CapacityBlocks, read_end
@@ -36,6 +37,7 @@ class Changes:
     workloads: set[str] = field(default_factory=set)  # by uid
     succeeded: set[str] = field(default_factory=set)  # pods, which need no replacement
     quotas: set[str] = field(default_factory=set)  # by namespace
+    movable: set[WorkloadName] = field(default_factory=set)
     supply: bool = False  # of nodes: an answer to a request, or the end of a Capacity Block
     claims: bool = False  # on volumes or devices, or what they rest on
 
@@ -57,6 +59,7 @@ class Cache:
         self.pods: dict[str, PodInfo] = {}
         self.gangs: dict[GangKey, dict[str, PodInfo]] = {}
         self.owners = Owners()
+        self.movable: dict[WorkloadName, Movable] = {}
         self.volumes = Volumes()
         self.budgets: Mapping[tuple[str, str], Budget] = {}  # by namespace and name
         self.quotas: dict[str, dict[str, ResourceQuota]] = {}  # likewise
@@ -118,6 +121,12 @@ class Cache:
         self.kueue_preemptors -= Counter(filter(None, [old]))
         if new and self.changes:
             self.changes.workloads.add(new)
+
+    def put_movable(self, name: WorkloadName, movable: Movable | None) -> None:
+        if self.movable.pop(name, None) != movable and self.changes:
+            self.changes.movable.add(name)
+        if movable:
+            self.movable[name] = movable
 
     def put_node(self, node: NodeRecord) -> None:
         was_ready = self.is_ready(node.metadata.name)

@@ -121,7 +121,7 @@ def read_pod(pod: Json, traits: PodTraits, kinds: Kinds, now: float) -> PodInfo 
         state=state,
         footprint=traits.footprint,
         since=_created(metadata, now),
-        constraints=None if spec.get("nodeName") else _constraints(pod, traits),
+        constraints=None if spec.get("nodeName") else read_constraints(pod, traits),
         node=intern(spec.get("nodeName") or notes.get(keys.HOST, "")),
         partition=int(partition) if _is_index(partition) else None,
         controller=_shared_reference(*traits.owner) if traits.owner else None,
@@ -149,7 +149,7 @@ def _is_new_to_its_kubelet(status: Json) -> bool:
     return status.get("phase") == "Pending" and not status.get("startTime")
 
 
-def _constraints(pod: Json, traits: PodTraits) -> Constraints:
+def read_constraints(pod: Json, traits: PodTraits) -> Constraints:
     spec = mapping(pod, "spec")
     refusals = (
         condition.get("message") or condition["reason"]

@@ -60,6 +60,10 @@ class Volumes:
         freed = (self.claims.get(name) for name in before if name not in self._users)
         return any(claim and _EXCLUSIVE in claim.spec.access_modes for claim in freed)
 
+    def used_by(self, uid: str) -> list[str]:
+        """The names of a bound pod's claims."""
+        return [name for _, name in self._used.get(uid, ())]
+
     def claims_of(self, pod: PodInfo) -> list[Claim]:
         found = (self.claims.get((pod.gang.namespace, each.name)) for each in pod.claims)
         return list(filter(None, found)) if self.known else []

@@ -49,7 +49,8 @@ def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
         return Diagnosis(Phase.WAITING, "There is room for it, and it is about to be released.")
     if gang.state.turn.preempting:
         where = _kept_domain(gangs, gang) or "its room"
-        return waits(f"The gang waits for preempted pods to leave {where}, which is kept for it.")
+        how = "moved" if gang.key in gangs.moves else "preempted"
+        return waits(f"The gang waits for {how} pods to leave {where}, which is kept for it.")
     attempt = session.attempt(gang.key)
     causes = [_shortfall(placement, snapshot), *_kept_room(gangs, placement)]
     causes += filter(None, [attempt.why_it_does_not_preempt, attempt.why_no_room_is_kept])

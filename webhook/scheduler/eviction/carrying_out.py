@@ -3,6 +3,7 @@ what is left to do is read from the victims' pods."""
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from webhook.fit.assignment import PodAssignment
 from webhook.keys import HOSTNAME
@@ -14,7 +15,9 @@ from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.lifecycle import EvictionClosed
 from webhook.scheduler.gang.state import Refusal
+from webhook.scheduler.moves.replacing import Replacements, is_to_be_detached, to_attach
 from webhook.scheduler.operations import (
+    Attach,
     Event,
     Evict,
     EvictionFailure,
@@ -26,12 +29,14 @@ from webhook.scheduler.operations import (
     VictimPod,
 )
 from webhook.scheduler.status import EvictionReason, Method, Reason
+from webhook.wording import counted
 from webhook.workloads.reference import Reference
 from webhook.workloads.selectors import Requirement
 
 _EVENT_REASONS = {
     EvictionReason.PREEMPTION: events.PREEMPTED,
     EvictionReason.REGROUP: events.REGROUPING,
+    EvictionReason.MOVE: events.MOVED,
 }
 
 
@@ -44,6 +49,7 @@ class Evictions:
         self._nominated: dict[GangKey, dict[str, tuple[str, float]]] = {}  # a host, and when
         self._resumed_at: dict[str, float] = {}  # by workload
         self._denied: dict[str, float] = {}  # pods whose eviction was denied, and until when
+        self._not_replaced: dict[str, float] = {}  # likewise, replicas whose move was given up
 
     def open(self, gang: GangInfo, eviction: Eviction) -> None:
         """Victims that are still ending from an earlier choice for this gang stay its victims."""
@@ -61,6 +67,10 @@ class Evictions:
         self._denied = {uid: until for uid, until in self._denied.items() if now < until}
         return self._denied
 
+    def unmovable(self, now: float) -> set[str]:
+        self._not_replaced = {uid: at for uid, at in self._not_replaced.items() if now < at}
+        return self._not_replaced.keys() | self.denied(now).keys()
+
     def is_wanted(self, evict: Evict) -> bool:
         eviction = self._gangs.evictions.get(evict.beneficiary)
         named = set(eviction.pods) if eviction else ()
@@ -69,20 +79,82 @@ class Evictions:
     def follow(self, gang: GangInfo, now: float) -> Iterator[Operation]:
         """After each sync of a gang."""
         eviction, key = gang.state.eviction, gang.key
+        if eviction and eviction.reason is EvictionReason.MOVE:
+            yield from self._follow_move(gang, eviction, now)
+            return
         if eviction and self._is_over(gang, eviction, now):
             self._gangs.apply(gang, EvictionClosed())
             eviction = None
-        if key in self._in_flight:
-            return
         stops = tuple(self._stops(gang, eviction)) if eviction else ()
+        yield from self._send(gang, eviction and Evict(key, eviction.reason, stops), now)
+
+    def _follow_move(self, gang: GangInfo, move: Eviction, now: float) -> Iterator[Operation]:
+        """Nothing is stopped until every replica that is replaced first has its successor ready."""
+        pods, key = self._cache.fleet.pods, gang.key
+        new = Replacements(pods, move)
+        victims = tuple(v.arrived() if v.places and new.are_bound(v) else v for v in move.victims)
+        if victims != move.victims:
+            self._gangs.apply(gang, move := move._replace(victims=victims))
+        stops = {v: self._move_stop(gang, move, v, new) for v in victims}
+        left = {victim: stop for victim, stop in stops.items() if stop}
+        has_begun = len(left) < len(victims) or key in self._in_flight
+        awaited = [v for v in left if v.method is Method.REPLACE and not new.are_ready(v)]
+        if gang.has_passed(move.until, now):
+            self._not_replaced |= {v.pods[0]: now + config.MOVE_AGAIN_SECONDS for v in awaited}
+        is_of_use = gang.state.turn.preempting and now < move.until
+        is_on = (move.places and now < move.until) or (is_of_use and left)
+        if not (is_on if has_begun else is_of_use and (awaited or self._are_free(move))):
+            self._gangs.apply(gang, EvictionClosed())
+            if left:
+                self._gangs.give_back_kept_room(key)
+            yield from self._send(gang, None, now)
+        elif awaited:
+            gang.has_passed(now + config.MOMENT_SECONDS, now)  # no event tells of readiness
+            first = (_detaching(left[v]) for v in awaited if is_to_be_detached(pods, v))
+            evict = Evict(key, move.reason, tuple(first), later=tuple(left.values()))
+            yield from self._send(gang, evict, now)
+        else:
+            message = f"Moved {counted(len(move.pods), 'pod')} elsewhere, to make room for it."
+            told = events.event(gang, events.MAKING_ROOM, message)
+            evict = Evict(key, move.reason, tuple(left.values()), event=told)
+            yield from self._send(gang, evict, now)
+
+    def _are_free(self, move: Eviction) -> bool:
+        """A pod that closeranks doesn't hold may have taken a place since the plan."""
+        room, slots = self._gangs.ledger.snapshot(), self._cache.fleet.table.slots
+        return all(
+            host in slots
+            and room.usable[slots[host]]
+            and all(room.amounts[r][slots[host]] >= 0 for r, _ in own.requests if r in room.amounts)
+            for host, own in move.places
+        )
+
+    def _move_stop(
+        self, beneficiary: GangInfo, move: Eviction, victim: Victim, new: Replacements
+    ) -> Stop | None:
+        """Its Event is on its workload, since its pod is about to go."""
+        if (stop := next(self._stops(beneficiary, move._replace(victims=(victim,))), None)) is None:
+            return None
+        rows = self._cache.fleet.pods.rows.get(victim.pods[0]), new.one_of(victim)
+        workloads = (self._gangs.movable.workload_of(row) for row in rows if row is not None)
+        regarding = next((each.reference for each in workloads if each), stop.event.regarding)
+        outcome = "It is restarted in a place that is reserved for it, and no failure is counted."
+        if victim.method is Method.REPLACE:
+            outcome = f"Pod {stop.pods[0].reference.name} was stopped once another was ready."
+        message = f"{move.message} {outcome}"
+        return replace(stop, event=Event(stop.namespace, regarding, events.MOVED, message))
+
+    def _send(self, gang: GangInfo, evict: Evict | None, now: float) -> Iterator[Operation]:
+        if (key := gang.key) in self._in_flight:
+            return
         nominations = self._nominations(gang, now)
-        if not (eviction and stops):
+        if not (evict and evict.stops):
             self._resend_at.pop(key, None)
             yield from nominations
         elif gang.has_passed(self._resend_at.get(key, now), now):
             self._in_flight.add(key)
             releases = tuple(_releases(self._kept_hosts(gang)))
-            yield Evict(key, eviction.reason, stops, releases, tuple(nominations))
+            yield replace(evict, releases=releases, nominations=tuple(nominations))
 
     def forget(self, key: GangKey) -> None:
         self._resend_at.pop(key, None)
@@ -115,7 +187,7 @@ class Evictions:
         gangs.give_back_kept_room(key)
         self._nominated.pop(key, None)
 
-    def resume(self, now: float) -> Iterator[Resume]:
+    def resume(self, now: float) -> Iterator[Resume | Attach]:
         """The workloads that we have suspended, once their controllers have deleted the pods.
 
         Their annotation is the only record that this needs, so any leader finishes what one began.
@@ -128,11 +200,15 @@ class Evictions:
             if eviction.keeps_suspended or self._remaining(eviction, victim)
         }
         before, self._resumed_at = self._resumed_at, {}
-        for uid in requeued.keys() - held:
+        undoing: dict[str, Resume | Attach] = {
+            each.pod.uid: each for each in to_attach(self._cache, self._gangs.evicted)
+        }
+        undoing |= {uid: Resume(requeued[uid]) for uid in requeued.keys() - held}
+        for uid, operation in undoing.items():
             at = self._resumed_at[uid] = before.get(uid, -math.inf)
             if now >= at + config.RESEND_SECONDS:
                 self._resumed_at[uid] = now
-                yield Resume(requeued[uid])
+                yield operation
 
     @property
     def resume_at(self) -> float:
@@ -220,6 +296,12 @@ class Evictions:
                 yield Nominate(pod, host)
         if sent:
             self._nominated[gang.key] = sent
+
+
+def _detaching(stop: Stop) -> Stop:
+    message = f"Pod {stop.pods[0].reference.name} is being replaced, to make room for a gang."
+    told = replace(stop.event, reason=events.MOVING, message=message)
+    return replace(stop, event=told, detach_from=told.regarding)
 
 
 def _releases(hosts: Iterator[tuple[PodInfo, str]]) -> Iterator[Release]:

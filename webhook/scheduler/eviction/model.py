@@ -7,7 +7,13 @@ owner can read that object.
 
 from typing import NamedTuple
 
+from webhook.capacity.records import Footprint
 from webhook.scheduler.status import EvictionReason, Method
+
+
+class Place(NamedTuple):
+    host: str
+    footprint: Footprint
 
 
 class Victim(NamedTuple):
@@ -16,6 +22,13 @@ class Victim(NamedTuple):
     method: Method
     workload: str  # its uid, or that of a pod that has none
     pods: tuple[str, ...]
+    # Of a move. The first two are emptied once its new pods have their nodes.
+    places: tuple[Place, ...] = ()
+    controllers: tuple[str, ...] = ()  # of those pods, as in `controller_digest`
+    fellows: int = 0  # the other pods of its controller, which stay
+
+    def arrived(self) -> "Victim":
+        return self._replace(places=(), controllers=())
 
 
 class Eviction(NamedTuple):
@@ -28,6 +41,10 @@ class Eviction(NamedTuple):
     @property
     def pods(self) -> list[str]:
         return [uid for victim in self.victims for uid in victim.pods]
+
+    @property
+    def places(self) -> list[Place]:
+        return [place for victim in self.victims for place in victim.places]
 
     @property
     def is_of_own_pods(self) -> bool:

@@ -21,10 +21,11 @@ from webhook.scheduler.gang.levels import settled
 from webhook.scheduler.gang.lifecycle import Change, GangState, transition
 from webhook.scheduler.gang.reading import pod_history, read_gang
 from webhook.scheduler.ledger import Ledger
+from webhook.scheduler.moves.movable import MovablePods
 from webhook.scheduler.node_request import placeholders_of, request_name
 from webhook.scheduler.queue import Queue
 from webhook.scheduler.quotas import is_incomplete, quota_in_the_way
-from webhook.scheduler.status import Reason
+from webhook.scheduler.status import EvictionReason, Reason
 from webhook.scheduler.timers import Timers
 
 
@@ -44,10 +45,15 @@ class Gangs:
         self.evicted: dict[str, Eviction] = {}  # the same, by the uid of each victim's pod
         self.pods = GangPods(cache.fleet.pods, self.evicted)
         self.eventual_room = EventualRoom(cache.fleet, self.pods)
+        self.movable = MovablePods(cache)
         self.ownerless: set[GangKey] = set()  # whose workload may be yet to be seen
         self.unknown_kinds: set[str] = set()  # of those workloads
         self._assumed: dict[GangKey, AssumedPods] = {}
         self._by_workload: dict[str, dict[GangKey, None]] = {}
+
+    @property
+    def moves(self) -> dict[GangKey, Eviction]:
+        return {key: e for key, e in self.evictions.items() if e.reason is EvictionReason.MOVE}
 
     def of_workload(self, uid: str) -> Collection[GangKey]:
         return self._by_workload.get(uid, {}).keys()
@@ -158,6 +164,7 @@ class Gangs:
             self.evictions.pop(key, None)
             if eviction:
                 self.evictions[key] = eviction
+            self.ledger.put_places(key, eviction.places if eviction else [])
             self.evicted.clear()
             self.evicted.update({u: each for each in self.evictions.values() for u in each.pods})
 

@@ -11,7 +11,7 @@ from webhook.scheduler import config
 from webhook.scheduler import status as stored
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.eviction.model import Eviction, Victim
+from webhook.scheduler.eviction.model import Eviction, Place, Victim
 from webhook.scheduler.forecast.limits import borrowed_until
 from webhook.scheduler.gang import lifecycle as life
 from webhook.scheduler.gang.info import MOST_MISSING, GangInfo
@@ -124,7 +124,7 @@ def from_gang(gang: Gang, cache: Cache, now: float) -> tuple[life.GangState, Res
         ),
         node_requests=_node_requests(status.node_request),
         refusal=_refusal(saved.refusal) if saved.refusal else None,
-        eviction=_eviction(status.eviction) if status.eviction else None,
+        eviction=_eviction(status.eviction, cache) if status.eviction else None,
     )
     return state, entries, _future(saved.first_in_namespace_since)
 
@@ -273,18 +273,43 @@ def _refusal(saved: stored.RefusedStart) -> Refusal:
 
 
 def _stored_eviction(eviction: Eviction) -> stored.StoredEviction:
-    victims = tuple(stored.StoredVictim(**each._asdict()) for each in eviction.victims)
     return stored.StoredEviction(
         reason=eviction.reason,
         message=eviction.message,
-        victims=victims,
+        victims=tuple(map(_stored_victim, eviction.victims)),
         until=_exactly(eviction.until),
         keeps_suspended=eviction.keeps_suspended,
     )
 
 
-def _eviction(saved: stored.StoredEviction) -> Eviction:
-    victims = tuple(Victim(each.method, each.workload, each.pods) for each in saved.victims)
+def _stored_victim(victim: Victim) -> stored.StoredVictim:
+    places = tuple(
+        stored.StoredPlace(
+            host=host, requests=dict(own.requests), ports=own.ports, priority=own.priority
+        )
+        for host, own in victim.places
+    )
+    return stored.StoredVictim(
+        method=victim.method,
+        workload=victim.workload,
+        pods=victim.pods,
+        places=places,
+        controllers=victim.controllers,
+        fellows=victim.fellows,
+    )
+
+
+def _eviction(saved: stored.StoredEviction, cache: Cache) -> Eviction:
+    def place(each: stored.StoredPlace) -> Place:
+        requests = tuple(sorted(each.requests.items()))
+        return Place(
+            each.host, Footprint(requests, each.ports, each.priority, worths=cache.fleet.worths)
+        )
+
+    victims = tuple(
+        Victim(v.method, v.workload, v.pods, tuple(map(place, v.places)), v.controllers, v.fellows)
+        for v in saved.victims
+    )
     until = saved.until.timestamp()
     return Eviction(saved.reason, saved.message, victims, until, saved.keeps_suspended)
 
