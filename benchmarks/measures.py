@@ -10,6 +10,7 @@ from typing import NamedTuple
 from benchmarks.baselines import Host
 from benchmarks.histories import fleet, history
 from benchmarks.methods import BASELINE, LIMIT_FACTOR, METHODS, NO_TOPOLOGY
+from webhook.scheduler.status import EvictionReason
 from webhook.simulate.runs import Run
 from webhook.simulate.summary import Waits, waits
 
@@ -29,6 +30,8 @@ class Figures(NamedTuple):
     cpu_seconds: float
     gangs_that_waited: int
     estimates: list[tuple[float, float]]  # the expected and the real wait, of those that had one
+    moved: float  # the share of the jobs that were
+    lost: float  # to moves, as a share of the jobs' GPU time
 
     @property
     def gangs(self) -> float:
@@ -52,7 +55,11 @@ def measure(case: Case) -> Figures:
     gangs = [run for run in runs if run.is_gang]
     waited = [run for run in gangs if run.wait > 0]
     estimates = [(r.expected_start - r.job.submitted, r.wait) for r in waited if r.expected_start]
-    return Figures(waits("", gangs), waits("", runs), cpu, len(waited), estimates)
+    moves = [(r, i) for r in runs for i in r.interrupted if i.reason == EvictionReason.MOVE]
+    moved = len({id(run) for run, _ in moves}) / len(runs)
+    lost = sum(run.job.gpus * each.lost_seconds for run, each in moves)
+    lost /= sum(job.gpus * job.seconds for job in jobs)
+    return Figures(waits("", gangs), waits("", runs), cpu, len(waited), estimates, moved, lost)
 
 
 def _spread(runs: Iterable[Run], hosts: Sequence[Host]) -> int:

@@ -1,6 +1,7 @@
 """Each way to run a trace: the real scheduler under some settings, or a model of another queue."""
 
 import json
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -12,11 +13,13 @@ from tests import builders
 from webhook.policy.loading import load_policies
 from webhook.simulate.history import Job
 from webhook.simulate.nodes import load_sites
+from webhook.simulate.progress import Costs
 from webhook.simulate.runs import Run
 from webhook.simulate.simulation import simulate
 from webhook.workloads.objects import Json
 
 LIMIT_FACTOR = 2
+CHECKPOINT_SECONDS = 600  # of work that is movable
 BASELINE, NO_TOPOLOGY = "kueue", "anywhere"
 
 
@@ -26,7 +29,9 @@ class Method(NamedTuple):
     limits: bool = False  # gives each job that has none LIMIT_FACTOR times its run time
 
 
-def _closeranks(spec: Json, hosts: Sequence[Host], jobs: Sequence[Job]) -> list[Run]:
+def _closeranks(
+    spec: Json, hosts: Sequence[Host], jobs: Sequence[Job], checkpoint: float = math.inf
+) -> list[Run]:
     """`spec` is that of a PlacementPolicy for all work."""
     layers = builders.LAYER_1, builders.LAYER_2, builders.LAYER_3
     nodes = [
@@ -40,7 +45,7 @@ def _closeranks(spec: Json, hosts: Sequence[Host], jobs: Sequence[Job]) -> list[
             (policies / "site.yaml").write_text(json.dumps(builders.policy(**spec)))
         fleet.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
         [site] = load_sites(fleet, load_policies(policies))
-    return simulate(jobs, site).runs
+    return simulate(jobs, site, costs=Costs(checkpoint)).runs
 
 
 def _model(
@@ -50,10 +55,18 @@ def _model(
 
 
 _QUEUE = partial(_closeranks, {"singlePods": "queue"})
+_MOVABLE = {"gang": {"movable": True}}
+_MOVES = partial(_closeranks, _MOVABLE, checkpoint=CHECKPOINT_SECONDS)
+_BOTH = partial(_closeranks, _MOVABLE | {"singlePods": "queue"}, checkpoint=CHECKPOINT_SECONDS)
+WITH_MOVES = {
+    "moves": Method("closeranks, moves", _MOVES),
+    "queue-limits-moves": Method("closeranks, queue, time limits, moves", _BOTH, limits=True),
+}
 OURS = {
     "default": Method("closeranks, no settings", partial(_closeranks, {})),
     "queue": Method("closeranks, queue", _QUEUE),
     "queue-limits": Method("closeranks, queue, time limits", _QUEUE, limits=True),
+    **WITH_MOVES,
 }
 METHODS = {
     BASELINE: Method("Kueue, tuned", partial(_model, BestEffortFIFO)),

@@ -16,14 +16,14 @@ import numpy as np
 from benchmarks import bars
 from benchmarks.histories import FOLDER, ITP, fleet_sizes, history
 from benchmarks.measures import MEASURES, Case, Results, measure
-from benchmarks.methods import BASELINE, LIMIT_FACTOR, METHODS, NO_TOPOLOGY, OURS
+from benchmarks.methods import BASELINE, LIMIT_FACTOR, METHODS, NO_TOPOLOGY, OURS, WITH_MOVES
 from benchmarks.tables import Check, Report, Table, at_most, number
 from webhook.errors import InputError
 from webhook.simulate.words import span
 
 CHART = Path(__file__).parents[1] / "docs" / "images" / "waits.svg"
 # For gangs' delay. Under each, all jobs' delay may be 1x, and either may be 1.35x on one trace.
-TARGETS = {"default": 1, "queue-limits": 0.62}
+TARGETS = {"default": 1, "queue-limits": 0.62, "moves": 0.7, "queue-limits-moves": 0.5}
 
 
 def _measure(
@@ -79,12 +79,13 @@ def _by_fleet(results: Results) -> Table:
             METHODS[case.method].title,
             *map(span, (each.gangs, each.weighted, each.of_gangs.mean_seconds)),
             span(each.of_all.longest_seconds),
+            f"{each.moved:.1%} of jobs, {each.lost:.2%} of GPU time" if each.moved else "",
             f"{each.cpu_seconds:.0f} s",
         )
         for case, each in sorted(results.figures.items(), key=lambda it: (it[0].trace, it[0][2:]))
     ]
-    header = "Fleet", "Method", *MEASURES.values(), "Gangs' mean wait", "Longest wait", "CPU"
-    return Table(header, rows)
+    header = "Fleet", "Method", *MEASURES.values(), "Gangs' mean wait", "Longest wait"
+    return Table((*header, "Moved", "CPU"), rows)
 
 
 def _estimates(results: Results) -> Table:
@@ -113,6 +114,10 @@ def _checks(results: Results) -> Iterator[Check]:
             for trace, name in product(results.traces, MEASURES)
         )
         yield at_most(title, f"{MEASURES[name]} on {_name(trace)}, the worst", worst, 1.35)
+    for method in WITH_MOVES:
+        lost = (f.lost for trace in results.traces for f in results.of(trace, method).values())
+        what = "GPU time lost to moves, on the worst fleet"
+        yield at_most(METHODS[method].title, what, 100 * max(lost), 0.5, "%")
     largest = max(results.traces, key=lambda trace: len(history(trace).jobs))
     cpu = [each.cpu_seconds for method in OURS for each in results.of(largest, method).values()]
     title = f"CPU to simulate {len(history(largest).jobs):,} jobs"
