@@ -1,10 +1,15 @@
 """Moves, against the real controllers and kube-scheduler."""
 
-from tests.builders import deployment, job, leaves
+import re
+
+from click.testing import CliRunner
+
+from tests.builders import deployment, job, leaves, stateful_set
 from tests.harness import wait_for
 from tests.harness.gangs import (
     NO_RETRY,
     await_event,
+    await_gang,
     await_replaced,
     await_running,
     domains,
@@ -15,6 +20,7 @@ from tests.harness.gangs import (
     uids,
 )
 from webhook import keys
+from webhook.cli.main import main
 
 MOVABLE = {"movable": "true"}
 
@@ -22,6 +28,12 @@ MOVABLE = {"movable": "true"}
 def running(stage, workload):
     stored = stage.create(workload)
     return stored, await_running(stage.cluster, stored)
+
+
+def command(stage, *args):
+    result = CliRunner().invoke(main, [*args, "--kubeconfig", str(stage.cluster.kubeconfig)])
+    assert result.exit_code == 0, result.output
+    return result.output
 
 
 def with_a_replica_in_the_way(stage, build=deployment):
@@ -72,16 +84,38 @@ def test_a_replica_serves_until_its_replacement_is_ready_and_stays_if_the_gang_g
     assert not events(cluster, service, "Moved")
 
 
-def test_nothing_moves_until_its_workload_says_that_it_may(stage):
+def test_people_are_told_what_would_have_to_move_and_it_does_once_they_allow_it(stage):
     cluster = stage.cluster
-    stage.add_nodes(leaves({"a": 2}))
+    stage.add_nodes(leaves({"a": 3}))
+    pair, _ = running(stage, job("pair", 2))
     small, old = running(stage, job("small", 1, gpus=1, spec=NO_RETRY))
-    stage.add_nodes(leaves({"b": 1}))
-    large = stage.create(job("large", 2))
-    await_event(cluster, large, "Waiting")
+    stage.add_nodes(leaves({"b": 2, "c": 1}))
+    large = stage.create(job("large", 3))
+    await_gang(cluster, large, position=1)
+
+    explained = command(stage, "explain", "job/large", "-n", stage.namespace)
+    assert 'start now in layer-3 domain a, if these had closeranks.dev/movable: "true"' in explained
+    assert re.search(r"/Job/pair +2 +16 +b-00.*b-01\n.*/Job/small +1 +1 +c-00", explained)
+    assert re.search(r"Moves .*Job/pair +2 .*Job/large", command(stage, "capacity"), re.DOTALL)
     assert uids(pods_of(cluster, small)) == uids(old)
 
-    stage.kubectl("annotate", "job", "small", f"{keys.MOVABLE}=true")
+    stage.kubectl("annotate", "job", "small", pair["metadata"]["name"], f"{keys.MOVABLE}=true")
 
     await_running(cluster, large)
-    assert hosts(await_replaced(cluster, small, old)) == ["b-00"]
+    assert hosts(await_replaced(cluster, small, old)) == ["c-00"]
+
+
+def test_a_place_is_held_against_a_pod_that_comes_before_the_replacement(stage):
+    """A StatefulSet makes its new pod only once the old one has ended."""
+    cluster = stage.cluster
+    service, old = with_a_replica_in_the_way(stage, stateful_set)
+
+    with cluster.kubelet.paused():
+        large = stage.create(job("large", 2))
+        await_event(cluster, service, "Moved")
+        late = stage.create(job("late", 1, gpus=4))
+        await_event(cluster, late, "Waiting")
+
+    await_running(cluster, large)
+    assert hosts(await_replaced(cluster, service, old)) == ["b-00"]
+    assert hosts(pods_of(cluster, late)) == [""]

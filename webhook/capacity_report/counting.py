@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from webhook.capacity import layout
 from webhook.capacity.arrays import Mask
@@ -27,10 +27,11 @@ from webhook.workloads.claims import serves_accelerators
 
 
 def capacity_report(
-    fleet: Fleet, gang_pods: GangPods, gang_objects: Iterable[status.Gang] = ()
+    fleet: Fleet, gang_pods: GangPods, gang_objects: Collection[status.Gang] = ()
 ) -> CapacityReport:
     gangs = gang_pods.gangs(fleet.layout())
-    queue, kept = queue_and_kept_room(gang_objects, fleet.layout(), fleet.worths)
+    moves = gang_pods.adviser.advise(fleet, gang_objects)
+    queue, kept = queue_and_kept_room(gang_objects, fleet.layout(), fleet.worths, moves)
     in_service = fleet.in_service(now := time.time())
     nodes = _nodes(fleet, gangs, in_service)
     everywhere = [node for each in nodes.values() for node in each]

@@ -8,6 +8,7 @@ from webhook import keys
 from webhook.capacity.layout import Layout
 from webhook.capacity_report.model import Gang
 from webhook.fit.gang_spec import read_gang_spec
+from webhook.scheduler.moves.advice import Adviser
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json, annotations, dig, labels
@@ -17,10 +18,12 @@ _Path = tuple[tuple[str, str], ...]  # a level's name and a domain's, from broad
 
 class GangPods:
     def __init__(self, kinds: Kinds) -> None:
+        self.adviser = Adviser(kinds)
         self._kinds = kinds
         self._hosts: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
 
     def see(self, pod: Json) -> None:
+        self.adviser.see(pod)
         own = labels(pod)
         if keys.GANG not in own or dig(pod, "status", "phase") in ("Succeeded", "Failed"):
             return

@@ -6,6 +6,8 @@ from typing import Literal, get_args
 
 import msgspec
 
+from webhook.scheduler.moves.advice import Advice
+
 State = Literal["ready", "cordoned", "not-ready", "unwell", "in-window"]
 # The worst first. `ignored` is a mark on most of a pool.
 NoticeState = Literal["unwell", "in-window", "ignored", "probation", "window-ahead"]
@@ -97,6 +99,7 @@ class QueuedGang(_Record):
     expected_start: datetime | None
     message: str
     kept_room: list[int]  # places in the report's list
+    move: Advice | None = None  # that would let it start now
 
 
 class KeptRoom(_Record):

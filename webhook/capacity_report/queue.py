@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import msgspec
 
@@ -13,6 +13,9 @@ from webhook.capacity_report.model import KeptRoom, QueuedGang
 from webhook.documents import Document
 from webhook.errors import InputError
 from webhook.scheduler import status
+from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.gang.record import key_of
+from webhook.scheduler.moves.advice import Advice
 from webhook.workloads.accelerators import Worths, requested_accelerators
 from webhook.workloads.objects import dig, name_of
 
@@ -31,7 +34,7 @@ def read_gang(document: Document, source: str) -> status.Gang | None:
 
 
 def queue_and_kept_room(
-    gangs: Iterable[status.Gang], layout: Layout, worths: Worths
+    gangs: Iterable[status.Gang], layout: Layout, worths: Worths, moves: Mapping[GangKey, Advice]
 ) -> tuple[list[QueuedGang], list[KeptRoom]]:
     """Both in the order of the queue."""
     queue: list[QueuedGang] = []
@@ -51,6 +54,7 @@ def queue_and_kept_room(
                 expected_start=state.expected_start,
                 message=state.message,
                 kept_room=list(range(first, len(kept))),
+                move=moves.get(key_of(gang)),
             )
             queue.append(entry)
     return queue, kept

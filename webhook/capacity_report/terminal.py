@@ -24,6 +24,9 @@ def render(report: CapacityReport, *, unfolded: bool = False) -> Group:
     if report.queue:
         summary, rows = words.queue_summary(report.queue), words.queue_table(report.queue)
         blocks.append(_listing("Queue", summary, rows, unfolded))
+    if any(gang.move for gang in report.queue):
+        rows = words.moves_table(report.queue)
+        blocks.append(_listing("Moves", words.MOVES_SUMMARY, rows, unfolded))
     if report.kept_room:
         summary, rows = words.kept_summary(report), words.kept_table(report)
         blocks.append(_listing("Kept room", summary, rows, unfolded))

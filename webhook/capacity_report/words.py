@@ -5,6 +5,7 @@ from itertools import groupby
 
 from msgspec.structs import astuple
 
+from webhook import keys
 from webhook.capacity_report.model import (
     CapacityReport,
     Gang,
@@ -118,6 +119,20 @@ def queue_table(queue: list[QueuedGang]) -> list[list[str]]:
 def queue_summary(queue: list[QueuedGang]) -> str:
     pods = counted(sum(gang.pods for gang in queue), "pod")
     return f"{counted(len(queue), 'gang')} with {pods}; times are in UTC"
+
+
+MOVES_SUMMARY = f'each gang could start now, if the work in its way had {keys.MOVABLE}: "true"'
+
+
+def moves_table(queue: list[QueuedGang]) -> list[list[str]]:
+    """A heading, and a row for each gang and each workload in its way."""
+    rows = (
+        [each.title, f"{each.pods:,}", workload(gang), gang.move.domain]
+        for gang in queue
+        if gang.move
+        for each in gang.move.workloads
+    )
+    return [["To move", "Pods", "For", "In"], *rows]
 
 
 def kept_table(report: CapacityReport) -> list[list[str]]:

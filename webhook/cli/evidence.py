@@ -16,6 +16,7 @@ from webhook.explain.backends import SOURCES, reasons
 from webhook.explain.choices import gang_spec_of
 from webhook.explain.pods import gang_label, own_pods, pod_selector
 from webhook.policy.policy_set import PolicySet
+from webhook.scheduler.moves.advice import Adviser
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.kinds.jobset import JOB_SET
 from webhook.workloads.kinds.trainer import TRAIN_JOB
@@ -65,7 +66,8 @@ class _Reader:
             await self._read_backends(evidence)
             evidence.integrations = await read_integrations(self._api)
         with self._doing_without("the fleet's free room"):
-            evidence.fleet = await read_fleet(self._api, self._policies)
+            evidence.adviser = adviser = Adviser(self._policies.kinds)
+            evidence.fleet = await read_fleet(self._api, self._policies, on_pod=adviser.see)
         if evidence.gangs and not evidence.fleet:
             evidence.neighbours = await self._list(f"{self._scope}/pods")
         return evidence

@@ -24,6 +24,8 @@ from webhook.explain.pods import gang_reports, own_gangs, state_of
 from webhook.explain.state import condition_of, state_of_workload
 from webhook.manifests.defaults import as_received
 from webhook.manifests.templates import allowing_placeholders
+from webhook.scheduler.gang.record import key_of
+from webhook.scheduler.moves.advice import Adviser
 from webhook.scheduler.status import Gang, Status
 from webhook.workloads.objects import Json, dig, labels
 from webhook.workloads.workload import Workload
@@ -42,6 +44,7 @@ class Evidence:
     pods: list[Json] = field(default_factory=list)  # its own, finished ones too
     events: list[Json] = field(default_factory=list)
     fleet: Fleet | None = None  # for this account alone, which takes the workload's pods out of it
+    adviser: Adviser | None = None  # which has seen the fleet's pods
     neighbours: list[Json] = field(default_factory=list)  # its namespace's pods, failing the fleet
     gangs: dict[str, Gang] | None = None  # with its label, by name; None if they can't be read
     integrations: list[Json] = field(default_factory=list)  # Kueue's queues, and runtimes
@@ -90,6 +93,7 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
         account.notes.append(f"To see why the policy {policy!r} chose this, give --policies.")
     gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
     in_the_way = _in_the_way(evidence, gangs.values(), context)
+    moves = evidence.adviser.advise(fleet, gangs.values()) if fleet and evidence.adviser else {}
     if fleet:
         for pod in evidence.pods:
             fleet.pods.remove(pod["metadata"]["uid"])
@@ -100,6 +104,8 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
     ours = _events([event for event in evidence.events if _is_ours(event)])
     last_event = ours[-1].message if ours else ""
     account.gangs = gang_reports(placed, evidence.pods, gangs, fleet, last_event, in_the_way)
+    for report in account.gangs:
+        report.move = moves.get(key_of(gangs[report.status.name])) if report.status else None
     account.state, why = state_of_workload(placed, evidence.pods, gangs.values())
     account.condition, cause = condition_of(placed)
     account.why = cause if account.condition else why

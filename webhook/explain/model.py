@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from webhook.scheduler.moves.advice import Advice
+
 State = Literal[
     "denied",
     "left-alone",  # admission makes no gang of it
@@ -101,6 +103,7 @@ class GangReport(_Record):
     waits: list[str]
     status: GangStatus | None = None  # None if it has no Gang, or that can't be read
     in_the_way: InTheWay | None = None
+    move: Advice | None = None  # that would let it start now
 
 
 class Event(_Record):

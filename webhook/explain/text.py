@@ -5,6 +5,7 @@ from datetime import datetime
 
 import click
 
+from webhook import keys
 from webhook.explain.model import (
     DomainChoice,
     Event,
@@ -16,6 +17,7 @@ from webhook.explain.model import (
     Whereabouts,
 )
 from webhook.manifests.formats.text import printable
+from webhook.scheduler.moves.advice import Advice
 from webhook.wording import counted, duration, some_of, table
 
 _LABEL_WIDTH = 10
@@ -63,6 +65,8 @@ def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Sequenc
         yield "Waiting", gang.waits
         if gang.in_the_way:
             yield "Behind", list(_in_the_way(gang.in_the_way))
+        if gang.move:
+            yield "Move", list(_move(gang.move))
         if gang.status:
             yield "Reserved", [_reserved(room, now) for room in gang.status.reserved]
     if more := gangs[_GANGS_SHOWN:]:
@@ -125,6 +129,17 @@ def _in_the_way(found: InTheWay) -> Iterator[str]:
     ]
     yield from table([["POD", "NODE", "ACCELERATORS", "PRIORITY"], *rows])
     if more := found.pods[_PODS_SHOWN:]:
+        yield f"and {len(more)} more, which --format json lists"
+
+
+def _move(advice: Advice) -> Iterator[str]:
+    yield f'It could start now in {advice.domain}, if these had {keys.MOVABLE}: "true":'
+    rows = [
+        [each.title, str(each.pods), str(each.accelerators), some_of(each.new_nodes)]
+        for each in advice.workloads[:_PODS_SHOWN]
+    ]
+    yield from table([["WORKLOAD", "PODS", "ACCELERATORS", "WOULD GO TO"], *rows])
+    if more := advice.workloads[_PODS_SHOWN:]:
         yield f"and {len(more)} more, which --format json lists"
 
 

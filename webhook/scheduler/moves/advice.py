@@ -64,12 +64,16 @@ class Advice(msgspec.Struct, rename="camel"):
 class Adviser:
     def __init__(self, kinds: Kinds) -> None:
         self._kinds = kinds
-        self._pods: list[bytes] = []
+        self._pods: list[bytes] = []  # encoded, which is small
 
     def see(self, pod: Json) -> None:
         has_ended = dig(pod, "status", "phase") in ("Succeeded", "Failed")
         scheduler = dig(pod, "spec", "schedulerName") or keys.DEFAULT_SCHEDULER
-        if scheduler == keys.DEFAULT_SCHEDULER and dig(pod, "metadata", "uid") and not has_ended:
+        if has_ended or scheduler != keys.DEFAULT_SCHEDULER or not dig(pod, "metadata", "uid"):
+            return
+        containers = sequence(pod, "spec", "containers")
+        extended = ("/" in name for c in containers for name in mapping(c, "resources", "limits"))
+        if keys.GANG in labels(pod) or dig(pod, "spec", "resourceClaims") or any(extended):
             metadata = {"namespace": "default", **pod["metadata"], "managedFields": None}
             self._pods.append(msgspec.json.encode(pod | {"metadata": metadata}))
 
