@@ -438,7 +438,7 @@ spec:
                 - until
                 properties:
                   reason:
-                    description: Preemption, Overrun, Quota, FailedStart, Regroup or Move.
+                    description: Preemption, Overrun, Quota, Requeue, FailedStart, Regroup or Move.
                     type: string
                   message:
                     description: What the victims are told.
@@ -508,7 +508,173 @@ spec:
                     description: Victims are resumed only once this gang has started.
                     type: boolean
 ---
-# Whoever may view a namespace may read its Gangs. `edit` and `admin` include `view`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: controls.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+spec:
+  group: closeranks.dev
+  scope: Namespaced
+  names:
+    kind: Control
+    plural: controls
+    singular: control
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Action
+      type: string
+      jsonPath: .spec.action
+    - name: Kind
+      type: string
+      jsonPath: .spec.workload.kind
+    - name: Workload
+      type: string
+      jsonPath: .spec.workload.name
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    - name: Reason
+      type: string
+      jsonPath: .spec.reason
+    schema:
+      openAPIV3Schema:
+        description: A Control holds, resumes or requeues a workload, or puts it first in the queue. `closeranks hold`, `resume`, `requeue` and `top` write it. Deleting a hold lifts it.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            description: What is asked for, and by whom.
+            type: object
+            required:
+            - workload
+            - action
+            - user
+            properties:
+              workload:
+                description: The workload that it is about.
+                type: object
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                properties:
+                  apiVersion:
+                    description: The workload's API group and version.
+                    type: string
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name, in the Control's namespace.
+                    type: string
+                  uid:
+                    description: The workload's UID.
+                    type: string
+              action:
+                description: Hold, Resume, Requeue or Top.
+                type: string
+              user:
+                description: Who asked, as the API server names them.
+                type: string
+              administrator:
+                description: They may create Controls in every namespace, so no tenant may undo it.
+                type: boolean
+              reason:
+                description: What the workload's owner is told.
+                type: string
+          status:
+            description: The answer of closeranks.
+            type: object
+            required:
+            - accepted
+            - message
+            properties:
+              accepted:
+                description: Whether it was carried out.
+                type: boolean
+              message:
+                description: What was done, or why not.
+                type: string
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runlogs.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+    helm.sh/resource-policy: keep
+spec:
+  group: closeranks.dev
+  scope: Namespaced
+  names:
+    kind: RunLog
+    plural: runlogs
+    singular: runlog
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Runs
+      type: integer
+      jsonPath: .spec.runs
+    - name: Written
+      type: date
+      jsonPath: .spec.written
+    schema:
+      openAPIV3Schema:
+        description: A RunLog holds the records of some runs in its namespace, packed. Only closeranks writes it. Read it with `closeranks history` or `closeranks usage`.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            description: The records.
+            type: object
+            required:
+            - version
+            - runs
+            - written
+            - data
+            properties:
+              version:
+                description: The version of the format of data.
+                type: integer
+                format: int64
+              runs:
+                description: How many runs it has. A run that goes on may be in several RunLogs.
+                type: integer
+                format: int64
+              written:
+                description: When it last grew. It is deleted 90 days after that, or sooner for room.
+                type: string
+                format: date-time
+              data:
+                description: A JSON array with an array for each run, compressed with zlib, in base64.
+                type: string
+---
+# Whoever may edit a namespace's workloads may hold, resume and requeue them.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: closeranks-edit
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-edit: "true"
+rules:
+  - apiGroups: [closeranks.dev]
+    resources: [controls]
+    verbs: [create, delete]
+---
+# Whoever may view a namespace may read its Gangs, RunLogs and Controls. `edit` and `admin` include `view`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -519,7 +685,7 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [closeranks.dev]
-    resources: [gangs]
+    resources: [gangs, runlogs, controls]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -549,6 +715,18 @@ rules:
   - apiGroups: [closeranks.dev]
     resources: [gangs]
     verbs: [list, watch, create, patch, delete]
+  # The record of runs.
+  - apiGroups: [closeranks.dev]
+    resources: [runlogs]
+    verbs: [get, list, create, patch, delete]
+  # Answering `hold`, `resume`, `top` and `requeue`.
+  - apiGroups: [closeranks.dev]
+    resources: [controls]
+    verbs: [list, watch, patch, delete]
+  # Stopping a notebook at its `maxRuntime`.
+  - apiGroups: [kubeflow.org]
+    resources: [notebooks]
+    verbs: [patch]
   # Releasing a gang, regrouping one, and saying why one waits.
   - apiGroups: [""]
     resources: [pods]
@@ -563,6 +741,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Those, and bare Pods at their `maxRuntime`.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]
@@ -1147,7 +1326,46 @@ webhooks:
         operations: [UPDATE]
         scope: Namespaced
 ---
-# A new leader believes the room that a Gang reserves, and a wildcard Role would let a tenant write it.
+# The API server checks this itself, so it holds while closeranks is down.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: closeranks-controls
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: 0.1.0
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: [closeranks.dev]
+        apiVersions: ["*"]
+        resources: [controls]
+        operations: [CREATE, UPDATE, DELETE]
+  matchConditions:
+    # closeranks, the garbage collector and the namespace controller pass as administrators do.
+    - name: is-a-tenant
+      expression: >-
+        !authorizer.group('closeranks.dev').resource('controls')
+        .check({'CREATE': 'create', 'UPDATE': 'patch', 'DELETE': 'delete'}[request.operation])
+        .allowed()
+  variables:
+    - name: spec
+      expression: "(request.operation == 'CREATE' ? object : oldObject).spec"
+  validations:
+    - expression: "!variables.spec.?administrator.orValue(false) && variables.spec.action != 'Top'"
+      reason: Forbidden
+      message: >-
+        Only someone who may do so in every namespace may put work first, or write or delete an
+        administrator's Control.
+    - expression: >-
+        request.operation == 'DELETE'
+        || request.operation == 'CREATE' && variables.spec.user == request.userInfo.username
+      reason: Forbidden
+      message: A Control names the user who creates it, and can't be edited.
+---
+# A new leader believes the room that a Gang reserves, and a wildcard Role would let a tenant write it,
+# or erase what they have used.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -1161,18 +1379,18 @@ spec:
     resourceRules:
       - apiGroups: [closeranks.dev]
         apiVersions: ["*"]
-        resources: [gangs]
+        resources: [gangs, runlogs]
         operations: [CREATE, UPDATE, DELETE]
   validations:
     # The garbage collector and the namespace controller have their rights in every namespace too.
     - expression: >-
-        authorizer.group('closeranks.dev').resource('gangs')
+        authorizer.group('closeranks.dev').resource(request.resource.resource)
         .check({'CREATE': 'create', 'UPDATE': 'patch', 'DELETE': 'delete'}[request.operation])
         .allowed()
       reason: Forbidden
       message: >-
-        Only closeranks, or someone who may do so in every namespace, may write a Gang. To change or
-        remove one, change or delete its workload.
+        Only closeranks, or someone who may do so in every namespace, may write a Gang or a RunLog.
+        To change or remove a Gang, change or delete its workload.
 ---
 # The API server checks this itself, so it costs no call and holds while closeranks is down.
 apiVersion: admissionregistration.k8s.io/v1
@@ -1255,6 +1473,17 @@ spec:
         || authorizer.group('').resource('pods').check('patch').allowed()
       reason: Forbidden
       message: The annotation closeranks.dev/submitter says who created the pod, and can't be changed.
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: closeranks-controls
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: 0.1.0
+spec:
+  policyName: closeranks-controls
+  validationActions: [Deny]
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -9,7 +9,7 @@ from tests.cluster.objects import config_map
 from tests.harness import wait_for
 from tests.harness.chart import CHART, DEPLOY, NAMESPACE, Installed
 from tests.manifests.samples import closeranks
-from webhook.cluster.crds import gang_crd
+from webhook.cluster.crds import all_crds, gang_crd
 from webhook.cluster.gangs import to_object
 from webhook.scheduler.status import Gang, Phase, Spec, Status, WorkloadReference
 
@@ -21,22 +21,23 @@ def test_the_charts_copy_is_current():
     assert (CHART / "files/crds.yaml").read_text() == closeranks("crds").stdout, "make manifests"
 
 
-def test_every_field_is_described_and_every_column_is_a_field():
+@pytest.mark.parametrize("crd", all_crds())
+def test_every_field_is_described_and_every_column_is_a_field(crd):
     def fields(schema, path=""):
         for name, field in schema.get("items", schema).get("properties", {}).items():
             yield f"{path}.{name}", field
             yield from fields(field, f"{path}.{name}")
 
-    [version] = gang_crd()["spec"]["versions"]
+    [version] = crd["spec"]["versions"]
     found = dict(fields(version["schema"]["openAPIV3Schema"]))
     assert [path for path, field in found.items() if "description" not in field] == []
     columns = {column["jsonPath"] for column in version["additionalPrinterColumns"]}
-    assert columns - found.keys() == {".metadata.creationTimestamp"}
+    assert columns - found.keys() <= {".metadata.creationTimestamp"}
 
 
 def test_helm_leaves_a_crd_that_is_not_its_own_and_upgrades_one_that_is(cluster, program, tmp_path):
     program("helm")
-    older = yaml.safe_load(closeranks("crds").stdout)
+    older = next(yaml.safe_load_all(closeranks("crds").stdout))
     del older["spec"]["versions"][0]["additionalPrinterColumns"][0]
     cluster.kubectl("apply", "--filename=-", input=older)
     cluster.create_namespace(NAMESPACE, enabled=False)

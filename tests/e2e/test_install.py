@@ -80,7 +80,8 @@ def left_behind(cluster):
     kinds += ("ValidatingAdmissionPolicyBinding", "Deployment", "Service", "Secret")
     kinds += ("CustomResourceDefinition",)
     selector = "app.kubernetes.io/name=closeranks"
-    return [kind for kind in kinds if cluster.list(kind, labelSelector=selector)]
+    found = (each for kind in kinds for each in cluster.list(kind, labelSelector=selector))
+    return [each["metadata"]["name"] for each in found]
 
 
 def test_serve_does_its_whole_job_with_the_charts_rights_and_needs_them_all(
@@ -189,7 +190,7 @@ def test_an_upgrade_keeps_the_certificates_and_uninstalling_leaves_no_pod_gated(
     assert printed.endswith("Resumed 1 workload.\nReleased 2 pods.\n")
     assert cluster.get(requeued)["spec"]["suspend"] is False
     assert not any(map(is_gated, cluster.list("Pod")))
-    wait_for(lambda: not left_behind(cluster), "all of it to go")
+    wait_for(lambda: left_behind(cluster) == ["runlogs.closeranks.dev"], "the rest to go")
 
 
 def test_the_plain_manifests_install_and_uninstall(cluster, namespace, install):

@@ -18,7 +18,7 @@ from tests.harness.client import Object, Refused, refusal
 from tests.harness.control_plane import ControlPlane
 from tests.harness.processes import Process, free_port
 from tests.harness.waiting import wait_for
-from webhook.cluster.crds import gang_crd
+from webhook.cluster.crds import all_crds
 from webhook.server.configuration import configurations
 from webhook.tls.files import generate_folder
 
@@ -112,8 +112,8 @@ class Closeranks:
             self.policies.mkdir()
             self.write_policies(self._policies)
             generate_folder(self.folder / "certs", ["127.0.0.1"])
-            if self._crd:
-                self._cluster.install_crd(gang_crd())
+            for crd in all_crds() if self._crd else ():
+                self._cluster.install_crd(crd)
             for _ in range(self._count):
                 self.add_replica()
             self.port = self.replicas[0].port

@@ -40,9 +40,10 @@ class OwnedPod(NamedTuple):
     def time_limit(self) -> float:
         pod, workload = self.pod, self.subject.workload
         stated = min(stated_limit(each, pod.roles[0]) for each in (pod, workload))
-        if stated < math.inf:
-            return stated
-        return 0 if self.kind.endless else time_limit(pod, pod.roles, self.policy)
+        if stated < math.inf or self.kind.endless:
+            limit = min(stated, self.policy.spec.ends_work_after)
+            return limit if limit < math.inf else 0
+        return time_limit(pod, pod.roles, self.policy)
 
     @property
     def work(self) -> Work:

@@ -16,6 +16,7 @@ _DEADLINE = "activeDeadlineSeconds"
 def time_limit(workload: Workload, roles: Iterable[Role], policy: PlacementPolicy) -> float:
     """Seconds until the last of these roles has ended, or 0 if one may never end."""
     longest = max((_of_role(workload, role, policy) for role in roles), default=math.inf)
+    longest = min(longest, policy.spec.ends_work_after)
     return 0 if longest == math.inf else longest
 
 

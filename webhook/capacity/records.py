@@ -204,6 +204,7 @@ class _PodSpec(TypedDict, total=False):
     volumes: list[_Volume] | None
     restartPolicy: str | None
     activeDeadlineSeconds: int | None
+    resourceClaims: Any
 
 
 class _PodStatus(TypedDict, total=False):
@@ -214,7 +215,7 @@ class _PodStatus(TypedDict, total=False):
     initContainerStatuses: list[_ContainerStatus] | None
 
 
-_PER_POD_FIELDS: _PodSpec = {"nodeName": None, "volumes": None}
+_PER_POD_FIELDS: _PodSpec = {"nodeName": None, "volumes": None, "resourceClaims": None}
 _PER_POD_STATUS: _PodStatus = {"startTime": None}
 
 

@@ -2,7 +2,7 @@
 
 import click
 
-from webhook.cluster.crds import gang_crd
+from webhook.cluster.crds import all_crds
 from webhook.documents import dump
 
 
@@ -13,4 +13,4 @@ def command() -> None:
     \b
       closeranks crds | kubectl apply -f -
     """
-    click.echo(dump([gang_crd()]), nl=False)
+    click.echo(dump(all_crds()), nl=False)

@@ -11,6 +11,7 @@ import msgspec
 from webhook.admission.context import Context
 from webhook.capacity.snapshot import load_snapshot
 from webhook.cli import dry_runs
+from webhook.cli.workload_names import named_workload
 from webhook.errors import InputError
 from webhook.explain import text
 from webhook.explain.accounts import explain_manifest, explain_stored
@@ -19,23 +20,11 @@ from webhook.manifests.dry_run import namespace_of, take_in
 from webhook.manifests.formats.text import note_line
 from webhook.manifests.inputs import Manifest
 from webhook.manifests.malformed import malformed_notes
-from webhook.policy.files import suggestion
 from webhook.policy.policy_set import PolicySet
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json
-from webhook.workloads.workload import Kind
 
 _PATH = click.Path(path_type=Path)
-_SHORT_NAMES = {
-    "cj": "cronjobs.batch",
-    "deploy": "deployments.apps",
-    "ds": "daemonsets.apps",
-    "lws": "leaderworkersets.leaderworkerset.x-k8s.io",
-    "po": "pods",
-    "rs": "replicasets.apps",
-    "sts": "statefulsets.apps",
-    "vcjob": "jobs.batch.volcano.sh",
-}
 
 
 @click.command(short_help="Say why a workload has its domain, or why it waits.")
@@ -120,26 +109,11 @@ def _stored(
 ) -> Explanation:
     from webhook.cli.evidence import gather
 
-    noun, _, name = "/".join(words).partition("/")
-    if not noun or name in ("", ".", "..") or "/" in name:
-        raise click.UsageError("Name one workload as KIND/NAME, such as job/train. Files take -f.")
-    evidence = gather(kubeconfig, _kind_called(noun, policies.kinds), name, namespace, policies)
+    kind, name = named_workload(words, policies.kinds, " Files take -f.")
+    evidence = gather(kubeconfig, kind, name, namespace, policies)
     context = Context(policies, evidence.fleet)
     take_in(context, [*filter(None, [evidence.namespace]), *evidence.integrations], "")
     return explain_stored(evidence, context)
-
-
-def _kind_called(noun: str, kinds: Kinds) -> Kind:
-    """As kubectl reads it: `job`, `jobs`, `Job` or `job.batch`. The first kind of a name wins."""
-    names = {short: kinds.by_resource[resource] for short, resource in _SHORT_NAMES.items()}
-    for kind in kinds.by_resource.values():
-        for name in (kind.kind.lower(), kind.plural):
-            names.setdefault(name, kind)
-            names.setdefault(f"{name}.{kind.group}".rstrip("."), kind)
-    if found := names.get(noun.lower()):
-        return found
-    hint = suggestion(noun.lower(), names) or ". For a kind of your own, give --policies."
-    raise InputError(f"{noun!r} is not a kind of workload{hint}")
 
 
 def _written(

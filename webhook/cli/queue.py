@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from webhook.cli import names
+from webhook.cli import scope
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.gangs import read_gangs
 from webhook.cluster.snapshot import read_once
@@ -35,20 +35,7 @@ class _Entry(msgspec.Struct, rename="camel"):
 
 
 @click.command(short_help="List the gangs that wait, in order.")
-@click.option(
-    "-n",
-    "--namespace",
-    type=names.NAMESPACE,
-    metavar="NAME",
-    help="[default: the kubeconfig context's]",
-)
-@click.option("-A", "--all-namespaces", is_flag=True, help="The whole cluster's queue.")
-@click.option(
-    "--kubeconfig",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="[default: $KUBECONFIG, or ~/.kube/config]",
-)
+@scope.one_or_all_namespaces
 @click.option(
     "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
 )
@@ -59,14 +46,12 @@ def command(
 
     A position counts the gangs of every namespace. Only the first hundred have one.
     """
-    if namespace and all_namespaces:
-        raise click.UsageError("Give either --namespace or --all-namespaces.")
+    scope_of = scope.scope_of(namespace, all_namespaces)
 
     async def read(api: Api) -> tuple[str | None, list[Gang]]:
-        scope = None if all_namespaces else namespace or api.namespace
-        return scope, await _read(api, scope)
+        return scope_of(api), await _read(api, scope_of(api))
 
-    scope, gangs = read_once(kubeconfig, read)
+    where, gangs = read_once(kubeconfig, read)
     now = time.time()
     waiting = sorted((gang for gang in gangs if gang.status.waiting_pods), key=_order)
     entries = [_entry(gang, now) for gang in waiting]
@@ -75,7 +60,7 @@ def command(
     elif entries:
         click.echo("\n".join(table([list(_HEADINGS), *(_row(entry, now) for entry in entries)])))
     else:
-        click.echo(f"No gang waits in {_described(scope)}.")
+        click.echo(f"No gang waits in {scope.described(where)}.")
 
 
 async def _read(api: Api, namespace: str | None) -> list[Gang]:
@@ -85,17 +70,15 @@ async def _read(api: Api, namespace: str | None) -> list[Gang]:
         if error.status != 403:
             raise
         remedy = "The role `view` allows it" if namespace else "Name your own with --namespace"
-        raise InputError(f"you may not list Gangs in {_described(namespace)}. {remedy}.") from None
+        raise InputError(
+            f"you may not list Gangs in {scope.described(namespace)}. {remedy}."
+        ) from None
     if gangs is None:
         raise InputError(
             "the Gang CRD is not installed, so the queue can't be read. An administrator installs "
             "it with `closeranks crds | kubectl apply -f -`."
         )
     return gangs
-
-
-def _described(namespace: str | None) -> str:
-    return f"the namespace {namespace!r}" if namespace else "the whole cluster"
 
 
 def _order(gang: Gang) -> tuple[float, int, float]:

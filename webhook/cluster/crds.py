@@ -1,9 +1,14 @@
-"""The Gang CRD. Its schema is derived from the structs that are written to it."""
+"""The CRDs. Each schema is derived from the structs that are written to it."""
+
+from collections.abc import Mapping, Sequence
 
 from msgspec import inspect
 
+from webhook.cluster import controls, run_logs
 from webhook.cluster.api import Object
 from webhook.cluster.gangs import GROUP, KIND, PLURAL, VERSION
+from webhook.scheduler.cache.controls import Spec as ControlSpec
+from webhook.scheduler.cache.controls import Status as ControlStatus
 from webhook.scheduler.status import Spec, Status
 
 _SUMMARY = (
@@ -96,7 +101,7 @@ _DESCRIPTIONS = {
     "status.lifecycle.refusal.until": "When they are tried again.",
     "status.lifecycle.refusal.digest": "Of those nodes. It preempts nobody until that changes.",
     "status.eviction": "Work that is being stopped for this gang's sake.",
-    "status.eviction.reason": "Preemption, Overrun, Quota, FailedStart, Regroup or Move.",
+    "status.eviction.reason": "Preemption, Overrun, Quota, Requeue, FailedStart, Regroup or Move.",
     "status.eviction.message": "What the victims are told.",
     "status.eviction.victims": "Each is a whole gang, or one pod of anything else.",
     "status.eviction.victims.method": (
@@ -141,43 +146,60 @@ _SCALARS: dict[type[inspect.Type], Object] = {
 }
 
 
+def all_crds() -> list[Object]:
+    parts: dict[str, type] = {"spec": ControlSpec, "status": ControlStatus}
+    control = _root(controls.SUMMARY, parts, controls.DESCRIPTIONS) | {"required": ["spec"]}
+    run_log = _root(run_logs.SUMMARY, {"spec": run_logs.Spec}, run_logs.DESCRIPTIONS)
+    records = _crd(run_logs.KIND, run_logs.PLURAL, run_log, run_logs.COLUMNS)
+    # Nothing could make them again, so `helm uninstall` leaves them.
+    records["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
+    return [gang_crd(), _crd(controls.KIND, controls.PLURAL, control, controls.COLUMNS), records]
+
+
 def gang_crd() -> Object:
-    parts = {"spec": Spec, "status": Status}
-    schema = {
-        "description": _SUMMARY,
+    schema = _root(_SUMMARY, {"spec": Spec, "status": Status}, _DESCRIPTIONS)
+    return _crd(KIND, PLURAL, schema, _COLUMNS)
+
+
+def _root(summary: str, parts: Mapping[str, type], texts: Mapping[str, str]) -> Object:
+    return {
+        "description": summary,
         "type": "object",
         "required": list(parts),
-        "properties": {name: _field(name, inspect.type_info(part)) for name, part in parts.items()},
+        "properties": {n: _field(n, inspect.type_info(part), texts) for n, part in parts.items()},
     }
+
+
+def _crd(kind: str, plural: str, schema: Object, columns: Sequence[object]) -> Object:
     version = {
         "name": VERSION,
         "served": True,
         "storage": True,
-        "additionalPrinterColumns": _COLUMNS,
+        "additionalPrinterColumns": columns,
         "schema": {"openAPIV3Schema": schema},
     }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
         "metadata": {
-            "name": f"{PLURAL}.{GROUP}",
+            "name": f"{plural}.{GROUP}",
             "labels": {"app.kubernetes.io/name": "closeranks"},
         },
         "spec": {
             "group": GROUP,
             "scope": "Namespaced",
-            "names": {"kind": KIND, "plural": PLURAL, "singular": KIND.lower()},
+            "names": {"kind": kind, "plural": plural, "singular": kind.lower()},
             "versions": [version],
         },
     }
 
 
-def _field(path: str, kind: inspect.Type) -> Object:
-    described = {"description": _DESCRIPTIONS[path]} if path in _DESCRIPTIONS else {}
-    return described | _schema(path, kind)
+def _field(path: str, kind: inspect.Type, texts: Mapping[str, str]) -> Object:
+    described = {"description": texts[path]} if path in texts else {}
+    return described | _schema(path, kind, texts)
 
 
-def _schema(path: str, kind: inspect.Type) -> Object:
+def _schema(path: str, kind: inspect.Type, texts: Mapping[str, str]) -> Object:
     match kind:
         case inspect.StructType(fields=fields):
             names = {field.encode_name: field for field in fields}
@@ -186,13 +208,15 @@ def _schema(path: str, kind: inspect.Type) -> Object:
                 "type": "object",
                 # The API server drops an empty list, which a GitOps tool would take for drift.
                 **({"required": required} if required else {}),
-                "properties": {n: _field(f"{path}.{n}", field.type) for n, field in names.items()},
+                "properties": {
+                    n: _field(f"{path}.{n}", field.type, texts) for n, field in names.items()
+                },
             }
         case inspect.UnionType(types=(optional, inspect.NoneType())):
-            return _schema(path, optional)  # None is left out
+            return _schema(path, optional, texts)  # None is left out
         case inspect.CollectionType(item_type=item):
-            return {"type": "array", "items": _schema(path, item)}
+            return {"type": "array", "items": _schema(path, item, texts)}
         case inspect.DictType(value_type=value):
-            return {"type": "object", "additionalProperties": _schema(path, value)}
+            return {"type": "object", "additionalProperties": _schema(path, value, texts)}
         case _:
             return _SCALARS[type(kind)]

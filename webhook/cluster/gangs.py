@@ -13,9 +13,13 @@ from webhook.scheduler.status import Gang, Spec
 GROUP, VERSION, KIND, PLURAL = "closeranks.dev", "v1alpha1", "Gang", "gangs"
 
 
-def gangs_path(namespace: str | None = None) -> str:
+def collection_path(plural: str, namespace: str | None = None) -> str:
     scope = f"/namespaces/{quote(namespace, safe='')}" if namespace else ""
-    return f"/apis/{GROUP}/{VERSION}{scope}/{PLURAL}"
+    return f"/apis/{GROUP}/{VERSION}{scope}/{plural}"
+
+
+def gangs_path(namespace: str | None = None) -> str:
+    return collection_path(PLURAL, namespace)
 
 
 def gang_name(spec: Spec) -> str:

@@ -60,6 +60,8 @@ class Election:
         self.identity = identity
         self.term = 0
         """Goes up whenever `is_leader` turns true. What was learnt in an older term is suspect."""
+        self.last_led_at = time.time()
+        """When the Lease was last renewed before this replica took it, by the holder's clock."""
         self.fence = Fence(
             lambda: self.term if self.is_leader else None,
             lambda: self._held_until - lease_seconds * _MARGIN_SHARE,
@@ -161,6 +163,8 @@ class Election:
         spec = lease["spec"] if lease else None
         self._observe(spec)
         ours = self._is_ours(spec) if spec is not None else self._holds_lease
+        if spec and spec.get("renewTime") and not ours:
+            self.last_led_at = datetime.fromisoformat(spec["renewTime"]).timestamp()
         if not ours:
             if self._holds_lease:
                 log.warning("lost the Lease %s", self._name)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Container, Iterator
+from functools import partial
 from itertools import compress
 
 import msgspec
@@ -13,7 +14,9 @@ from webhook.admission.gating import stored_spec
 from webhook.admission.picks import LIFETIME_SECONDS
 from webhook.capacity.records import PodRecord, decode_node, decode_pod
 from webhook.cluster.faults import contained
+from webhook.controllers.origins import origin
 from webhook.fit.gang_spec import GangSpec, without_grants
+from webhook.runs.pods import PodRuns
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.pods import PodInfo, State, read_pod
 from webhook.workloads.kinds.pods import POD
@@ -71,6 +74,13 @@ class PodStore:
         self._is_unseen = bytearray()  # by row of the index: a set of uids would take megabytes
         self._bare: dict[str, bytes] = {}  # the gated Pods that are their own workloads
         self._is_first_list = True
+        self.runs = PodRuns(
+            cache.fleet,
+            partial(origin, context),
+            lambda: context.policies.kinds,
+            cache.owners.requeued,
+            context.clock,
+        )
 
     def begin_list(self) -> None:
         self._unseen = set(self._cache.pods)
@@ -81,6 +91,7 @@ class PodStore:
         uid = pod.metadata.uid
         self._unseen.discard(uid)
         self._bound.put(pod)
+        self.runs.saw(pod, raw)
         if pod.status.get("phase") == "Failed":
             self._note_failure(msgspec.json.decode(raw))
         if (row := self._bound.rows.get(uid)) is not None and row < len(self._is_unseen):
@@ -159,6 +170,7 @@ class PodStore:
         return current_spec(workload, pod.gang.namespace, self._context)
 
     def _remove(self, uid: str) -> None:
+        self.runs.gone(uid)
         self._bound.remove(uid)
         self._cache.put_claim_user(uid)
         self._bare.pop(uid, None)

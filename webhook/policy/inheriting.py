@@ -12,7 +12,7 @@ from webhook.policy.placement import PlacementPolicy
 
 M = TypeVar("M", bound=Model)
 
-_OF_GANG = ("time_limit", "min_runtime", "movable")
+_OF_GANG = ("time_limit", "min_runtime", "max_runtime", "movable")
 
 
 def placing_policy(matching: Sequence[PlacementPolicy]) -> PlacementPolicy | None:

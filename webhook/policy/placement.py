@@ -1,5 +1,6 @@
 """The PlacementPolicy kind."""
 
+import math
 import re
 from typing import Annotated, Literal, Self
 
@@ -72,6 +73,8 @@ class GangSettings(Model):
     """For work that states no limit of its own, such as 24h. Not for pods that always restart."""
     min_runtime: Duration = 0
     """For so long after its start, closeranks doesn't preempt a gang."""
+    max_runtime: Duration = 0
+    """Work that has held accelerators for so long is ended, after a warning. Services too."""
     movable: bool = False
     """Whether work that doesn't say so itself may be restarted elsewhere, to clear a domain."""
 
@@ -126,11 +129,21 @@ class PlacementSpec(Model):
     """What the matching workloads must satisfy."""
 
     @property
+    def ends_work_after(self) -> float:
+        """Seconds, or infinity."""
+        return (self.mode == "enforce" and self.gang.max_runtime) or math.inf
+
+    @property
     def asks_for_gangs(self) -> bool:
         """A `colocate` or a `gang` does, even an empty one, unless all that the `gang` sets is
         for single pods too."""
         given = self.gang.model_fields_set
-        is_for_any_work = bool(given) and given <= {"time_limit", "min_runtime", "movable"}
+        is_for_any_work = bool(given) and given <= {
+            "time_limit",
+            "min_runtime",
+            "max_runtime",
+            "movable",
+        }
         sections = self.model_fields_set
         return "colocate" in sections or ("gang" in sections and not is_for_any_work)
 

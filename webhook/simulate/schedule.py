@@ -28,7 +28,7 @@ def _runs_of_job(run: Run) -> Iterator[Sequence[str]]:
 
 
 def _cells(job_id: str, run: Run | Interruption) -> Sequence[str]:
-    return _as_text(job_id), _seconds(run.start), _seconds(run.end), _as_text(" ".join(run.nodes))
+    return as_text(job_id), _seconds(run.start), _seconds(run.end), as_text(" ".join(run.nodes))
 
 
 def _csv(rows: Iterable[Sequence[str]]) -> str:
@@ -37,7 +37,7 @@ def _csv(rows: Iterable[Sequence[str]]) -> str:
     return text.getvalue()
 
 
-def _as_text(cell: str) -> str:
+def as_text(cell: str) -> str:
     """A spreadsheet runs no cell that starts with an apostrophe."""
     return printable(f"'{cell}" if cell.startswith(_FORMULA_MARKS) else cell)
 

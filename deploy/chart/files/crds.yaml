@@ -390,7 +390,7 @@ spec:
                 - until
                 properties:
                   reason:
-                    description: Preemption, Overrun, Quota, FailedStart, Regroup or Move.
+                    description: Preemption, Overrun, Quota, Requeue, FailedStart, Regroup or Move.
                     type: string
                   message:
                     description: What the victims are told.
@@ -459,3 +459,156 @@ spec:
                   keepsSuspended:
                     description: Victims are resumed only once this gang has started.
                     type: boolean
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: controls.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+spec:
+  group: closeranks.dev
+  scope: Namespaced
+  names:
+    kind: Control
+    plural: controls
+    singular: control
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Action
+      type: string
+      jsonPath: .spec.action
+    - name: Kind
+      type: string
+      jsonPath: .spec.workload.kind
+    - name: Workload
+      type: string
+      jsonPath: .spec.workload.name
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    - name: Reason
+      type: string
+      jsonPath: .spec.reason
+    schema:
+      openAPIV3Schema:
+        description: A Control holds, resumes or requeues a workload, or puts it first in the queue. `closeranks hold`, `resume`, `requeue` and `top` write it. Deleting a hold lifts it.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            description: What is asked for, and by whom.
+            type: object
+            required:
+            - workload
+            - action
+            - user
+            properties:
+              workload:
+                description: The workload that it is about.
+                type: object
+                required:
+                - apiVersion
+                - kind
+                - name
+                - uid
+                properties:
+                  apiVersion:
+                    description: The workload's API group and version.
+                    type: string
+                  kind:
+                    description: The workload's kind.
+                    type: string
+                  name:
+                    description: The workload's name, in the Control's namespace.
+                    type: string
+                  uid:
+                    description: The workload's UID.
+                    type: string
+              action:
+                description: Hold, Resume, Requeue or Top.
+                type: string
+              user:
+                description: Who asked, as the API server names them.
+                type: string
+              administrator:
+                description: They may create Controls in every namespace, so no tenant may undo it.
+                type: boolean
+              reason:
+                description: What the workload's owner is told.
+                type: string
+          status:
+            description: The answer of closeranks.
+            type: object
+            required:
+            - accepted
+            - message
+            properties:
+              accepted:
+                description: Whether it was carried out.
+                type: boolean
+              message:
+                description: What was done, or why not.
+                type: string
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: runlogs.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: closeranks.dev
+  scope: Namespaced
+  names:
+    kind: RunLog
+    plural: runlogs
+    singular: runlog
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Runs
+      type: integer
+      jsonPath: .spec.runs
+    - name: Written
+      type: date
+      jsonPath: .spec.written
+    schema:
+      openAPIV3Schema:
+        description: A RunLog holds the records of some runs in its namespace, packed. Only closeranks writes it. Read it with `closeranks history` or `closeranks usage`.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            description: The records.
+            type: object
+            required:
+            - version
+            - runs
+            - written
+            - data
+            properties:
+              version:
+                description: The version of the format of data.
+                type: integer
+                format: int64
+              runs:
+                description: How many runs it has. A run that goes on may be in several RunLogs.
+                type: integer
+                format: int64
+              written:
+                description: When it last grew. It is deleted 90 days after that, or sooner for room.
+                type: string
+                format: date-time
+              data:
+                description: A JSON array with an array for each run, compressed with zlib, in base64.
+                type: string

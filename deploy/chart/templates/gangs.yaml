@@ -3,7 +3,7 @@
 {{- .Files.Get "files/crds.yaml" }}
 ---
 {{- end }}
-# Whoever may view a namespace may read its Gangs. `edit` and `admin` include `view`.
+# Whoever may view a namespace may read its Gangs, RunLogs and Controls. `edit` and `admin` include `view`.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -13,11 +13,12 @@ metadata:
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [closeranks.dev]
-    resources: [gangs]
+    resources: [gangs, runlogs, controls]
     verbs: [get, list, watch]
 {{- if .Values.guardGates }}
 ---
-# A new leader believes the room that a Gang reserves, and a wildcard Role would let a tenant write it.
+# A new leader believes the room that a Gang reserves, and a wildcard Role would let a tenant write it,
+# or erase what they have used.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -30,18 +31,18 @@ spec:
     resourceRules:
       - apiGroups: [closeranks.dev]
         apiVersions: ["*"]
-        resources: [gangs]
+        resources: [gangs, runlogs]
         operations: [CREATE, UPDATE, DELETE]
   validations:
     # The garbage collector and the namespace controller have their rights in every namespace too.
     - expression: >-
-        authorizer.group('closeranks.dev').resource('gangs')
+        authorizer.group('closeranks.dev').resource(request.resource.resource)
         .check({'CREATE': 'create', 'UPDATE': 'patch', 'DELETE': 'delete'}[request.operation])
         .allowed()
       reason: Forbidden
       message: >-
-        Only closeranks, or someone who may do so in every namespace, may write a Gang. To change or
-        remove one, change or delete its workload.
+        Only closeranks, or someone who may do so in every namespace, may write a Gang or a RunLog.
+        To change or remove a Gang, change or delete its workload.
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

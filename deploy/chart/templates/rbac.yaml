@@ -45,6 +45,18 @@ rules:
   - apiGroups: [closeranks.dev]
     resources: [gangs]
     verbs: [list, watch, create, patch, delete]
+  # The record of runs.
+  - apiGroups: [closeranks.dev]
+    resources: [runlogs]
+    verbs: [get, list, create, patch, delete]
+  # Answering `hold`, `resume`, `top` and `requeue`.
+  - apiGroups: [closeranks.dev]
+    resources: [controls]
+    verbs: [list, watch, patch, delete]
+  # Stopping a notebook at its `maxRuntime`.
+  - apiGroups: [kubeflow.org]
+    resources: [notebooks]
+    verbs: [patch]
   # Releasing a gang, regrouping one, and saying why one waits.
   - apiGroups: [""]
     resources: [pods]
@@ -59,6 +71,7 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
+  # Those, and bare Pods at their `maxRuntime`.
   - apiGroups: [""]
     resources: [pods]
     verbs: [delete]

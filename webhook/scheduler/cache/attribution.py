@@ -12,7 +12,7 @@ from webhook.workloads.reference import Reference
 
 
 def of_pod(cache: Cache, pod: PodInfo) -> Attribution:
-    head = _head(pod.name, pod.labels, pod.controller, pod.submitter)
+    head = pod_head(pod.name, pod.labels, pod.controller, pod.submitter)
     return cache.attribute(head, pod.gang.namespace)
 
 
@@ -20,7 +20,7 @@ def of_row(cache: Cache, row: int) -> Attribution:
     """For a bound pod, in a gang or not."""
     pods = cache.fleet.pods
     traits = pods.traits(row)
-    head = _head(pods.name(row), dict(traits.labels), traits.owner, traits.submitter)
+    head = pod_head(pods.name(row), dict(traits.labels), traits.owner, traits.submitter)
     return cache.attribute(head, traits.namespace)
 
 
@@ -29,7 +29,7 @@ def instance_type(cache: Cache, slot: int) -> str:
     return next(filter(None, values), "")
 
 
-def _head(name: str, labels: Mapping[str, str], owner: Reference | None, submitter: str) -> Json:
+def pod_head(name: str, labels: Mapping[str, str], owner: Reference | None, submitter: str) -> Json:
     metadata: Json = {"name": name, "labels": labels, "annotations": {keys.SUBMITTER: submitter}}
     if owner:
         reference = {"apiVersion": owner.api_version, "kind": owner.kind, "name": owner.name}

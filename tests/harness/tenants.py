@@ -1,0 +1,26 @@
+"""Someone with every right in one namespace, and none outside it."""
+
+from pathlib import Path
+
+from tests.harness.client import Client
+from tests.harness.control_plane import ControlPlane
+
+_RBAC = "rbac.authorization.k8s.io"
+
+
+def tenant(cluster: ControlPlane, namespace: str, name: str) -> tuple[Path, Client]:
+    """Their kubeconfig, and a client."""
+    typed = {"apiVersion": f"{_RBAC}/v1", "metadata": {"name": name}}
+    everything = [{"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]}]
+    binding = {
+        "kind": "RoleBinding",
+        "roleRef": {"apiGroup": _RBAC, "kind": "Role", "name": name},
+        "subjects": [{"kind": "ServiceAccount", "name": name, "namespace": namespace}],
+    }
+    cluster.create(typed | {"apiVersion": "v1", "kind": "ServiceAccount"}, namespace)
+    cluster.create(typed | {"kind": "Role", "rules": everything}, namespace)
+    cluster.create(typed | binding, namespace)
+    token = cluster.token_for(name, namespace)
+    client = Client(cluster.port, token)
+    client.tls = cluster.tls
+    return cluster.write_kubeconfig({"token": token}), client

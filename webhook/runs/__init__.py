@@ -1,0 +1,1 @@
+"""The record of every run of a gang or a single accelerator pod."""
