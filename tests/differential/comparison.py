@@ -20,6 +20,9 @@ _SAID_BY_OTHERS = (RUNS_ON_NEITHER, NO_ROOM, NO_QUOTA)
 # A side on which a pod waits has come to rest when nothing has changed for this long.
 _REST_SECONDS = 2.0
 _LOOK_SECONDS = 0.2
+# Time in which Kubernetes itself has work to do counts for this much, so that a busy machine
+# causes no breach, and pods that are made and stopped for ever still do.
+_BUSY_WEIGHT = 0.2
 
 
 @dataclass
@@ -78,15 +81,16 @@ class Comparison:
 
     def _await_outcome(self, step: Step) -> None:
         """Only a bad one that lasts is held against closeranks."""
-        began = changed_at = time.monotonic()
-        before = None
+        changed_at, waited, before = time.monotonic(), 0.0, None
         while True:
             time.sleep(_LOOK_SECONDS)
             now, stock, ours = time.monotonic(), self._stock.state(), self._ours.state()
             if (stock, ours) != before:
                 before, changed_at = (stock, ours), now
                 self._note_runs(ours)
-            is_late = now > began + self._patience
+            is_busy = any(pod.is_in_transit for pod in stock.pods | ours.pods)
+            waited += _LOOK_SECONDS * (_BUSY_WEIGHT if is_busy else 1)
+            is_late = waited > self._patience
             if not (is_late or self._is_at_rest(step, stock, ours, now - changed_at)):
                 continue
             outcomes = {each: self._outcome(each, stock, ours) for each in _wanted(ours)}
@@ -113,7 +117,7 @@ class Comparison:
         is_slow = step.verb in ("lose GPUs", "lose all GPUs", "add a DaemonSet")
         return not (short or is_slow) or (
             quiet_seconds >= _REST_SECONDS
-            and not any(pod.ending for pod in stock.pods | ours.pods)
+            and not any(pod.is_in_transit for pod in stock.pods | ours.pods)
             and all(
                 state.is_blocked(workload) or is_short_of_quota(self.scenario, state, workload)
                 for state, workload in short

@@ -26,9 +26,15 @@ class Pod(NamedTuple):
     def is_ready(self) -> bool:
         return self.running and not self.ending
 
+    @property
+    def is_in_transit(self) -> bool:
+        """Whether kube-scheduler or a kubelet has yet to act on it."""
+        return self.ending or not (self.running or self.gated or (self.refused and not self.host))
+
     def __str__(self) -> str:
         where = "gated" if self.gated else self.host or ("refused" if self.refused else "unbound")
-        return f"{self.name} v{self.revision}: {where}{', ending' * self.ending}"
+        stage = ", ending" if self.ending else ", starting" * (bool(self.host) and not self.running)
+        return f"{self.name} v{self.revision}: {where}{stage}"
 
 
 class Disk(NamedTuple):
