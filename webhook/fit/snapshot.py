@@ -129,6 +129,7 @@ class IdleSnapshot(Snapshot):
         super().__init__(fleet)
         self.amounts, self.usable, self.ports = fleet.table.allocatable, fleet.table.present, {}
         self.usable_despite_cordon = self.usable
+        self.devices = DeviceUse(np.zeros(0, fleet.devices.taken.dtype))  # `bits` pads it
 
     def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:
         return self.fleet.ceiling(shape).could[slots]
