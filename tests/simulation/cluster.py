@@ -81,6 +81,7 @@ class Cluster:
         self.refused_write: Callable[[Write], str | None] = lambda write: None
         self.on_step: Callable[[list[Operation]], None] = lambda operations: None
         self.on_stop: Callable[[Stopped], None] = lambda stopped: None
+        self.on_bind: Callable[[Pod], None] = lambda pod: None
         self.on_rest: Callable[[], None] = lambda: None
 
         self._chance = random.Random(seed)
@@ -274,6 +275,7 @@ class Cluster:
         pod.node, pod.bound_at = node, self.now
         self.used[node] += pod.gpus
         self.show(pod)
+        self.on_bind(pod)
         if (workload := pod.workload) is None:
             return
         if workload.is_a_sweep and math.isfinite(workload.seconds):

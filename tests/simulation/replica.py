@@ -26,7 +26,7 @@ Key = tuple[str, str]  # a namespace, or "", and a name
 class Replica:
     def __init__(self) -> None:
         self.cache = Cache(Fleet(policies().levels))
-        self.cache.volumes.known = True
+        self.cache.volumes.known = self.cache.fleet.devices.known = True
         self.lag = 0.0  # beyond the usual
         self.watched_until = 0.0  # when the last event that is on its way arrives
         self.unseen: deque[float] = deque()  # when each of those happened

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 OUTAGE = "too many requests"  # any other refusal is the API server's verdict
 _GANG_WRITE_SECONDS = 1  # of one that isn't urgent, or that has failed
+_NO_DETACHING = "the made-up cluster has no ReplicaSet to detach a replica from"
 
 Verb = Literal["release", "nominate", "suspend", "resume", "evict", "annotate", "record"]
 _T = TypeVar("_T")
@@ -74,6 +75,8 @@ class Writer:
                 cluster.node_requests[request.name] = request  # which no autoscaler answers
             case op.WithdrawNodeRequest(name):
                 cluster.node_requests.pop(name, None)
+            case op.Attach():
+                raise NotImplementedError(_NO_DETACHING)
             case op.Fault(_, error):
                 raise error
             case _:
@@ -109,8 +112,8 @@ class Writer:
             return
         if (pod := cluster.pods.get(release.pod.uid)) and pod.gated:
             pod.gated, pod.assignment = False, release.assignment
-            if not (pod.assignment and pod.assignment.host == pod.nominated):
-                pod.nominated = ""
+            host = release.assignment.host if release.assignment else ""
+            pod.nominated = host if release.nominates or host == pod.nominated else ""
             cluster.show(pod)
             cluster.kube_scheduler.wake()
 
@@ -146,7 +149,7 @@ class Writer:
                 self._unwritten[key_of(record)] = record
             for record in records:
                 yield
-                if refusal := self._store(key_of(record)):
+                if (refusal := self._store(key_of(record))) and record is records[0]:
                     raise _RefusedError(refusal)
             if refusal := self._cluster.refusal(evict):
                 return op.EvictionFailure(refusal, refusal != OUTAGE, evict.stops[0])
@@ -154,24 +157,27 @@ class Writer:
                 return op.EvictionFailure("a disruption budget allows too few", True, over)
             for release in evict.releases:
                 yield from self._send(Write("release", release.pod.gang.label, dry_run=True))
-            for stop in evict.stops:
+            for stop in (*evict.stops, *evict.later):
                 yield from self._stop(evict, stop, dry_run=True)
             if not scheduler.is_wanted(evict):
                 return None
             stop = None
             for nomination in evict.nominations:
                 yield from self._nominate(nomination)
-            has_begun = True
+            has_begun, event = True, None
             for stop in evict.stops:
                 if (yield from self._stop(evict, stop, dry_run=False)):
                     self.put(stop.event)
+                    event = evict.event
+            if event:
+                self.put(event)
         except _RefusedError as error:
             return op.EvictionFailure(str(error), str(error) != OUTAGE, stop, has_begun)
         return None
 
     def _over_budget(self, evict: op.Evict) -> op.Stop | None:
         covered: dict[Workload, list[op.Stop]] = {}
-        for stop in evict.stops:
+        for stop in evict.later or evict.stops:
             for each in stop.pods:
                 pod = self._cluster.pods.get(each.reference.uid)
                 if pod and pod.workload and each.is_bound and not each.is_unreachable:
@@ -185,6 +191,8 @@ class Writer:
     def _stop(self, evict: op.Evict, stop: op.Stop, *, dry_run: bool) -> _Writes[bool]:
         """Returns whether anything was left to stop."""
         cluster, has_stopped = self._cluster, False
+        if stop.detach_from:
+            raise NotImplementedError(_NO_DETACHING)
         if owner := stop.suspend:
             yield from self._send(Write("suspend", owner.reference.name, dry_run))
             workload = cluster.named(owner.reference.uid)

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.events import post_event
@@ -139,8 +140,10 @@ class Writer:
         try:
             if not (records := self._scheduler.records(evict)):
                 return None
-            for record in records:
-                await self._gangs.write(record)
+            await self._gangs.write(records[0])
+            for record in records[1:]:
+                with suppress(ApiError):  # it is tried again, and must not shield its workload
+                    await self._gangs.write(record)
             if evict.reason is EvictionReason.MOVE:
                 await asyncio.sleep(_WATCH_SECONDS)
             if exceeded := await over_budget(api, evict.later or evict.stops):

@@ -64,6 +64,7 @@ class Evict:
     """Whoever carries it out does so in this order, and then calls `Scheduler.evicted`:
 
     1. Store the Gangs that `Scheduler.records` gives. If it gives none, nothing is to be done.
+       Only the first, the beneficiary's, must be stored: the victims' state follows from it.
     2. Check the disruption budgets, and try `releases`, `stops` and `later` as dry runs.
     3. If `Scheduler.is_wanted` still, send `nominations`, and then `stops`.
     """

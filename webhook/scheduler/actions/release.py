@@ -77,6 +77,7 @@ def keep_turn(
     before = session.ledger.of(gang.key)
     entries = {number: each for number, each in before.items() if each.reason is not Reason.QUEUED}
     for rank, host in zip(ranks, hosts, strict=True):
+        _swap(entries, rank.number, host)
         entries[rank.number] = Reservation(Reason.QUEUED, host, gang.footprint(rank), until)
     if entries != before:
         session.ledger.update(gang.key, entries)
@@ -140,16 +141,20 @@ def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
     return [*required, BOTTOM] if is_a_start else required
 
 
+def _swap(entries: dict[int, Reservation], number: int, host: str) -> None:
+    """A rank that takes another's reserved host leaves it its own."""
+    if (own := entries.get(number)) and own.host != host:
+        for other, each in entries.items():
+            if each.host == host and each.reason is Reason.REPLACEMENT:
+                entries[other] = each._replace(host=own.host)
+                return
+
+
 def _take_over(
     session: Session, gang: GangInfo, entries: dict[int, Reservation], number: int, host: str
 ) -> None:
     """A pod may take room that was reserved for another rank, or left by another revision."""
-    own = entries.get(number)
-    if own is None or own.host != host:
-        for other, each in entries.items():
-            if each.host == host and each.reason is Reason.REPLACEMENT and own:
-                entries[other] = each._replace(host=own.host)
-                break
+    _swap(entries, number, host)
     for key in gang.revisions:
         theirs = session.ledger.of(key)
         left = (n for n, r in theirs.items() if r.host == host and r.reason is Reason.REPLACEMENT)

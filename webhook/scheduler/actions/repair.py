@@ -10,11 +10,12 @@ from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.scheduler import config, events
 from webhook.scheduler.actions.allocate import elsewhere
+from webhook.scheduler.actions.preempt import preempt
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
-from webhook.scheduler.gang.accounting import awaits_victims
+from webhook.scheduler.gang.accounting import awaits_kube_scheduler, awaits_victims
 from webhook.scheduler.gang.gathering import gathered_at, obstacle, uncountable, whole
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of, in_rank_order, pods_of
 from webhook.scheduler.gang.lifecycle import Requeued, Run, Starting
@@ -32,7 +33,9 @@ def rehost(session: Session, gang: GangInfo) -> None:
     ledger, table, changed = session.ledger, session.cache.fleet.table, False
     for rank in gang.unbound:
         entry, pod = ledger.of(gang.key).get(rank.number), rank.pod
-        if not (entry and pod and pod.constraints) or awaits_victims(gang, pod):
+        if pod:
+            gang.assumed.await_victims(pod.uid, awaits_victims(gang, pod), session.now)
+        if not (entry and pod and pod.constraints) or gang.assumed[pod.uid].awaits_victims:
             continue
         snapshot, displaced = session.gangs.snapshot(gang, preemptors_above(session, gang)), False
         if not _has_room(gang, rank, entry.host, snapshot):
@@ -104,6 +107,8 @@ def retry(session: Session, gang: GangInfo) -> bool:
     )
     if not (reasons or is_cut_off):
         return False
+    if not reasons and _makes_room(session, gang):
+        return True
     why = reasons[0][1] if reasons else "the rest of it has no room beside its first pods"
     message, refused = f"Back in the queue, since {why.rstrip('.')}.", [r for r, _ in reasons]
     is_out = [not r.pod or r.pod.is_bound or gang.assumed[r.pod.uid].landed for r in gang.placed]
@@ -118,7 +123,8 @@ def retry(session: Session, gang: GangInfo) -> bool:
         return True
     # While its scheduler is away, no other place would be better than this one.
     is_unseen = refused and all(_is_unseen(gang, pod) for pod in pods_of(refused))
-    if why_not_requeued(gang) or (is_unseen and has_bound_pods):
+    is_away = all(map(awaits_kube_scheduler, pods_of(refused)))
+    if why_not_requeued(gang) or (is_unseen and (has_bound_pods or is_away)):
         return False
     if not gang.has_passed(max(state.evict_after, run.start_time + config.STUCK_SECONDS), now):
         return False
@@ -151,6 +157,13 @@ def leave_failing_node(session: Session, gang: GangInfo) -> bool:
     until = now + config.EVICTION_SECONDS
     session.evict(gang, Eviction(EvictionReason.FAILED_START, message, (whole_gang(gang),), until))
     return True
+
+
+def _makes_room(session: Session, gang: GangInfo) -> bool:
+    """A rank that may preempt does so before its gang is given up."""
+    preempt(session, gang)
+    has_tried = gang.has_passed(session.attempt(gang.key).preempt_again_at, session.now)
+    return gang.state.turn.preempting or not has_tried or session.gangs.infos[gang.key] is not gang
 
 
 def _is_unseen(gang: GangInfo, pod: PodInfo) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping
 
+from webhook.keys import DEFAULT_SCHEDULER
 from webhook.scheduler import config
 from webhook.scheduler.cache.pods import PodInfo
 from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
@@ -102,6 +103,15 @@ def released_until(gang: GangInfo, pod: PodInfo) -> float:
     assumed = gang.assumed[pod.uid]
     if assumed.displaced:
         return math.inf  # it holds no room that is of use, and comes first for the next
-    if not assumed.landed or awaits_victims(gang, pod) or gang.cache.volumes.is_binding(pod):
+    is_delayed = assumed.awaits_victims or awaits_victims(gang, pod)
+    if not assumed.landed or is_delayed or gang.cache.volumes.is_binding(pod):
         return assumed.since + config.DELAYED_BINDING_SECONDS
-    return assumed.since + config.UNSCHEDULED_SECONDS
+    return math.inf if awaits_kube_scheduler(pod) else assumed.since + config.UNSCHEDULED_SECONDS
+
+
+def awaits_kube_scheduler(pod: PodInfo) -> bool:
+    """It answers for every pod of its own, so it is only away, and no other pod is bound either."""
+    own = pod.constraints
+    return bool(
+        own and own.scheduler_name == DEFAULT_SCHEDULER and not (own.refusal or own.other_gates)
+    )

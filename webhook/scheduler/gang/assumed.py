@@ -21,6 +21,7 @@ class AssumedPod(NamedTuple):
     is_denied: bool = False  # that failure was the API server's verdict, and no outage
     retry_at: float = math.inf
     displaced: bool = False  # its host has no room for it, and no other that it may take has
+    awaits_victims: bool = False  # when we last looked
 
 
 class AssumedPods:
@@ -72,6 +73,12 @@ class AssumedPods:
         pod = self._pods[uid]
         since = now if pod.displaced and not displaced and pod.landed else pod.since
         self._pods[uid] = pod._replace(displaced=displaced, since=since)
+
+    def await_victims(self, uid: str, awaits: bool, now: float) -> None:
+        """Likewise once they have ended, as it refused the pod only for their sake."""
+        pod = self._pods[uid]
+        since = now if pod.awaits_victims and not awaits and pod.landed else pod.since
+        self._pods[uid] = pod._replace(awaits_victims=awaits, since=since)
 
     def announce(self, uids: frozenset[str], operations: list[Operation]) -> None:
         """What is true only once these pods' gates are gone."""

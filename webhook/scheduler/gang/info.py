@@ -126,7 +126,7 @@ class GangInfo:
     @cached_property
     def priority(self) -> int:
         pods = pods_of(self.waiting or self.placed) or self.leaving
-        return min((pod.footprint.priority for pod in pods), default=0)
+        return min((pod.footprint.priority for pod in pods), default=self.state.pods.priority)
 
     @cached_property
     def may_preempt(self) -> bool:

@@ -82,6 +82,7 @@ def pod_history(
         newest_at=max([before.newest_at, *(pod.since for pod in pods)]),
         lost_at=now if has_lost else before.lost_at,
         most=max(before.most - sum(uid in succeeded for uid in gone), len(ranks)),
+        priority=gang.priority,
         unreachable_since=min(before.unreachable_since, now) if gang.unreachable else math.inf,
         unwanted_since=math.inf if is_wanted else min(before.unwanted_since, now),
     )
@@ -97,7 +98,9 @@ def _host(pod: PodInfo, reserved: Reservation | None) -> str:
     if pod.constraints is None:
         return pod.node
     host = reserved.host if reserved and reserved.reason is Reason.RELEASED else pod.node
-    return host and (pod.constraints.nominated or host)
+    # A pod that is still seen at the gate may have a nomination that its release withdraws.
+    nominated = pod.constraints.nominated if pod.state is State.RELEASED else ""
+    return host and (nominated or host)
 
 
 def _ranked(

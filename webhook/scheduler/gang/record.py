@@ -112,6 +112,7 @@ def from_gang(gang: Gang, cache: Cache, now: float) -> tuple[life.GangState, Res
         pods=PodHistory(
             lost_at=_past(saved.pod_lost_at),
             most=saved.most_pods,
+            priority=status.priority,
             unreachable_since=_future(saved.unreachable_since),
             unwanted_since=_future(saved.unwanted_since),
         ),

@@ -11,6 +11,7 @@ class PodHistory(NamedTuple):
     newest_at: float = -math.inf
     lost_at: float = -math.inf  # when it last lost a pod, or its workload
     most: int = 0  # that it has had at once, less those that have succeeded
+    priority: int = 0  # of its last pods
     unreachable_since: float = math.inf
     unwanted_since: float = math.inf  # its workload is suspended, finished or gone
 
