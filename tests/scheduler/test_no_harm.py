@@ -46,7 +46,7 @@ def test_a_sweep_or_a_service_loses_only_the_pods_whose_room_is_needed(kind, dra
     assert (stopped(cluster), newcomer.whole_at) == (["sweep"] * 4, pytest.approx(10, abs=1))
 
 
-@pytest.mark.parametrize("kind", ["Job", "Deployment"])
+@pytest.mark.parametrize("kind", ["Job", "Deployment", "StatefulSet"])
 @pytest.mark.parametrize("dra", [False, True])
 def test_pending_pods_are_not_started_in_a_victims_room(kind, dra):
     cluster = Cluster(fleet_of({"spine": {"a": 2}}), grace=30, lag=0.05, dra=dra)

@@ -4,7 +4,8 @@ The gang's pods stay at the gate while its victims end, nominated for their host
 may not stop is left to kube-scheduler's own preemption, once the other victims have gone.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from webhook.capacity.arrays import Ids, Mask
 from webhook.capacity.records import RESIDENT
 from webhook.fit.assignment import Assignment
 from webhook.fit.diagnosis import described
+from webhook.fit.snapshot import Snapshot
 from webhook.scheduler import config
 from webhook.scheduler.actions.allocate import join, start
 from webhook.scheduler.actions.release import keep_turn
@@ -107,8 +109,7 @@ def _waits_for_its_victims(session: Session, gang: GangInfo) -> bool:
     assignment = placement.on(session.gangs.snapshot(gang).without(leaving).only(hosts))
     if assignment is None:
         return False
-    if _has_claims(assignment) and gang.state.eviction and all(map(table.is_ending, leaving)):
-        # A nomination keeps no device, so its pods must be in kube-scheduler's queue in time.
+    if _must_race(session, gang, assignment, leaving.tolist()):
         _release(session, gang, ranks, assignment)
     else:
         gang.has_passed(pods.ends.min().item() + config.OVERDUE_SECONDS, session.now)
@@ -136,34 +137,59 @@ def _take_room(
         placement = Placement(
             gang, ranks, session.ledger, now, beside=gang.placed, near=near, gone=gone
         )
-        if (gang.placed and own) or placement.fits(own_room):
-            return False  # its room is free, or will be once its own pods have ended
+        if placement.fits(own_room):
+            return True  # its room is free, or will be once its own pods have ended
+        if gang.placed and own:
+            return False
         allowed = np.isin(pods.rows, rows)
         protected = among(pods, session.evictions.denied(now), placement)
         if reason is EvictionReason.PREEMPTION:
             allowed &= pods.priorities < gang.priority
         if has_claims := any(shape.devices for shape, _ in placement.request.pod_sets):
             allowed &= ~_only_kube_scheduler_may_preempt(session, pods)
-        choice = None
+        choice, free = None, room.without(table.rows_of(gone))
+        last_resort = reason is EvictionReason.PREEMPTION and not has_claims
+        choose_for = partial(
+            choose,
+            pods=pods,
+            allowed=allowed,
+            protected=protected,
+            last_resort=last_resort,
+            now=now,
+        )
         # A plan that has begun is kept to, if it can be.
         for nodes in (_kept_nodes(session, gang), room.usable):
             if nodes is not None and not isinstance(choice, Choice):
-                choice = choose(
-                    placement,
-                    room.without(table.rows_of(gone)).only(nodes),
-                    pods,
-                    allowed,
-                    protected,
-                    last_resort=reason is EvictionReason.PREEMPTION and not has_claims,
-                    now=now,
-                )
+                choice = choose_for(placement, free.only(nodes))
         if isinstance(choice, Choice):
+            if reason is EvictionReason.PREEMPTION and not all(rank.pod for rank in ranks):
+                choice = _for_its_first_pods(session, placement, free, choice, choose_for)
             _take(session, gang, ranks, reason, choice, overriding)
             return True
         if isinstance(choice, Protected):
             attempt.why_it_does_not_preempt = f"{choice.by} protects the work in its way"
             gang.has_passed(choice.until, now)
     return False
+
+
+def _for_its_first_pods(
+    session: Session,
+    placement: Placement,
+    room: Snapshot,
+    plan: Choice,
+    choose_for: Callable[[Placement, Snapshot], Choice | Protected | None],
+) -> Choice:
+    """Only a pod can be nominated, and Pending pods would take any other room as it came free. So
+    a gang whose pods come in stages preempts for each when it comes."""
+    planned = zip(placement.ranks, plan.assignment.hosts, strict=True)
+    hosts = {rank.number: host for rank, host in planned if rank.pod}
+    gang, ranks = placement.gang, [rank for rank in placement.ranks if rank.pod]
+    first = Placement(gang, ranks, session.ledger, session.now, beside=gang.placed)
+    there = room.only(nodes_named(session, list(hosts.values())))
+    if first.fits(there):
+        return Choice(plan.assignment, [], [], [])
+    choice = choose_for(first, there)
+    return choice._replace(assignment=plan.assignment) if isinstance(choice, Choice) else plan
 
 
 def _rolls_in_its_own_room(session: Session, gang: GangInfo) -> bool:
@@ -192,8 +218,9 @@ def _take(
     for key in overriding:
         session.ledger.drop(key, Reason.REPLACEMENT, on=assignment.hosts)
         session.synced[key] = None
-    if not (ours or choice.leaving):
-        _release(session, gang, ranks, assignment, preempts=bool(others or choice.protected))
+    if not ours and (not choice.leaving or _must_race(session, gang, assignment, choice.leaving)):
+        preempts = bool(others or choice.protected or choice.leaving)
+        _release(session, gang, ranks, assignment, preempts=preempts)
         return
     session.apply(gang, gang.state.turn._replace(needed_at=now, preempting=True))
     keep_turn(session, gang, ranks, assignment.hosts, now + config.EVICTION_SECONDS)
@@ -259,6 +286,12 @@ def nodes_named(session: Session, hosts: list[str]) -> Mask:
     nodes = np.zeros(table.capacity, bool)
     nodes[[table.slots[host] for host in hosts if host in table.slots]] = True
     return nodes
+
+
+def _must_race(session: Session, gang: GangInfo, plan: Assignment, leaving: list[int]) -> bool:
+    """A nomination keeps no device, so its pods must be in kube-scheduler's queue in time."""
+    are_ending = all(map(session.cache.fleet.pods.is_ending, leaving))
+    return _has_claims(plan) and gang.state.eviction is not None and are_ending
 
 
 def _has_claims(assignment: Assignment) -> bool:
