@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 from webhook.admission.attribution import attribute
 from webhook.admission.context import Context
+from webhook.capacity.capacity_blocks import read_node_class
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
@@ -19,7 +20,6 @@ from webhook.fit.movable import Movable, WorkloadName
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
-from webhook.scheduler.cache.capacity_blocks import read_node_class
 from webhook.workloads.native_groups import NativeGroup
 from webhook.workloads.quotas import ResourceQuota, read_resource_quota
 
@@ -149,6 +149,7 @@ class Informers:
             self._edited_namespaces.clear()
             is_reloaded, policies = policies is not self._context.policies, self._context.policies
             if is_reloaded or edited:
+                self.changed.set()  # a window may have gone
                 stores: list[PodStore | WorkloadStore] = [self._pods, *self.workloads.stores]
                 for store in stores:
                     for _ in store.reread(self._namespaces.objects if is_reloaded else edited):
@@ -180,11 +181,11 @@ class Informers:
 
     def _follow_node_classes(self, api: Api) -> Reflector:
         def changed(*_: object) -> None:
-            self.cache.supply_changed()
+            self._fleet.table.version += 1
             self.changed.set()
 
         store = DictStore(read_node_class, changed)
-        self.cache.capacity_blocks.by_node_class = store.objects
+        self._fleet.capacity_blocks.by_node_class = store.objects
         return Reflector(api, "/apis/karpenter.k8s.aws/v1/ec2nodeclasses", store, optional=True)
 
     def _follow_limits(self, api: Api) -> list[Reflector]:

@@ -56,6 +56,11 @@ LEAST_GAIN_SECONDS = 300.0  # a restart takes about as long, so a shorter wait i
 MOVE_AGAIN_SECONDS = 4 * 3600.0  # a restart that costs ten minutes then takes 4% at the most
 REPLACE_FIRST_SECONDS = 600.0  # for a new replica to be ready, as a Deployment's progress deadline
 
+# Taking work off a node
+UNWELL_SECONDS = 120.0  # an agent checks once a minute, and a broken one marks most nodes by then
+MOVE_AHEAD_SECONDS = 1800.0  # of a window: enough to replace a replica, and to try again
+VACATE_AGAIN_SECONDS = 30.0  # while work has nowhere to go, or a budget protects it
+
 # Reports
 TELL_AFTER_SECONDS = 1.0  # a shorter wait is not worth an Event
 DIAGNOSE_AGAIN_SECONDS = 30.0  # the free room that a message counts changes with no news of a gang

@@ -3,7 +3,8 @@
 1. to released pods that have lost their host;
 2. to ranks that had room: moved work, replacements, and new revisions in their predecessor's place;
 3. to the queue, where a gang takes free room, or else borrows kept room, moves or preempts;
-4. to gangs for which nodes have been asked, at whatever level holds them.
+4. to work that is moved off a node that is unwell, or whose window is near;
+5. to gangs for which nodes have been asked, at whatever level holds them.
 
 A cycle can stop between any two gangs, so that reviews don't wait for it. Room that comes free
 meanwhile is left to the next, or it would go to whoever happened to be next in line.
@@ -27,7 +28,9 @@ from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
 from webhook.scheduler.actions.repair import give_up, leave_failing_node, rehost, retry
 from webhook.scheduler.actions.reserve import reserve
+from webhook.scheduler.actions.vacate import vacate
 from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.filters.nodes import would_enter_a_window
 from webhook.scheduler.gang.gathering import next_ranks
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.queue import EquivalenceClass, QueuedGang
@@ -81,6 +84,7 @@ class Cycle:
                     break  # the next in line has room kept before those behind it get any
             else:
                 break
+        yield from vacate(session)
         asking = sorted(gangs.provisioning.values(), key=queue.key)
         yield from self._each([gang.key for gang in asking], self._provision)
 
@@ -123,7 +127,9 @@ class Cycle:
         ):
             preempt(session, gang)
         gang = self._gangs.infos[gang.key]
-        if gang.key in self._gangs.queue.gangs and not gang.waits_for_room:
+        if gang.key not in self._gangs.queue.gangs or gang.waits_for_room:
+            return
+        if gang.is_unmanaged or not would_enter_a_window(gang, session.now):
             release_unpinned(session, gang, self._why_it_does_not_wait(gang))
 
     def _why_it_does_not_wait(self, gang: GangInfo) -> str:

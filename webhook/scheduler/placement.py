@@ -21,7 +21,6 @@ from webhook.fit.request import PodSet
 from webhook.fit.search import common_domain, could_hold, find, fitting, named, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
-from webhook.scheduler.filters.capacity_blocks import capacity_blocks
 from webhook.scheduler.filters.nodes import unwell_nodes, windows, work_of
 from webhook.scheduler.gang.gathering import whole
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
@@ -130,9 +129,7 @@ class Placement:
         found += [
             Filter(why, dict.fromkeys(shapes, caps))
             for why, caps in chain(
-                unwell_nodes(gang),
-                windows(gang, self._now, has_started=bool(self._beside)),
-                capacity_blocks(gang, self._now),
+                unwell_nodes(gang), windows(gang, self._now, has_started=bool(self._beside))
             )
         ]
         if (refusal := state.refusal) and not gang.has_passed(refusal.until, self._now):

@@ -42,6 +42,7 @@ class Scheduler:
         self._review_at = math.inf  # of the gangs whose level is only the default's
         self._pauses = self._current_pauses()
         self._stored, self._began_at = deque(stored), now  # what the last leader left
+        self._look_at_nodes(now)
 
     def resign(self) -> None:
         self._cache.changes = None
@@ -56,6 +57,7 @@ class Scheduler:
             or changes.movable
             or self._stored
             or self._outdated
+            or self._session.synced
             or self._cycle
             or self._cycle_is_due()
             or self._pauses != self._current_pauses()
@@ -65,6 +67,8 @@ class Scheduler:
             return 0
         reports_at = self.reporter.next_at if self._options.reports else math.inf
         resume_at = self._session.evictions.resume_at
+        if not self._cache.fleet.stale:
+            resume_at = min(resume_at, self._session.vacate_at)
         return min(
             self.gangs.timers.next_at, self._nodes_settle_at, self._review_at, resume_at, reports_at
         )
@@ -180,6 +184,7 @@ class Scheduler:
         if changes.movable:
             gangs.movable.forget(changes.movable)
             changes.movable.clear()
+            self._look_at_nodes(now + config.VACATE_AGAIN_SECONDS)
             self._has_news = True
         while changes.quotas:
             changes.gangs.update(dict.fromkeys(gangs.incomplete.get(changes.quotas.pop(), ())))
@@ -195,6 +200,7 @@ class Scheduler:
             self._outdated.update(dict.fromkeys(claiming))
         if table.version != self._nodes_version:
             self._nodes_version = table.version
+            self._look_at_nodes(now + config.RELABEL_SECONDS)
             self._nodes_settle_at = min(self._nodes_settle_at, now + config.RELABEL_SECONDS)
             changes.gangs.update(dict.fromkeys(self._session.to_repair))
         if now >= self._nodes_settle_at or self._pauses != self._current_pauses():
@@ -208,6 +214,11 @@ class Scheduler:
             self._review_at = now + config.REVIEW_SECONDS
         if now >= self._session.evictions.resume_at:
             self._has_news = True
+
+    def _look_at_nodes(self, moment: float) -> None:
+        session, fleet = self._session, self._cache.fleet
+        if session.first_seen or fleet.windows or len(fleet.health.slots):
+            session.vacate_at = min(session.vacate_at, moment)
 
     def _sync(self, keys: dict[GangKey, None], out_of_time: Callable[[], bool]) -> bool:
         """Returns whether none is left."""
@@ -258,7 +269,8 @@ class Scheduler:
             or session.evictions.resume_at < math.inf
         )
         is_new = self._has_news or self._cycled_on != self._room_version()
-        return bool(has_work) and is_new and not self._cache.fleet.stale
+        is_due = (has_work and is_new) or session.now >= session.vacate_at
+        return bool(is_due) and not self._cache.fleet.stale
 
     def _room_version(self) -> object:
         table = self._cache.fleet.table

@@ -54,6 +54,8 @@ class Session:
         self.synced: dict[GangKey, None] = {}  # since they were last reported on
         self.recorded: dict[GangKey, Gang] = {}  # as last sent to the API server
         self.next_regroup = -math.inf
+        self.vacate_at = math.inf  # when nodes that are unwell or have a window are next looked at
+        self.first_seen: dict[object, float] = {}  # of each such node, and each window that is near
         self._attempts: dict[GangKey, LastAttempt] = {}
         self._changes = changes
 

@@ -1,7 +1,7 @@
 """Moves the pods of a dead node, or else their partition, or else their whole gang."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from webhook.fit.diagnosis import described
 from webhook.scheduler import config
@@ -17,15 +17,18 @@ from webhook.scheduler.status import EvictionReason, Method
 from webhook.wording import counted
 
 
-def regroup(session: Session, gang: GangInfo) -> None:
-    """Only into room that is free, or is the moving pods' own."""
+def regroup(
+    session: Session, gang: GangInfo, unwell: Sequence[PodInfo] = (), cause: str = ""
+) -> None:
+    """Only into room that is free, or is the moving pods' own. `unwell` are pods that must leave
+    their nodes, for that `cause`, though those are ready."""
     state, now = gang.state, session.now
     if not (gang.spec.regroup and gang.wanted and isinstance(state.lifecycle, Run)):
         return
     if gang.revisions or not gang.has_passed(state.evict_after, now):
         return
     is_gone = gang.has_passed(state.pods.unreachable_since + config.UNREACHABLE_SECONDS, now)
-    dead = gang.unreachable if is_gone else []
+    dead = list(unwell) or (gang.unreachable if is_gone else [])
     if any(pod not in gang.unreachable for pod in gang.leaving) or obstacle(gang):
         return  # room is about to come free
     broken = _broken(gang, dead, now)
@@ -43,7 +46,7 @@ def regroup(session: Session, gang: GangInfo) -> None:
         if found and evicted and (hosts_of(beside) or not beside):
             moved = [r._replace(host=host) for r, host in zip(ranks, found.hosts, strict=True)]
             keep_for(session, gang, moved, config.REPLACEMENT_SECONDS)
-            cause = (
+            cause = cause or (
                 "A node is not ready" if dead else "A replacement pod has no room beside the others"
             )
             message = (

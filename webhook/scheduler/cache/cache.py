@@ -1,6 +1,5 @@
 """The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
 
-import logging
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -16,15 +15,12 @@ from webhook.fit.gang_spec import GangSpec
 from webhook.fit.movable import Movable, WorkloadName
 from webhook.policy.shares import Attribution, Share
 from webhook.scheduler.cache.budgets import Budget
-from webhook.scheduler.cache.capacity_blocks import CapacityBlocks, read_end
 from webhook.scheduler.cache.owners import Owner, Owners
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.cache.volumes import Volumes
 from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
 from webhook.workloads.quotas import ResourceQuota
-
-log = logging.getLogger(__name__)
 
 _KARPENTER_POOL = "karpenter.sh/nodepool"
 
@@ -38,7 +34,7 @@ class Changes:
     succeeded: set[str] = field(default_factory=set)  # pods, which need no replacement
     quotas: set[str] = field(default_factory=set)  # by namespace
     movable: set[WorkloadName] = field(default_factory=set)
-    supply: bool = False  # of nodes: an answer to a request, or the end of a Capacity Block
+    supply: bool = False  # of nodes: an answer to a request
     claims: bool = False  # on volumes or devices, or what they rest on
 
 
@@ -66,7 +62,7 @@ class Cache:
         self.kueue_preemptors: Counter[str] = Counter()  # by uid: how many it has preempted
         self.native_groups: NativeGroups | None = None  # None where they can't be read
         self.has_cluster_autoscaler = False
-        self.capacity_blocks = CapacityBlocks()
+        self.node_uids: dict[str, str] = {}  # by name
         self.node_requests: dict[str, Answer] = {}  # by name
         self.own_namespace = ""  # which has the placeholders
         # A bare Pod is its own workload. This is `Owner.spec` for those that are gated.
@@ -133,12 +129,11 @@ class Cache:
         self.fleet.table.put(node)
         if was_ready != node.ready:
             self._node_changed(node.metadata.name)
-        notes = node.metadata.annotations
-        self._note_end(node.metadata.name, notes.capacity_ends if notes else "")
+        self.node_uids[node.metadata.name] = node.metadata.uid
 
     def remove_node(self, name: str) -> None:
         self._node_changed(name)
-        self._note_end(name, "")
+        self.node_uids.pop(name, None)
         self.fleet.table.remove(name)
 
     def answer_node_request(self, name: str, answer: Answer | None) -> bool:
@@ -205,21 +200,6 @@ class Cache:
         specs = {next(iter(pods.values())).spec for pods in self.gangs.values()}
         levels = ((s.level, s.limit, s.partition_level, s.spread_level) for s in specs)
         return {key for keys in levels for key in keys if key}
-
-    def _note_end(self, node: str, text: str) -> None:
-        ends = self.capacity_blocks.by_node
-        before = ends.pop(node, None)
-        try:
-            if text:
-                ends[node] = read_end(text)
-        except ValueError:
-            log.warning(
-                "%s is no time such as 2027-01-31T11:30:00Z",
-                keys.CAPACITY_ENDS,
-                extra={"node": node},
-            )
-        if before != ends.get(node):
-            self.supply_changed()
 
     def _node_changed(self, name: str) -> None:
         table, bound = self.fleet.table, self.fleet.pods

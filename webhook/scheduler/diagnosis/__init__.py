@@ -11,6 +11,7 @@ from webhook.scheduler.diagnosis.released import (
 from webhook.scheduler.diagnosis.waiting import why_it_waits
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.lifecycle import Running
+from webhook.scheduler.gang.nodes import is_a_node
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Phase
 from webhook.wording import counted
@@ -18,6 +19,8 @@ from webhook.wording import counted
 
 def diagnose(session: Session, gang: GangInfo) -> Diagnosis:
     now = session.now
+    if gang.state.eviction and is_a_node(gang.state, gang.cache):
+        return Diagnosis(Phase.WAITING, "Work is being taken off this node.")
     found = why_unbound(session, gang) or why_it_waits(session, gang)
     if nodes := sorted({pod.node for pod in gang.unreachable}):
         return on_dead_nodes(session, gang, nodes, found)

@@ -110,12 +110,14 @@ class Evictions:
             yield from self._send(gang, None, now)
         elif awaited:
             gang.has_passed(now + config.MOMENT_SECONDS, now)  # no event tells of readiness
-            first = (_detaching(left[v]) for v in awaited if is_to_be_detached(pods, v))
+            first = (
+                _detaching(left[v], move.message) for v in awaited if is_to_be_detached(pods, v)
+            )
             evict = Evict(key, move.reason, tuple(first), later=tuple(left.values()))
             yield from self._send(gang, evict, now)
         else:
             message = f"Moved {counted(len(move.pods), 'pod')} elsewhere, to make room for it."
-            told = events.event(gang, events.MAKING_ROOM, message)
+            told = events.event(gang, events.MAKING_ROOM, message) if gang.waiting else None
             evict = Evict(key, move.reason, tuple(left.values()), event=told)
             yield from self._send(gang, evict, now)
 
@@ -216,7 +218,7 @@ class Evictions:
         return min(self._resumed_at.values(), default=math.inf) + config.RESEND_SECONDS
 
     def _is_over(self, gang: GangInfo, eviction: Eviction, now: float) -> bool:
-        if eviction.is_of_own_pods:
+        if eviction.is_of_own_pods or eviction.reason is EvictionReason.MAINTENANCE:
             remaining = any(self._remaining(eviction, each) for each in eviction.victims)
             return not remaining or gang.has_passed(eviction.until, now)
         has_no_use_for_it = not (gang.waiting or gang.unbound) or (gang.owner and not gang.wanted)
@@ -298,8 +300,8 @@ class Evictions:
             self._nominated[gang.key] = sent
 
 
-def _detaching(stop: Stop) -> Stop:
-    message = f"Pod {stop.pods[0].reference.name} is being replaced, to make room for a gang."
+def _detaching(stop: Stop, why: str) -> Stop:
+    message = f"Pod {stop.pods[0].reference.name} is being replaced. {why}"
     told = replace(stop.event, reason=events.MOVING, message=message)
     return replace(stop, event=told, detach_from=told.regarding)
 

@@ -42,6 +42,15 @@ def windows(gang: GangInfo, now: float, *, has_started: bool) -> Iterator[tuple[
         yield f"{each}{_why(each, work, now)}", _apart_from(gang, each.slots)
 
 
+def would_enter_a_window(gang: GangInfo, now: float) -> bool:
+    """Whether kube-scheduler, left to itself, has room for a pod of it on a node that is closed."""
+    fleet = gang.cache.fleet
+    for _, caps in windows(gang, now, has_started=bool(gang.placed)):
+        if any(fleet.room(gang.shape(rank)).fits[caps == 0].any() for rank in gang.waiting):
+            return True
+    return False
+
+
 def _why(closed: Occurrence, work: Work, now: float) -> str:
     schedule = closed.window.schedule
     if schedule and 0 < schedule.every_days * DAY - schedule.seconds <= work.limit:

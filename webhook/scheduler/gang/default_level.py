@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import msgspec
-import numpy as np
 
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import RESIDENT
@@ -27,10 +26,12 @@ class EventualRoom:
 
     @property
     def is_limited(self) -> bool:
-        """By a pod that may never end, or by a node that is out of service."""
-        table = self._fleet.table
-        is_out_of_service = table.present & ~table.usable
-        return bool(self._fleet.pods.lifetimes["restarts"].any() or is_out_of_service.any())
+        """By a pod that may never end, or by a node that is or will be out of service."""
+        fleet, table = self._fleet, self._fleet.table
+        lacks_nodes = (
+            (table.present & ~table.usable).any() or len(fleet.health.slots) or fleet.windows
+        )
+        return bool(fleet.pods.lifetimes["restarts"].any() or lacks_nodes)
 
     def snapshot(self, now: float) -> Snapshot:
         """Every node counts as in service. It may be a moment old, as it reads every pod."""
@@ -82,10 +83,10 @@ def _never_has_room(gang: GangInfo, eventual: EventualRoom, now: float) -> bool:
     since = gang.waiting_since
     if not (eventual.is_limited and gang.has_passed(since + config.ENDLESS_WAIT_SECONDS, now)):
         return False
-    room, table = eventual.snapshot(now), gang.cache.fleet.table
+    room = eventual.snapshot(now)
     own = (uid for key in (gang.key, *gang.revisions) for uid in gang.cache.gangs.get(key, ()))
     rows = gang.cache.fleet.pods.rows_of(own)
     room = room.without(rows[gang.cache.fleet.pods.lifetimes["restarts"][rows]])
-    if np.any(table.present & ~table.usable) and now >= since + config.OUT_OF_SERVICE_SECONDS:
-        room = room.only(table.usable)
+    if now >= since + config.OUT_OF_SERVICE_SECONDS:
+        room = room.only(gang.cache.fleet.in_service(now))
     return find(room, gang.request(in_rank_order(gang.placed, least(gang)), now)) is None

@@ -19,7 +19,9 @@ from webhook.scheduler.gang.gathering import next_ranks, obstacle, whole
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.levels import settled
 from webhook.scheduler.gang.lifecycle import Change, GangState, transition
+from webhook.scheduler.gang.nodes import NODE, as_a_gang, is_a_node, node_key
 from webhook.scheduler.gang.reading import pod_history, read_gang
+from webhook.scheduler.gang.state import Turn
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.moves.movable import MovablePods
 from webhook.scheduler.node_request import placeholders_of, request_name
@@ -27,6 +29,7 @@ from webhook.scheduler.queue import Queue
 from webhook.scheduler.quotas import is_incomplete, quota_in_the_way
 from webhook.scheduler.status import EvictionReason, Reason
 from webhook.scheduler.timers import Timers
+from webhook.workloads.reference import Reference
 
 
 class Gangs:
@@ -57,6 +60,17 @@ class Gangs:
 
     def of_workload(self, uid: str) -> Collection[GangKey]:
         return self._by_workload.get(uid, {}).keys()
+
+    def of_node(self, name: str) -> GangInfo:
+        """To be given an Eviction at once."""
+        key, node = (
+            node_key(self.cache, name),
+            Reference("v1", NODE, name, self.cache.node_uids.get(name, "")),
+        )
+        self.infos[key] = as_a_gang(
+            self._apply(key, node, Turn(preempting=True)), self.cache, self.timers
+        )
+        return self.infos[key]
 
     def assumed(self, key: GangKey) -> AssumedPods:
         return self._assumed.get(key) or self._assumed.setdefault(key, AssumedPods())
@@ -96,6 +110,8 @@ class Gangs:
     def sync(self, key: GangKey, succeeded: Collection[str], now: float) -> GangInfo | None:
         """None for a gang of which nothing is left, neither a pod nor reserved room."""
         self.unfile(key)
+        if (state := self.states.get(key)) and is_a_node(state, self.cache):
+            return self._sync_node(state)
         before, pods = self.infos.pop(key, None), self.cache.gangs.get(key, {})
         owner = self._owner(key)
         state = self.states[key]
@@ -137,6 +153,13 @@ class Gangs:
         if (turn := self.states[key].turn).preempting:
             self._apply(key, turn._replace(preempting=False))
         self.ledger.drop(key, Reason.QUEUED)
+
+    def _sync_node(self, state: GangState) -> GangInfo | None:
+        self.infos.pop(state.key, None)
+        if state.eviction:
+            return self.infos.setdefault(state.key, as_a_gang(state, self.cache, self.timers))
+        self._replace(state.key, None)
+        return None
 
     def _apply(self, key: GangKey, *changes: Change | None) -> GangState:
         state = self.states.get(key) or GangState(key)
