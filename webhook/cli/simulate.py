@@ -2,6 +2,8 @@
 
 import math
 import sys
+from collections.abc import Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -13,6 +15,7 @@ from webhook.cli.dry_runs import load, warn
 from webhook.errors import InputError
 from webhook.scheduler.config import QueueOrder
 from webhook.simulate import comparison, page, schedule, terminal
+from webhook.simulate.faults import NodeFault, read_faults
 from webhook.simulate.history import History, read_history
 from webhook.simulate.nodes import Site, load_sites
 from webhook.simulate.progress import Costs
@@ -43,6 +46,13 @@ _WHAT_JOBS_ARE = "Each is a Job with a made-up name and no labels, in its team's
     type=_PATH,
     metavar="DIR",
     help="Run it under this policy folder too, and show both side by side.",
+)
+@click.option(
+    "--faults",
+    "faults_path",
+    type=_PATH,
+    metavar="FILE",
+    help="A CSV file with node, start and end. Those nodes fail then, with the jobs on them.",
 )
 @click.option(
     "--limit-factor",
@@ -96,6 +106,7 @@ def command(
     nodes: Path,
     policies: Path | None,
     against: Path | None,
+    faults_path: Path | None,
     limit_factor: float | None,
     checkpoint: float,
     slowdowns: dict[str, float],
@@ -117,8 +128,10 @@ def command(
         raise click.BadParameter("nan is not a number.", param_hint="'--limit-factor'")
     if str(trace) == str(nodes) == "-":
         raise click.UsageError("Standard input can hold the jobs or the nodes, not both.")
+    if str(faults_path) == "-" and "-" in (str(trace), str(nodes)):
+        raise click.UsageError("Standard input can hold only one of the files.")
     _check_outputs(
-        {"TRACE": trace, "--nodes": nodes},
+        {"TRACE": trace, "--nodes": nodes, **({"--faults": faults_path} if faults_path else {})},
         {"--schedule": schedule_path, "--runs": runs_path, "--html": html},
     )
     history = read_history(trace)
@@ -129,9 +142,16 @@ def command(
         check_levels(slowdowns, site)
         for name in Admission(site).unmatched_policies(history.jobs):
             warn(str(folder), f"{name} matches no job. {_WHAT_JOBS_ARE}")
+        for reason in _idle_windows(history, site):
+            warn(str(folder), reason)
+    in_service = set.intersection(*(set(site.nodes) for site in sites))
+    faults = read_faults(faults_path, in_service) if faults_path else []
     costs = Costs(checkpoint, slowdowns)
-    outcomes = _simulate(history, costs, sites, queue_order)
-    summaries = [summarise(history, costs, *each) for each in zip(sites, outcomes, strict=True)]
+    outcomes = _simulate(history, costs, sites, queue_order, faults)
+    summaries = [
+        summarise(history, costs, site, outcome, faults)
+        for site, outcome in zip(sites, outcomes, strict=True)
+    ]
     summary, runs = summaries[0], outcomes[0].runs
     sides = comparison.sides(folders, summaries) if against else []
     if output == "json":
@@ -148,7 +168,7 @@ def command(
 
 
 def _simulate(
-    history: History, costs: Costs, sites: list[Site], order: QueueOrder
+    history: History, costs: Costs, sites: list[Site], order: QueueOrder, faults: list[NodeFault]
 ) -> list[Outcome]:
     jobs = len(history.jobs) * len(sites)
     with click.progressbar(
@@ -159,7 +179,25 @@ def _simulate(
         show_pos=True,
         update_min_steps=jobs // 500 + 1,
     ) as bar:
-        return [simulate(history.jobs, site, order, lambda: bar.update(1), costs) for site in sites]
+        return [
+            simulate(history.jobs, site, order, lambda: bar.update(1), costs, faults)
+            for site in sites
+        ]
+
+
+def _idle_windows(history: History, site: Site) -> Iterator[str]:
+    first, last = (
+        history.jobs[0].submitted,
+        max(job.submitted + job.seconds for job in history.jobs),
+    )
+    starts = {each.window.name: each.starts.min() for each in site.fleet.windows.upcoming(first)}
+    for window in site.context.policies.windows:
+        if starts.get(window.name, math.inf) > last:
+            began = datetime.fromtimestamp(max(first, 0), UTC)
+            yield (
+                f"MaintenanceWindow/{window.name} takes no node away during the history, which "
+                f"begins at {began:%Y-%m-%dT%H:%M:%SZ}."
+            )
 
 
 def _check_outputs(inputs: dict[str, Path], outputs: dict[str, Path | None]) -> None:

@@ -109,6 +109,11 @@ class Cluster:
             self._stop(active, reason)
             self._create_pods(active)
 
+    def fail_jobs_on(self, node: str) -> None:
+        for active in [each for each in self.active.values() if node in each.nodes.values()]:
+            self._stop(active, "Fault")
+            self._create_pods(active)
+
     def suspend(self, owner: Owner, reason: EvictionReason) -> None:
         active = self.active.get(owner.reference.uid)
         if active and not active.suspended:
@@ -170,12 +175,16 @@ class Cluster:
                 self._observe(active, pod)
             else:
                 pod = active.pods[uid] = self.admission.create_pod(pod, admitted.stored)
-        if not active.owner:
+        if active.owner:
+            return
+        if pods == 1 and pod["spec"].get("schedulingGates"):  # it takes a turn, for a window
+            self._observe(active, pod)
+        else:
             kind = -active.job.priority, shape_of(pod), pods
             insort(self._pending.setdefault(kind, []), name)
             self._tried_at = -1
 
-    def _stop(self, active: ActiveJob, reason: EvictionReason) -> None:
+    def _stop(self, active: ActiveJob, reason: str) -> None:
         if active.started_at < math.inf:
             nodes = active.nodes_by_rank
             stopped = self._progress.interrupt(active.started_at, self.now, nodes, reason)

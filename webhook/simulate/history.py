@@ -1,28 +1,20 @@
 """A history of jobs, from a CSV file or from `sacct --parsable2`."""
 
-import csv
-import io
 import math
-import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from itertools import islice
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 from unicodedata import normalize
 
-from webhook.documents import decode_text, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.simulate.cells import LONGEST_SECONDS, Cells
+from webhook.simulate.table import Header, read_table
 
 T = TypeVar("T")
 
-LIMIT_BYTES = 64 * 1024 * 1024
 SACCT = "sacct -aXP -S START -o JobID,Account,Submit,Eligible,Elapsed,Timelimit,AllocTRES"
 
-_SEPARATORS = ",;\t|"
-_MOST_TITLE_LINES = 20
-# Each column's headings, with only their letters. The first that a file has is used.
 _HEADINGS = {
     "job_id": ("jobid", "jobidraw", "id"),
     "submission_time": ("submissiontime", "submittime", "submit", "timestamp", "eligible"),
@@ -69,26 +61,14 @@ class History(NamedTuple):
         return self._replace(jobs=[job._replace(limit=limit(job)) for job in self.jobs])
 
 
-class _Header(NamedTuple):
-    line: int
-    separator: str
-    headings: list[str]  # as they are written
-    columns: dict[str, int]
-
-    @property
-    def needed(self) -> tuple[str, ...]:
-        has_ends = "duration" not in self.columns and self.columns.keys() >= {"start", "end"}
-        return "submission_time", *(("start", "end") if has_ends else ("duration",)), "num_gpu"
-
-    def has(self, column: str, *letters: str) -> bool:
-        return column in self.columns and _letters(self.headings[self.columns[column]]) in letters
+def _needed(header: Header) -> tuple[str, ...]:
+    has_ends = "duration" not in header.columns and header.columns.keys() >= {"start", "end"}
+    return "submission_time", *(("start", "end") if has_ends else ("duration",)), "num_gpu"
 
 
 def read_history(path: str | Path) -> History:
-    source = source_name(path)
-    text = decode_text(read_bytes(path, LIMIT_BYTES), source)
-    header = _find_header(text, source)
-    rows = list(_rows(text, header, source))
+    wanted = f"job_id, submission_time, duration and num_gpu, or to be the output of `{SACCT}`"
+    header, rows, source = read_table(path, _HEADINGS, _needed, wanted)
     moments = [row[column] for _, row in rows for column in _arrival_columns(row)]
     cells = Cells(header.separator, moments)
     reader, jobs, left_out = _JobReader(header, cells), [], Counter[str]()
@@ -115,73 +95,8 @@ def _arrival_columns(row: dict[str, str]) -> tuple[str, ...]:
     return ("submission_time", "eligible") if is_known else ("submission_time",)
 
 
-def _find_header(text: str, source: str) -> _Header:
-    lines = enumerate(io.StringIO(text), 1)
-    headers = [
-        _header(number, line[: csv.field_size_limit()], separator)
-        for number, line in islice(((n, s) for n, s in lines if s.strip()), _MOST_TITLE_LINES)
-        for separator in _SEPARATORS
-    ]
-    if not headers:
-        raise InputError("is empty", source=source)
-    best = max(headers, key=lambda header: len(header.columns))
-    if missing := [column for column in best.needed if column not in best.columns]:
-        reason = (
-            f"has no column {' or '.join(missing)}. It needs a header with job_id, "
-            f"submission_time, duration and num_gpu, or to be the output of `{SACCT}`"
-        )
-        raise InputError(reason, source=source, line=best.line)
-    names = list(map(_letters, best.headings))
-    if twice := [best.headings[at] for at in best.columns.values() if names.count(names[at]) > 1]:
-        raise InputError(f"has two columns {twice[0]!r}", source=source, line=best.line)
-    return best
-
-
-def _header(number: int, line: str, separator: str) -> _Header:
-    cells = next(csv.reader([line.rstrip("\n")], delimiter=separator, skipinitialspace=True))
-    headings = [cell.strip() for cell in cells]
-    names, columns = list(map(_letters, headings)), {}
-    for column, accepted in _HEADINGS.items():
-        if found := [names.index(name) for name in accepted if name in names]:
-            columns[column] = found[0]
-    return _Header(number, separator, headings, columns)
-
-
-def _letters(heading: str) -> str:
-    """Without a unit of seconds. A heading with any other unit is then not recognised."""
-    return re.sub(r"[^a-z](s|secs?|seconds)\W?$|[^a-z]", "", heading.lower())
-
-
-def _rows(text: str, header: _Header, source: str) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = list(islice(io.StringIO(text), header.line - 1, None))
-    # sacct quotes nothing, so a quotation mark in a job's name is only that.
-    is_bare = header.separator == "|" and '"' not in lines[0]
-    reader = csv.reader(
-        lines,
-        delimiter=header.separator,
-        skipinitialspace=True,
-        quoting=csv.QUOTE_NONE if is_bare else csv.QUOTE_MINIMAL,
-    )
-    width, line = len(header.headings), header.line
-    needed = max(header.columns[column] for column in header.needed)
-    try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            # Files that were joined have a header each.
-            if any(cells) and cells != header.headings:
-                if len(cells) <= needed or any(cells[width:]):
-                    raise csv.Error(f"has {len(cells)} cells, where the header has {width}")
-                if any(header.separator in cell and "\n" in cell for cell in raw[-1:]):
-                    raise csv.Error("has a quotation mark that is never closed")
-                cells += [""] * (width - len(cells))
-                yield line, {column: cells[at] for column, at in header.columns.items()}
-            line = header.line + reader.line_num
-    except csv.Error as error:
-        raise InputError(str(error), source=source, line=line) from None
-
-
 class _JobReader:
-    def __init__(self, header: _Header, cells: Cells) -> None:
+    def __init__(self, header: Header, cells: Cells) -> None:
         self._header = header
         self._cells = cells
         self._is_sacct = header.has("num_gpu", "alloctres", "reqtres")

@@ -31,8 +31,10 @@ class KubeScheduler:
         return int(self._fleet.room(shape).fits.sum())
 
     def has_room(self, shape: PodShape, node: str) -> bool:
-        table = self._fleet.table
-        return table.free[self._resource].item(table.slots[node]) >= shape.accelerators
+        table, slot = self._fleet.table, self._fleet.table.slots[node]
+        return (
+            table.usable.item(slot) and table.free[self._resource].item(slot) >= shape.accelerators
+        )
 
     def best_node(self, pod: Json, shape: PodShape) -> str | None:
         """A pod's processors and memory are taken to be its share of the node's GPUs. Of nodes

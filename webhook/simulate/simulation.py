@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, timedelta
 from typing import assert_never
 
 from webhook.admission.findings import Finding
+from webhook.capacity.windows import Window
 from webhook.fit.movable import NewHost
 from webhook.scheduler.config import Options, QueueOrder
 from webhook.scheduler.operations import (
@@ -25,13 +28,15 @@ from webhook.scheduler.operations import (
 )
 from webhook.scheduler.scheduler import Scheduler
 from webhook.simulate.cluster import ActiveJob, Cluster
+from webhook.simulate.faults import NodeFault
 from webhook.simulate.history import Job
 from webhook.simulate.nodes import Site
+from webhook.simulate.outages import Outages
 from webhook.simulate.progress import Costs
 from webhook.simulate.runs import NeverRan, Outcome, Run
 from webhook.simulate.submission import name_of
 
-_EPOCH = 1_800_000_000  # where the clock starts. A history may start at 0, and no real clock does.
+_EPOCH = 1_000_000_000  # the clock starts no sooner. A history may start at 0, and no clock does.
 _IDLE_SECONDS = 86_400.0  # a job that an idle fleet leaves waiting so long will never start
 
 
@@ -41,9 +46,10 @@ def simulate(
     queue_order: QueueOrder = "fair",
     on_job_done: Callable[[], object] = lambda: None,
     costs: Costs | None = None,
+    faults: Sequence[NodeFault] = (),
 ) -> Outcome:
     """`jobs` are in order of submission. It uses up `site`."""
-    return _Simulation(jobs, site, queue_order, on_job_done, costs or Costs()).run()
+    return _Simulation(jobs, site, queue_order, on_job_done, costs or Costs(), faults).run()
 
 
 class _Simulation:
@@ -54,14 +60,18 @@ class _Simulation:
         order: QueueOrder,
         on_job_done: Callable[[], object],
         costs: Costs,
+        faults: Sequence[NodeFault],
     ) -> None:
         self._hardware = site.hardware
         self._context = site.context
         self._on_job_done = on_job_done
-        self._offset = _EPOCH - math.floor(jobs[0].submitted)
+        self._offset = max(_EPOCH - math.floor(jobs[0].submitted), 0)
         self._to_come = [(name_of(number), job) for number, job in enumerate(jobs)][::-1]
         self._cluster = cluster = Cluster(site, costs)
-        cluster.now, site.context.clock = _EPOCH, lambda: cluster.now
+        cluster.now = math.floor(jobs[0].submitted) + self._offset
+        site.context.clock, policies = lambda: cluster.now, site.context.policies
+        site.fleet.follow(replace(policies, windows=tuple(map(self._shifted, policies.windows))))
+        self._outages = Outages(faults, self._offset, site, cluster)
         options = Options(queue_order=order, reports=False)
         self._scheduler = Scheduler(cluster.cache, options, (), cluster.now)
         self._results: dict[str, Run | NeverRan] = {}
@@ -70,14 +80,18 @@ class _Simulation:
     def run(self) -> Outcome:
         cluster, busy_at = self._cluster, self._cluster.now
         while self._to_come or cluster.active:
-            next_event = min(self._next_arrival, cluster.next_ending)
-            cluster.now = min(next_event, self._scheduler.next_step_at)
+            next_event = min(self._next_arrival, cluster.next_ending, self._outages.next_at)
+            cluster.now = max(min(next_event, self._scheduler.next_step_at), cluster.now)
             if next_event < math.inf:
                 busy_at = cluster.now
-            elif cluster.now > busy_at + _IDLE_SECONDS + self._longest_hold_out():
+            elif (
+                cluster.now
+                > self._after_windows(busy_at) + _IDLE_SECONDS + self._longest_hold_out()
+            ):
                 break
             while cluster.next_ending <= cluster.now:
                 self._finish(*cluster.finish_next())
+            self._outages.catch_up()
             arrivals = []
             while self._next_arrival <= cluster.now:
                 arrivals.append(self._to_come[-1][0])
@@ -95,6 +109,17 @@ class _Simulation:
     @property
     def _next_arrival(self) -> float:
         return self._to_come[-1][1].submitted + self._offset if self._to_come else math.inf
+
+    def _shifted(self, window: Window) -> Window:
+        """The history's times are Unix time."""
+        if not (self._offset and (schedule := window.schedule)):
+            return window
+        start = schedule.start.astimezone(UTC) + timedelta(seconds=self._offset)
+        return window._replace(schedule=schedule._replace(start=start))
+
+    def _after_windows(self, moment: float) -> float:
+        upcoming = self._cluster.cache.fleet.windows.upcoming(moment)
+        return max((each.ends.max().item() for each in upcoming), default=moment)
 
     def _longest_hold_out(self) -> float:
         owners = self._cluster.cache.owners.by_uid.values()

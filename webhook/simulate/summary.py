@@ -8,8 +8,9 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
+from webhook.simulate.faults import NodeFault
 from webhook.simulate.history import History, Job
-from webhook.simulate.nodes import Hardware, Site
+from webhook.simulate.nodes import Site
 from webhook.simulate.progress import Costs, spans
 from webhook.simulate.runs import Outcome, Run
 from webhook.wording import counted
@@ -51,6 +52,7 @@ class Summary(_Model, frozen=True, omit_defaults=True):
     use: float  # the share of the fleet's GPU time that went to finished jobs' own run time
     gangs_in_one_domain: int  # of the bottom level
     interruptions: int
+    gang_interruptions: int
     lost_gpu_hours: float
     all: Waits
     gangs: Waits
@@ -63,7 +65,9 @@ class Summary(_Model, frozen=True, omit_defaults=True):
     against: "Summary | None" = None  # the same history under other policies
 
 
-def summarise(history: History, costs: Costs, site: Site, outcome: Outcome) -> Summary:
+def summarise(
+    history: History, costs: Costs, site: Site, outcome: Outcome, faults: Sequence[NodeFault] = ()
+) -> Summary:
     runs, first, hardware = outcome.runs, history.jobs[0].submitted, site.hardware
     gangs, domains = [run for run in runs if run.is_gang], site.domains()
     seconds = round(max((run.end for run in runs), default=first) - first, 3)
@@ -80,6 +84,7 @@ def summarise(history: History, costs: Costs, site: Site, outcome: Outcome) -> S
         use=round(used / (hardware.gpus * seconds), 4) if seconds else 0,
         gangs_in_one_domain=sum(not spans(run.nodes, domains) for run in gangs),
         interruptions=len(lost),
+        gang_interruptions=sum(len(run.interrupted) for run in gangs),
         lost_gpu_hours=round(sum(lost) / 3600, 3),
         all=everyone,
         gangs=waits("Gangs", gangs),
@@ -88,7 +93,7 @@ def summarise(history: History, costs: Costs, site: Site, outcome: Outcome) -> S
         by_team=sorted(teams, key=lambda team: -team.gpu_hours),
         never_ran=[NotRun(job.id, job.team, job.gpus, why) for job, why in outcome.never_ran],
         rows_left_out=history.left_out,
-        assumptions=_assumptions(history, costs, hardware, runs),
+        assumptions=_assumptions(history, costs, site, runs, faults),
     )
 
 
@@ -142,19 +147,26 @@ def _cost_assumptions(costs: Costs) -> str:
 
 
 def _assumptions(
-    history: History, costs: Costs, hardware: Hardware, runs: Sequence[Run]
+    history: History, costs: Costs, site: Site, runs: Sequence[Run], faults: Sequence[NodeFault]
 ) -> list[str]:
+    hardware = site.hardware
+    failing = f"has {counted(len(faults), 'node fault')}" if faults else "no node fails"
     limited = sum(bool(job.limit) for job in history.jobs)
     said = [
         f"A job of more than {counted(hardware.largest_node, 'GPU')} is a gang, of pods with "
         f"{hardware.usual_node} each. Jobs ask for {hardware.resource} alone.",
         _cost_assumptions(costs),
-        "The fleet starts idle, no node fails, and pods start and end at once.",
+        f"The fleet starts idle, {failing}, and pods start and end at once.",
         f"Jobs with a time limit of their own: {limited:,} of {len(history.jobs):,}.",
         *history.assumptions,
     ]
     if out := hardware.nodes_out_of_service:
-        said.append(f"Left out, as cordoned or not ready: {counted(out, 'node')}.")
+        said.append(f"Left out, as cordoned, unwell or not ready: {counted(out, 'node')}.")
+    if site.context.policies.windows:
+        said.append(
+            "For windows, the history's times are Unix time. A job that is still running when one "
+            "opens goes on, unless the window drains."
+        )
     if any(not run.held and not run.is_gang for run in runs):
         said.append("Single pods take no turn: kube-scheduler binds each once any node has room.")
     if free := sum(not run.held and run.is_gang for run in runs):
