@@ -1,6 +1,6 @@
 """A gang of a higher priority gets its room, and takes no more than it can use."""
 
-from tests.scheduler.virtual import cluster_of, hosts, started
+from tests.scheduler.virtual import cluster_of, hosts, reasons, started
 from tests.simulation.model import Workload
 
 
@@ -22,3 +22,18 @@ def test_a_pod_that_waits_for_its_lost_host_does_not_keep_it_from_a_higher_prior
     cluster.run(30)
 
     assert train.is_whole
+
+
+def test_a_gang_whose_pods_come_one_by_one_stops_no_pod_that_a_backlog_would_replace():
+    cluster = cluster_of(grace=12, a=4)
+    backlog = [Workload(f"single-{n}", 1, gated=False) for n in range(8)]
+    started(cluster, *backlog)
+    stopped = []
+    cluster.note_stop = stopped.append
+
+    service = started(cluster, urgent(4, kind="StatefulSet"))
+    cluster.run(120)
+
+    assert service.is_whole
+    assert len(stopped) == 4
+    assert "Requeued" not in reasons(cluster, service)
