@@ -1,6 +1,6 @@
 """A gang of a higher priority gets its room, and takes no more than it can use."""
 
-from tests.scheduler.virtual import cluster_of, hosts, reasons, started
+from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
 from tests.simulation.model import Workload
 
 
@@ -28,12 +28,23 @@ def test_a_gang_whose_pods_come_one_by_one_stops_no_pod_that_a_backlog_would_rep
     cluster = cluster_of(grace=12, a=4)
     backlog = [Workload(f"single-{n}", 1, gated=False) for n in range(8)]
     started(cluster, *backlog)
-    stopped = []
-    cluster.note_stop = stopped.append
 
     service = started(cluster, urgent(4, kind="StatefulSet"))
     cluster.run(120)
 
     assert service.is_whole
-    assert len(stopped) == 4
+    assert len(cluster.evicted) == 4
     assert "Requeued" not in reasons(cluster, service)
+
+
+def test_a_gang_that_is_refused_on_the_hosts_that_were_cleared_for_it_stops_nobody_again():
+    cluster = cluster_of(a=2)
+    for node in cluster.nodes.values():
+        node.refuses = "urgent"
+    protected = Workload("protected", 1, kind="Deployment", gated=False, budgets=(0,))
+    started(cluster, protected, Workload("other", 1, kind="Deployment", gated=False))
+
+    started(cluster, urgent(2))
+    cluster.run(HOUR)
+
+    assert [pod.workload.name for pod in cluster.evicted].count("other") == 1

@@ -181,7 +181,20 @@ def _refusal(gang: GangInfo, why: str, refused: list[Rank], now: float) -> Refus
     # We can see why a pod that has lost its host is refused. A release is tried as a dry run.
     assumed = [gang.assumed[pod.uid] for pod in pods]
     is_explained = all(each.displaced or not each.landed for each in assumed)
+    is_explained &= not any(_could_have_preempted(gang, rank) for rank in refused)
     return refusal_of(gang, why, nodes, is_explained=is_explained, now=now)
+
+
+def _could_have_preempted(gang: GangInfo, rank: Rank) -> bool:
+    """If only a lower priority holds its host, kube-scheduler has another reason to refuse it."""
+    fleet, pod = gang.cache.fleet, rank.pod
+    slot = fleet.table.slots.get(pod.node) if pod else None
+    if not (pod and gang.may_preempt and gang.assumed[pod.uid].displaced) or slot is None:
+        return False
+    now, shape = Snapshot(fleet), _as_released(gang, rank)
+    relieved = now.without(fleet.pods.below(gang.priority))
+    # It doesn't preempt for devices.
+    return not shape.devices and bool(relieved.by_node(shape)[slot] > now.by_node(shape)[slot])
 
 
 def _has_lasted(gang: GangInfo, now: float) -> bool:
