@@ -51,6 +51,14 @@ def test_a_gang_is_one_run_and_pays_for_no_wait_not_even_a_replacements(cluster)
     assert shown["domains"]["layer-3"] == ("a", "b")
 
 
+def test_a_gang_that_ends_in_the_second_of_its_start_is_still_one_run(cluster):
+    for act in (lambda name: cluster.bind(name, job="t"), cluster.finish):
+        act("t-0")
+        act("t-1")
+
+    assert [(run.accelerators, run.pods) for run in cluster.ended()] == [(16, 2)]
+
+
 def test_each_pod_of_a_sweep_is_a_run_and_a_pod_with_no_accelerator_is_none(cluster):
     for name, gpus in (("s-0", 1), ("s-1", 2), ("web", 0)):
         cluster.bind(name, job="s", gang=False, gpus=gpus)

@@ -9,7 +9,8 @@ import click
 
 from webhook.errors import InputError
 
-# Each is `command` in its module, imported on use: `lint` must not pay for aiohttp.
+# Each is `command` in its module, or has its own name there. They are imported on use, since
+# `lint` must not pay for aiohttp.
 COMMANDS = {
     "demo": "demo",
     "serve": "serve",
@@ -20,6 +21,12 @@ COMMANDS = {
     "schema": "schema",
     "explain": "explain",
     "queue": "queue",
+    "hold": "controls",
+    "resume": "controls",
+    "top": "controls",
+    "requeue": "controls",
+    "history": "history",
+    "usage": "usage",
     "capacity": "capacity",
     "nodes": "nodes",
     "simulate": "simulate",
@@ -47,7 +54,8 @@ class _Commands(click.Group):
         # What is imported lives for good. Looking for garbage in it takes a fifth of a short run.
         gc.disable()
         try:
-            command: click.Command = import_module(f"webhook.cli.{COMMANDS[cmd_name]}").command
+            names = vars(import_module(f"webhook.cli.{COMMANDS[cmd_name]}"))
+            command: click.Command = names.get("command") or names[cmd_name]
         finally:
             gc.freeze()
             gc.enable()

@@ -91,7 +91,6 @@ class PodStore:
         uid = pod.metadata.uid
         self._unseen.discard(uid)
         self._bound.put(pod)
-        self.runs.saw(pod, raw)
         if pod.status.get("phase") == "Failed":
             self._note_failure(msgspec.json.decode(raw))
         if (row := self._bound.rows.get(uid)) is not None and row < len(self._is_unseen):
@@ -100,6 +99,7 @@ class PodStore:
         if uid in self._cache.pods or keys.GANG in (pod.metadata.labels or ()):
             self._put_gang_pod(raw, pod)
         self._on_change()
+        self.runs.saw(pod, raw)
 
     def delete(self, raw: Raw) -> None:
         self._remove(_decode_head(raw).metadata.uid)  # its last state may be one that we can't read

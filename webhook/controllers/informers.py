@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple, TypeVar
 
-from webhook.admission.attribution import attribute
+from webhook.admission.attribution import attribute, parents
 from webhook.admission.context import Context
 from webhook.capacity.capacity_blocks import read_node_class
+from webhook.cluster import controls
 from webhook.cluster.api import Api, Object
 from webhook.cluster.reflector import Reflector
 from webhook.cluster.stores import DictStore, Key
@@ -20,6 +21,7 @@ from webhook.fit.movable import Movable, WorkloadName
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.controls import Control
 from webhook.workloads.native_groups import NativeGroup
 from webhook.workloads.quotas import ResourceQuota, read_resource_quota
 
@@ -52,9 +54,10 @@ class Informers:
         self.changed = asyncio.Event()
         self.behind = True
         """Whether a watch that scheduling rests on is stale."""
-        self._gangs = [gangs] if gangs else []
+        # What a leader must know of its predecessor's decisions, and of people's.
+        self._decisions = [gangs, self._follow_controls(api)] if gangs else []
         self.workloads = Workloads(api, context, self._workload_changed, self._movable_changed)
-        self._context = context
+        self.context = context
         self.cache = cache
         self._on_workload = on_workload
         self._integrations = Integrations(api, context, cache, self._native_group_changed)
@@ -66,7 +69,9 @@ class Informers:
         context.is_enabled = cache.is_enabled = self._namespaces.is_enabled
         cache.shares = lambda: context.policies.shares
         cache.attribute = partial(attribute, context=context)
+        cache.parents = partial(parents, context=context)
         self._pods = PodStore(context, cache, self.changed.set)
+        self.pod_runs = self._pods.runs
         self._index = [
             Reflector(api, "/api/v1/nodes", NodeStore(cache, self.changed.set)),
             Reflector(api, "/api/v1/pods", self._pods),
@@ -83,7 +88,7 @@ class Informers:
             *self._devices,
             *blocks,
             *self._follow_limits(api),
-            *self._gangs,
+            *self._decisions,
         ]
 
     @property
@@ -101,7 +106,12 @@ class Informers:
         return None if self.workloads.tried else "waiting for the first list of workloads"
 
     def hurry(self) -> None:
-        for reflector in (*self._needed, *self.workloads.reflectors, *self._devices, *self._gangs):
+        for reflector in (
+            *self._needed,
+            *self.workloads.reflectors,
+            *self._devices,
+            *self._decisions,
+        ):
             reflector.hurry()
 
     def have_reached(self, moment: float) -> bool:
@@ -115,7 +125,7 @@ class Informers:
             self._fleet.stale = stale
             self.changed.set()
         has_groups = self._integrations.has_native_groups
-        self.cache.native_groups = self._context.native_groups if has_groups else None
+        self.cache.native_groups = self.context.native_groups if has_groups else None
         self.cache.volumes.known = all(r.synced for r in self._storage)
         known = bool(self._devices) and all(r.found and not r.refused for r in self._devices)
         if known != self._fleet.devices.known:
@@ -142,12 +152,12 @@ class Informers:
 
     async def _follow_policies(self) -> None:
         """A gang follows the policies, and the labels of its namespace, which they match."""
-        policies = self._context.policies
+        policies = self.context.policies
         while True:
             await asyncio.sleep(_TICK_SECONDS)
             edited = set(self._edited_namespaces)
             self._edited_namespaces.clear()
-            is_reloaded, policies = policies is not self._context.policies, self._context.policies
+            is_reloaded, policies = policies is not self.context.policies, self.context.policies
             if is_reloaded or edited:
                 self.changed.set()  # a window may have gone
                 stores: list[PodStore | WorkloadStore] = [self._pods, *self.workloads.stores]
@@ -157,8 +167,16 @@ class Informers:
 
     def _relied_on(self) -> list[Reflector]:
         """One kind's broken conversion webhook, or a missing right, must not stop all gangs."""
-        others = (*self.workloads.reflectors, *self._devices, *self._gangs)
+        others = (*self.workloads.reflectors, *self._devices, *self._decisions)
         return [*self._needed, *(reflector for reflector in others if not reflector.refused)]
+
+    def _follow_controls(self, api: Api) -> Reflector:
+        def changed(key: Key, old: Control | None, new: Control | None) -> None:
+            self.cache.put_control(*key, new)
+            self.changed.set()
+
+        store = DictStore(controls.from_object, changed)
+        return Reflector(api, controls.controls_path(), store, optional=True)
 
     def _follow_storage(self, api: Api) -> list[Reflector]:
         def changed(*_: object) -> None:
@@ -199,7 +217,7 @@ class Informers:
             self.cache.has_cluster_autoscaler = bool(new)
             self.changed.set()
 
-        self._context.quotas = self.cache.quotas
+        self.context.quotas = self.cache.quotas
         budgets = DictStore(read_budget)
         self.cache.budgets = budgets.objects
         return [
@@ -228,6 +246,6 @@ class Informers:
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:
         self.cache.change_owner(old.owner if old else None, new.owner if new else None)
         self._on_workload(old, new)
-        if old and not new and self._context.picks:
-            self._context.picks.forget(old.label)
+        if old and not new and self.context.picks:
+            self.context.picks.forget(old.label)
         self.changed.set()

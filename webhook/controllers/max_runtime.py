@@ -114,8 +114,8 @@ class MaxRuntimes:
             message = f"{rule} At {rfc3339(ends_at)}, closeranks will {how.will}. Save your work."
             self._tell(Event(namespace, how.workload, "EndingSoon", message, warning=True))
             self._note(pods, _Known(ends_at, ends_at))
-        elif now < known.ends_at:
-            self._note(pods, _Known(known.ends_at, known.ends_at))
+        elif now < (ends_at := max(known.ends_at, first.start + limit)):
+            self._note(pods, _Known(ends_at, ends_at))
         else:
             await self._end(how, pods)
             self._tell(Event(namespace, how.workload, "Ended", f"{rule} {how.done}", warning=True))

@@ -4,15 +4,18 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
+from webhook.controllers.controls import Controls
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Informers
+from webhook.controllers.max_runtime import MaxRuntimes
 from webhook.controllers.provisioning.controller import Provisioner
 from webhook.controllers.provisioning.objects import PlaceholderSettings
+from webhook.controllers.run_logs import RunLogs
 from webhook.controllers.writer import Writer
 from webhook.scheduler.config import Options
 from webhook.scheduler.operations import (
@@ -39,6 +42,14 @@ def time_slice() -> Callable[[], bool]:
     return lambda: time.perf_counter() >= ends_at
 
 
+async def _apart(work: Awaitable[None]) -> None:
+    """For work that gangs can start without."""
+    try:
+        await work
+    except Exception:
+        log.exception("a controller failed, and is off until the next change of leader")
+
+
 class Scheduling:
     def __init__(
         self,
@@ -59,6 +70,7 @@ class Scheduling:
         self._on_start = on_start
         self._scheduler: Scheduler | None = None
         self._writer: Writer | None = None
+        self._run_logs: RunLogs | None = None
         self._stopping = False
         self._stepped_at = 0.0
 
@@ -79,10 +91,12 @@ class Scheduling:
     async def hand_over(self) -> None:
         """Finishes the writes that have begun, so that a successor finds no gang half out."""
         self._stopping = True
-        if self._writer:
+        if self._writer and self._run_logs:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_HANDOVER_SECONDS):
-                    await asyncio.gather(self._writer.flush(), self._gangs.flush())
+                    await asyncio.gather(
+                        self._writer.flush(), self._gangs.flush(), self._run_logs.flush()
+                    )
         await self._election.resign()
 
     async def _lead(self, term: int) -> None:
@@ -93,11 +107,19 @@ class Scheduling:
         scheduler = Scheduler(cache, self._options, self._gangs.stored(), time.time())
         provisioner = Provisioner(self._api, cache, self._placeholders, changed.set)
         writer = Writer(self._api, scheduler, self._gangs, provisioner, is_leading, changed.set)
-        self._scheduler, self._writer = scheduler, writer
+        context, pod_runs = self._informers.context, self._informers.pod_runs
+        pod_runs.why_stopped = scheduler.why_stopped
+        run_logs = RunLogs(self._api, pod_runs, cache.is_enabled)
+        self._scheduler, self._writer, self._run_logs = scheduler, writer, run_logs
         try:
             async with asyncio.TaskGroup() as tasks:
-                writing = tasks.create_task(writer.run(), name="writer")
-                provisioning = tasks.create_task(provisioner.run(), name="provisioner")
+                extras = (
+                    run_logs.run(self._election.last_led_at, scheduler.gangs.recent_use.include),
+                    Controls(self._api, scheduler, writer.put).run(),
+                    MaxRuntimes(self._api, context, pod_runs, writer.put).run(),
+                )
+                parts = writer.run(), provisioner.run(), *map(_apart, extras)
+                running = [tasks.create_task(part) for part in parts]
                 while is_leading():
                     changed.clear()
                     if (due_in := self._due_at(scheduler) - time.time()) <= 0:
@@ -106,10 +128,11 @@ class Scheduling:
                     with suppress(TimeoutError):
                         async with asyncio.timeout(min(due_in, _IDLE_SECONDS)):
                             await changed.wait()
-                writing.cancel()
-                provisioning.cancel()
+                for task in running:
+                    task.cancel()
         finally:
-            self._scheduler = self._writer = None
+            self._scheduler = self._writer = self._run_logs = None
+            pod_runs.why_stopped = lambda uid: ""
             self._gangs.clear()
             scheduler.resign()
 

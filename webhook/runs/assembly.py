@@ -23,8 +23,9 @@ class OpenRun:
     pods: list[PodRun]
     stored: Run | None = None
 
-    def goes_on_at(self, moment: float) -> bool:
-        return any(pod.leaving > moment for pod in reversed(self.pods))
+    def includes(self, new: PodRun) -> bool:
+        """The pods of a gang's next run are made only once all of these have been told to end."""
+        return any(new.created < p.leaving or new.created <= p.start for p in reversed(self.pods))
 
     def assemble(self) -> Run:
         pods = self.pods

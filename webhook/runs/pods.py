@@ -135,7 +135,8 @@ class PodRuns:
 
     def saw(self, record: PodRecord, raw: bytes | msgspec.Raw) -> None:
         """After the index has."""
-        pod = self.by_uid.get(record.metadata.uid) or self._begin(record, raw)
+        known = self.by_uid.get(record.metadata.uid)
+        pod = known or self._begin(record, raw)
         if pod is None or pod.outcome:
             return
         self._count(pod)
@@ -150,8 +151,10 @@ class PodRuns:
         pod.reason = pod.reason or _disruption(record)
         if record.node:
             return
+        end = _finished_at(times) or now
+        if known and not self._fleet.stale:  # it held its node until now, whatever its status says
+            end = max(end, now - _CLOCK_ERROR_SECONDS)
         # A pod that was told to stop exits with any code.
-        end = min(_finished_at(times) or now, now)
         if pod.reason:
             outcome = Outcome.INTERRUPTED
         else:
@@ -203,7 +206,7 @@ class PodRuns:
             return None
         place = self._place(node)
         origin = self._origin(metadata.name, traits, place.instance_type)
-        moments = _shared_second(created), _shared_second(max(start, created))
+        moments = _shared_second(created), _shared_second(max(min(start, now), created))
         uid = metadata.uid if row is None else table.uids[row]
         notes = times.metadata.annotations
         spec = read_gang_spec(notes.placement) if notes and is_in_a_gang else None
@@ -233,7 +236,7 @@ class PodRuns:
                 self._note(pod)
 
     def _end(self, pod: PodRun, end: float, outcome: Outcome) -> None:
-        pod.end, pod.outcome = max(int(end), pod.start), outcome
+        pod.end, pod.outcome = max(int(min(end, self._clock())), pod.start), outcome
         pod.leaving = min(pod.leaving, pod.end)
         self.forget_old()
         self._ended.append((self._clock(), pod.uid))

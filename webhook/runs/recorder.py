@@ -85,7 +85,7 @@ class Recorder:
         runs = self._gangs.setdefault(pod.gang, [])
         run = next((each for each in runs if pod in each.pods), None)
         if run is None:
-            if not (runs and runs[-1].goes_on_at(pod.start)):
+            if not (runs and runs[-1].includes(pod)):
                 runs.append(OpenRun([]))
             run = runs[-1]
             run.pods.append(pod)

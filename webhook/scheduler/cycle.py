@@ -113,6 +113,8 @@ class Cycle:
             gang = gangs.infos[gang.key]
 
     def _mend(self, gang: GangInfo) -> None:
+        if gang.hold:
+            return
         session = self._session
         if not (give_up(session, gang) or put_right(session, gang) or retry(session, gang)):
             regroup(session, gang)

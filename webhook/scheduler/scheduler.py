@@ -9,12 +9,15 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from webhook.scheduler import config
+from webhook.scheduler.actions.requeue import requeue
 from webhook.scheduler.cache.cache import Cache, Changes
+from webhook.scheduler.cache.controls import Control
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import Options
 from webhook.scheduler.cycle import Cycle
 from webhook.scheduler.forecast.starts import Forecast
 from webhook.scheduler.gang.gangs import Gangs
+from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.record import from_gang, key_of
 from webhook.scheduler.operations import Evict, EvictionFailure, Operation, Release
 from webhook.scheduler.reporter import POSITIONS, Reporter
@@ -28,6 +31,7 @@ Timer = Callable[[], Callable[[], bool]]
 class Scheduler:
     def __init__(self, cache: Cache, options: Options, stored: Iterable[Gang], now: float) -> None:
         self.gangs = Gangs(cache, options)
+        self.has_taken_over = False  # and has read every gang once
         self._cache = cache
         self._options = options
         self._changes = cache.changes = Changes(dict.fromkeys(cache.gangs))
@@ -101,6 +105,7 @@ class Scheduler:
             return []
         self._notice_changes(now)
         if self._sync(self._changes.gangs, timer()):
+            self.has_taken_over = True
             self._schedule(timer())
             out_of_time = timer()
             if self._options.reports:
@@ -125,6 +130,19 @@ class Scheduler:
         """Of the gangs that have been synced since this was last asked."""
         kinds, self.gangs.unknown_kinds = self.gangs.unknown_kinds, set()
         return kinds
+
+    def requeue(self, gangs: list[GangInfo], control: Control, now: float) -> str | None:
+        """Returns why not."""
+        self._session.now = now
+        current = list(filter(None, (self._session.sync(gang.key) for gang in gangs)))
+        self._session.sync_later(*(gang.key for gang in gangs))
+        return requeue(self._session, current, control)
+
+    def why_it_is_not_evicted(self, key: GangKey) -> str:
+        return self._session.attempt(key).why_it_is_not_evicted if key in self.gangs.states else ""
+
+    def why_stopped(self, pod: str) -> str:
+        return eviction.reason.value if (eviction := self.gangs.evicted.get(pod)) else ""
 
     def release_failed(self, release: Release, error: str, is_denied: bool, now: float) -> None:
         if (key := release.pod.gang) in self.gangs.states:

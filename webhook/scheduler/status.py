@@ -40,6 +40,7 @@ class EvictionReason(StrEnum):
     QUOTA = "Quota"  # gangs that have not started give their part of a ResourceQuota to one
     FAILED_START = "FailedStart"
     REGROUP = "Regroup"
+    REQUEUE = "Requeue"  # somebody has asked for it
     MAINTENANCE = "Maintenance"  # a window that drains has opened
     MOVE = "Move"  # to a place that is reserved for it
 

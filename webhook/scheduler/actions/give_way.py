@@ -18,7 +18,9 @@ def give_way(session: Session) -> None:
         is_settled = newest.has_passed(newest.state.pods.newest_at + config.MOMENT_SECONDS, now)
         if not is_settled or any(each.state.eviction for each in incomplete):
             continue
-        for gang in (each for each in incomplete if each.state.quota and not too_small(each)):
+        for gang in (
+            each for each in incomplete if each.state.quota and not (each.hold or too_small(each))
+        ):
             with session.guarding(gang.key):
                 if others := _in_the_way(session, gang, incomplete):
                     message = (

@@ -16,6 +16,12 @@ def of_pod(cache: Cache, pod: PodInfo) -> Attribution:
     return cache.attribute(head, pod.gang.namespace)
 
 
+def workloads_above(cache: Cache, pod: PodInfo) -> list[str]:
+    """Their uids."""
+    head = pod_head(pod.name, pod.labels, pod.controller, pod.submitter)
+    return [each["metadata"]["uid"] for each in cache.parents(head, pod.gang.namespace)]
+
+
 def of_row(cache: Cache, row: int) -> Attribution:
     """For a bound pod, in a gang or not."""
     pods = cache.fleet.pods

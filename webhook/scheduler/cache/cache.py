@@ -1,7 +1,7 @@
 """The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,6 +15,7 @@ from webhook.fit.gang_spec import GangSpec
 from webhook.fit.movable import Movable, WorkloadName
 from webhook.policy.shares import Attribution, Share
 from webhook.scheduler.cache.budgets import Budget
+from webhook.scheduler.cache.controls import Control
 from webhook.scheduler.cache.owners import Owner, Owners
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.cache.volumes import Volumes
@@ -52,6 +53,7 @@ class Cache:
         self.is_enabled: Callable[[str], bool] = lambda namespace: True
         self.shares: Callable[[], tuple[Share, ...]] = tuple
         self.attribute: Callable[[Json, str], Attribution] = lambda pod, namespace: Attribution()
+        self.parents: Callable[[Json, str], Iterable[Json]] = lambda pod, namespace: ()
         self.pods: dict[str, PodInfo] = {}
         self.gangs: dict[GangKey, dict[str, PodInfo]] = {}
         self.owners = Owners()
@@ -61,6 +63,7 @@ class Cache:
         self.quotas: dict[str, dict[str, ResourceQuota]] = {}  # likewise
         self.kueue_preemptors: Counter[str] = Counter()  # by uid: how many it has preempted
         self.native_groups: NativeGroups | None = None  # None where they can't be read
+        self.controls: dict[str, dict[str, Control]] = {}  # likewise
         self.has_cluster_autoscaler = False
         self.node_uids: dict[str, str] = {}  # by name
         self.node_requests: dict[str, Answer] = {}  # by name
@@ -161,6 +164,18 @@ class Cache:
             constraints = filter(None, (pod.constraints for pod in self.gangs[key].values()))
             if any(each.native_group == name for each in constraints):
                 self._changed(key)
+
+    def put_control(self, namespace: str, name: str, control: Control | None) -> None:
+        controls = self.controls.setdefault(namespace, {})
+        old = controls.pop(name, None)
+        if control:
+            controls[name] = control
+        elif not controls:
+            del self.controls[namespace]
+        if self.changes and (old and old.spec) != (control and control.spec):
+            self.changes.gangs.update(
+                {key: None for key in self.gangs if key.namespace == namespace}
+            )
 
     def put_claim_user(self, uid: str, namespace: str = "", claims: Sequence[str] = ()) -> None:
         if self.volumes.put_user(uid, namespace, claims):

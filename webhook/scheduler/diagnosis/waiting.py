@@ -28,6 +28,8 @@ def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
     gangs, now = session.gangs, session.now
     if not gang.waiting:
         return None
+    if hold := gang.hold:
+        return Diagnosis(Phase.WAITING, f"Put on hold by {hold.author}{hold.why}.")
     if cause := gangs.pause(gang) or obstacle(gang):
         return waits(f"The gang is held: {cause}.")
     if requested := gang.state.node_requests.open:

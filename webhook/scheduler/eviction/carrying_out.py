@@ -221,7 +221,9 @@ class Evictions:
         if eviction.is_of_own_pods or eviction.reason is EvictionReason.MAINTENANCE:
             remaining = any(self._remaining(eviction, each) for each in eviction.victims)
             return not remaining or gang.has_passed(eviction.until, now)
-        has_no_use_for_it = not (gang.waiting or gang.unbound) or (gang.owner and not gang.wanted)
+        has_no_use_for_it = (
+            gang.hold or not (gang.waiting or gang.unbound) or (gang.owner and not gang.wanted)
+        )
         table = self._cache.fleet.pods
         ends = table.lifetimes["deletion"][table.rows_of(eviction.pods)]
         last_end = ends[ends < math.inf].max(initial=-math.inf).item() + config.OVERDUE_SECONDS

@@ -48,4 +48,8 @@ class Eviction(NamedTuple):
 
     @property
     def is_of_own_pods(self) -> bool:
-        return self.reason in (EvictionReason.FAILED_START, EvictionReason.REGROUP)
+        return self.reason in (
+            EvictionReason.FAILED_START,
+            EvictionReason.REQUEUE,
+            EvictionReason.REGROUP,
+        )

@@ -27,6 +27,7 @@ from webhook.scheduler.moves.movable import MovablePods
 from webhook.scheduler.node_request import placeholders_of, request_name
 from webhook.scheduler.queue import Queue
 from webhook.scheduler.quotas import is_incomplete, quota_in_the_way
+from webhook.scheduler.recent_use import RecentUse
 from webhook.scheduler.status import EvictionReason, Reason
 from webhook.scheduler.timers import Timers
 from webhook.workloads.reference import Reference
@@ -39,6 +40,7 @@ class Gangs:
         self.timers = Timers()
         self.ledger = Ledger(cache.fleet)
         self.queue = Queue(self.ledger, options.queue_order)
+        self.recent_use = RecentUse()
         self.states: dict[GangKey, GangState] = {}
         self.infos: dict[GangKey, GangInfo] = {}
         self.replacing: dict[GangKey, GangInfo] = {}  # these come before the queue
@@ -248,7 +250,7 @@ class Gangs:
             return False
         if has_not_started:
             self.apply(gang, life.Gathered(gang.queued_at))
-        if self.pause(gang):
+        if gang.hold or self.pause(gang):
             return False
         if gang.spec.provisioning and gang.waits_for_room and not gang.placed:
             self.provisioning[gang.key] = gang

@@ -11,7 +11,9 @@ from webhook.capacity.records import Footprint
 from webhook.capacity.resolving import resolve, with_devices
 from webhook.fit.gang_spec import GangSpec
 from webhook.fit.request import PodSet, TopologyRequest
+from webhook.scheduler.cache.attribution import workloads_above
 from webhook.scheduler.cache.cache import Cache
+from webhook.scheduler.cache.controls import Action, Control
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import Constraints, GangKey, PodInfo, State
 from webhook.scheduler.cache.storage import Claim
@@ -127,6 +129,30 @@ class GangInfo:
     def priority(self) -> int:
         pods = pods_of(self.waiting or self.placed) or self.leaving
         return min((pod.footprint.priority for pod in pods), default=self.state.pods.priority)
+
+    @cached_property
+    def workload_uids(self) -> set[str]:
+        """All that a Control may name it by: its workload, those above that, and its pods."""
+        pods = pods_of(self.waiting + self.placed)
+        above = workloads_above(self.cache, pods[0]) if pods else ()
+        return {self.workload.uid, *above, *(pod.uid for pod in pods)}
+
+    @cached_property
+    def hold(self) -> Control | None:
+        """It keeps every pod that is at the gate there."""
+        holds = self._controls(Action.HOLD)
+        return max(holds, key=lambda each: (each.spec.administrator, each.created), default=None)
+
+    @cached_property
+    def put_first_at(self) -> float:
+        """The latest to be put first is first."""
+        tops = (each for each in self._controls(Action.TOP) if each.spec.administrator)
+        return max((each.created for each in tops), default=-math.inf)
+
+    def _controls(self, action: Action) -> list[Control]:
+        controls = self.cache.controls.get(self.key.namespace) if self.waiting else None
+        alike = (each for each in (controls or {}).values() if each.spec.action is action)
+        return [each for each in alike if each.spec.workload.uid in self.workload_uids]
 
     @cached_property
     def may_preempt(self) -> bool:
