@@ -5,10 +5,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from webhook.capacity_report import page, screen, terminal
-from webhook.capacity_report.counting import capacity_report
 from webhook.cli import fleets
 from webhook.errors import InputError
+from webhook.views import page, screen, terminal
+from webhook.views.counting import capacity_report
 
 
 @click.command(short_help="Show free room, and the largest gang that fits.")

@@ -28,9 +28,9 @@ def command(folder: Path | None) -> None:
     Starts the real TLS server on loopback over a made-up fleet, sends it sample workloads, shows
     the answers, and exits.
     """
-    from webhook.capacity_report.screen import show
     from webhook.demo import tour
     from webhook.demo.history import history
+    from webhook.views.screen import show
 
     if folder:
         _save(tour.inputs() | {_HISTORY: history().encode()}, folder)

@@ -9,14 +9,14 @@ import click
 from webhook.capacity import probation
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import LIMIT_BYTES, add_object, fleet_from
-from webhook.capacity_report.gangs import GangPods
-from webhook.capacity_report.queue import read_gang
 from webhook.cli import names
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.policy.loading import load_policies
 from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.status import Gang
+from webhook.views.gangs import GangPods
+from webhook.views.standings import read_gang
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 import msgspec
 
-from webhook.capacity_report import words
-from webhook.capacity_report.notices import node_notices
 from webhook.cli import fleets
 from webhook.manifests.formats.text import printable
+from webhook.views import words
+from webhook.views.notices import node_notices
 from webhook.wording import table
 
 

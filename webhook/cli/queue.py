@@ -1,6 +1,5 @@
 """`closeranks queue`: the gangs that wait, in order."""
 
-import math
 import time
 from datetime import datetime
 from pathlib import Path
@@ -15,6 +14,7 @@ from webhook.cluster.snapshot import read_once
 from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
 from webhook.scheduler.status import Gang
+from webhook.views.standings import Standing, standings
 from webhook.wording import duration, table
 
 _HEADINGS = ("POSITION", "NAMESPACE", "WORKLOAD", "PODS", "PRIORITY", "WAITING", "STARTS", "REASON")
@@ -53,8 +53,7 @@ def command(
 
     where, gangs = read_once(kubeconfig, read)
     now = time.time()
-    waiting = sorted((gang for gang in gangs if gang.status.waiting_pods), key=_order)
-    entries = [_entry(gang, now) for gang in waiting]
+    entries = [_entry(gang, now) for gang in standings(gangs) if gang.waiting_pods]
     if output == "json":
         click.echo(msgspec.json.format(msgspec.json.encode({"gangs": entries})))
     elif entries:
@@ -81,25 +80,17 @@ async def _read(api: Api, namespace: str | None) -> list[Gang]:
     return gangs
 
 
-def _order(gang: Gang) -> tuple[float, int, float]:
-    status = gang.status
-    since = status.waiting_since.timestamp() if status.waiting_since else math.inf
-    return status.position or math.inf, -status.priority, since
-
-
-def _entry(gang: Gang, now: float) -> _Entry:
-    status = gang.status
-    since = status.waiting_since.timestamp() if status.waiting_since else now
+def _entry(gang: Standing, now: float) -> _Entry:
     return _Entry(
-        namespace=gang.namespace,
-        kind=gang.spec.workload.kind,
-        name=gang.spec.workload.name,
-        position=status.position,
-        pods=status.waiting_pods,
-        priority=status.priority,
-        waiting_seconds=max(int(now - since), 0),
-        expected_start=status.expected_start,
-        message=status.message,
+        namespace=gang.workload.namespace,
+        kind=gang.workload.kind,
+        name=gang.workload.name,
+        position=gang.position,
+        pods=gang.waiting_pods,
+        priority=gang.priority,
+        waiting_seconds=gang.waited_seconds(now),
+        expected_start=gang.expected_start,
+        message=gang.message,
     )
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 import click
 import msgspec
 
-from webhook.capacity_report import screen
 from webhook.cli.costs import check_levels, read_checkpoint, read_slowdowns
 from webhook.cli.dry_runs import load, warn
 from webhook.errors import InputError
@@ -23,6 +22,7 @@ from webhook.simulate.runs import Outcome
 from webhook.simulate.simulation import simulate
 from webhook.simulate.submission import Admission
 from webhook.simulate.summary import summarise
+from webhook.views import screen
 
 _PATH = click.Path(path_type=Path)
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)

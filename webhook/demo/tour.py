@@ -13,15 +13,15 @@ from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.picks import RecentPicks
 from webhook.capacity.snapshot import fleet_from
-from webhook.capacity_report import terminal
-from webhook.capacity_report.counting import capacity_report
-from webhook.capacity_report.gangs import GangPods
-from webhook.capacity_report.screen import show
 from webhook.demo.changes import changes
 from webhook.demo.exchange import Answer, Caller, serving
 from webhook.demo.fleet import snapshot
 from webhook.documents import parse
 from webhook.policy.loading import load_policies
+from webhook.views import terminal
+from webhook.views.counting import capacity_report
+from webhook.views.gangs import GangPods
+from webhook.views.screen import show
 from webhook.workloads.objects import Json, annotations
 
 FLEET = "fleet.json"

@@ -10,6 +10,7 @@ from webhook.explain.model import GangReport, GangStatus, InTheWay, Reserved, Wh
 from webhook.fit.search import common_domain
 from webhook.scheduler.status import Gang, Phase
 from webhook.topology.levels import BOTTOM
+from webhook.views.standings import Standing, standing_of
 from webhook.wording import counted
 from webhook.workloads.kinds.apps import DEPLOYMENT
 from webhook.workloads.kinds.batch import JOB
@@ -103,7 +104,7 @@ def gang_reports(
                 pods={state: states[state] for state in STATES if states[state]},
                 places=_places(members, fleet),
                 waits=list(_waits(members, gang, last_event)),
-                status=_status(name, gang) if gang else None,
+                status=_status(name, standing_of(gang)) if gang else None,
                 in_the_way=in_the_way.get(instance),
             )
         )
@@ -115,20 +116,16 @@ def _instance(workload: Workload, pod: Json) -> tuple[str, str]:
     return own.get(kind.run_label, ""), own.get(kind.revision_label, "")
 
 
-def _status(name: str, gang: Gang) -> GangStatus:
-    status = gang.status
+def _status(name: str, gang: Standing) -> GangStatus:
     return GangStatus(
         name=name,
-        phase=status.phase.value,
-        message=status.message,
-        position=status.position,
-        expected_start=status.expected_start,
-        domain=status.domain,
-        topology_key=status.topology_key,
-        reserved=[
-            Reserved(room.reason.value, len(room.hosts), sorted(set(room.hosts)), room.until)
-            for room in status.reservations
-        ],
+        phase=gang.phase,
+        message=gang.message,
+        position=gang.position,
+        expected_start=gang.expected_start,
+        domain=gang.domain,
+        topology_key=gang.topology_key,
+        reserved=[Reserved(r.reason, r.pods, list(r.nodes), r.until) for r in gang.rooms],
     )
 
 

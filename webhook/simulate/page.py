@@ -7,11 +7,11 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
-from webhook.capacity_report.elements import add, add_header, add_heading, document
 from webhook.simulate import comparison, words
 from webhook.simulate.runs import Run
 from webhook.simulate.summary import Summary
 from webhook.simulate.timeline import Series, timeline
+from webhook.views.elements import add, add_header, add_heading, document
 
 _STEPS = 240
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))

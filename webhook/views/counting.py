@@ -8,8 +8,9 @@ from webhook.capacity import layout
 from webhook.capacity.arrays import Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.summary import LevelSummary, accelerator_resources, accelerators, by_pool
-from webhook.capacity_report.gangs import GangPods
-from webhook.capacity_report.model import (
+from webhook.scheduler import status
+from webhook.views.gangs import GangPods
+from webhook.views.model import (
     CapacityReport,
     Domain,
     Gang,
@@ -20,9 +21,9 @@ from webhook.capacity_report.model import (
     State,
     totals_of,
 )
-from webhook.capacity_report.notices import node_notices
-from webhook.capacity_report.queue import queue_and_kept_room
-from webhook.scheduler import status
+from webhook.views.notices import node_notices
+from webhook.views.queue import queue_and_kept_room
+from webhook.views.standings import standings
 from webhook.workloads.claims import serves_accelerators
 
 
@@ -31,7 +32,7 @@ def capacity_report(
 ) -> CapacityReport:
     gangs = gang_pods.gangs(fleet.layout())
     moves = gang_pods.adviser.advise(fleet, gang_objects)
-    queue, kept = queue_and_kept_room(gang_objects, fleet.layout(), fleet.worths, moves)
+    queue, kept = queue_and_kept_room(standings(gang_objects, fleet.worths), fleet.layout(), moves)
     in_service = fleet.in_service(now := time.time())
     nodes = _nodes(fleet, gangs, in_service)
     everywhere = [node for each in nodes.values() for node in each]

@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
-from webhook.capacity_report import words
-from webhook.capacity_report.model import CapacityReport, Pool, totals_of
-from webhook.capacity_report.tree import Tree
 from webhook.manifests.formats.text import printable
+from webhook.views import words
+from webhook.views.model import CapacityReport, Pool, totals_of
+from webhook.views.tree import Tree
 
 _MOST_TYPES = 8
 _MOST_ROWS = 10

@@ -47,7 +47,7 @@ def document(title: str, body: Element, style: str = "", script: str = "") -> st
     SubElement(head, "meta", {"http-equiv": "Content-Security-Policy", "content": allowed})
     SubElement(head, "meta", name="viewport", content="width=device-width, initial-scale=1")
     add(head, "title", text=title)
-    base = files("webhook.capacity_report").joinpath("page.css").read_text("utf-8")
+    base = files("webhook.views").joinpath("page.css").read_text("utf-8")
     SubElement(head, "style").text = base + style
     page.append(body)
     return f"<!doctype html>\n{tostring(page, 'unicode', method='html')}\n"

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
-from webhook.capacity_report.model import Domain, Pool, Totals
 from webhook.manifests.formats.text import printable
+from webhook.views.model import Domain, Pool, Totals
 
 _MOST_ROWS = 48
 _SHORTEST_BAR, _LONGEST_BAR = 8, 28

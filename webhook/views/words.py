@@ -6,7 +6,7 @@ from itertools import groupby
 from msgspec.structs import astuple
 
 from webhook import keys
-from webhook.capacity_report.model import (
+from webhook.views.model import (
     CapacityReport,
     Gang,
     KeptRoom,

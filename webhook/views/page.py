@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from importlib.resources import files
 from xml.etree.ElementTree import Element
 
-from webhook.capacity_report import words
-from webhook.capacity_report.elements import add, add_header, add_heading, document
-from webhook.capacity_report.model import (
+from webhook.views import words
+from webhook.views.elements import add, add_header, add_heading, document
+from webhook.views.model import (
     CapacityReport,
     Domain,
     Gang,
@@ -48,7 +48,7 @@ def render(report: CapacityReport) -> str:
         add(main, "section", text=words.NO_NODES)
     if report.gangs:
         _gangs(add(body, "aside"), report.gangs)
-    script = files("webhook.capacity_report").joinpath("page.js").read_text("utf-8")
+    script = files("webhook.views").joinpath("page.js").read_text("utf-8")
     return document("closeranks capacity", body, script=script)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import RESIDENT
-from webhook.capacity_report.model import NOTICE_STATES, NodeNotices, Notice, Tenant
+from webhook.views.model import NOTICE_STATES, NodeNotices, Notice, Tenant
 
 
 def node_notices(fleet: Fleet, now: float) -> list[NodeNotices]:

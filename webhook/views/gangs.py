@@ -6,10 +6,10 @@ from itertools import takewhile
 
 from webhook import keys
 from webhook.capacity.layout import Layout
-from webhook.capacity_report.model import Gang
 from webhook.fit.gang_spec import read_gang_spec
 from webhook.scheduler.moves.advice import Adviser
 from webhook.topology.levels import BOTTOM
+from webhook.views.model import Gang
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.objects import Json, annotations, dig, labels
 
