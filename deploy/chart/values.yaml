@@ -26,7 +26,7 @@ provisioning:
   provisioningRequests: false
 # Keep tenants from removing our scheduling gate or writing Gangs, with ValidatingAdmissionPolicies.
 guardGates: true
-# Install, upgrade and uninstall the Gang CRD. Turn it off if you apply `closeranks crds` yourself.
+# Install, upgrade and uninstall the CRDs. Turn it off if you apply `closeranks crds` yourself.
 installCRDs: true
 
 webhooks:
