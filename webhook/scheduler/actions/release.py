@@ -32,6 +32,7 @@ def release(
     """
     ledger, now = session.ledger, session.now
     vacates = bool(gang.state.node_requests.open)
+    session.attempt(gang.key).preempt_again_at = now  # its next pod has yet to be searched for
     partitions, levels = map(gang.partition, ranks), _pinned_levels(gang, assignment)
     each_pod = pod_assignments(session.cache.fleet, assignment, partitions, levels)
     entries, released = dict(ledger.of(gang.key)), []
