@@ -17,8 +17,8 @@ from webhook.capacity.layout import Domain
 from webhook.fit import search
 from webhook.scheduler import placement
 
-# The tests run the seeds below 2,000.
-HISTORIES = range(2000, 4000)
+# The tests run the seeds below 150.
+HISTORIES = range(150, 2150)
 STREAMS = 10
 GANGS_A_STREAM = 100
 SIZES = (2, 2, 2, 4, 4, 4, 8, 8, 12, 16)

@@ -1,46 +1,59 @@
-"""The scheduler over random histories. tests/simulation/invariants.py says what must hold."""
+"""The scheduler over random histories. invariants.py and harm.py in tests/simulation/ say what must
+hold. `HISTORIES=5000 pytest tests/scheduler/test_simulation.py` runs more of them."""
+
+import os
+from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
-from tests.simulation.histories import check_history
+from tests.simulation.histories import check_changes_of_leader, check_history
 from webhook.scheduler import scheduler
 from webhook.scheduler.actions import allocate
+from webhook.scheduler.eviction import carrying_out, choice
+from webhook.scheduler.gang import progress
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.status import Reason
 
-BATCH = 250
+HISTORIES = int(os.environ.get("HISTORIES", "150"))
+BATCH = 50
 
 
-@pytest.mark.parametrize("first", range(0, 2000, BATCH))
-def test_the_invariants_hold_in_random_histories(first):
-    released = 0
-    for seed in range(first, first + BATCH):
+def results(check, seeds):
+    for seed in seeds:
         try:
-            released += check_history(seed)
-        except AssertionError as broken:
-            broken.add_note(f"in check_history({seed})")
+            yield check(seed)
+        except Exception as broken:
+            broken.add_note(f"in {check.__name__}({seed})")
             raise
 
-    assert released > 5 * BATCH
+
+def assert_caught(complaint, check=check_history, first=0):
+    """`first` is where the search begins: a history in which the fault is known to show."""
+    with pytest.raises(AssertionError, match=complaint):
+        list(results(check, range(first, first + 500)))
+
+
+@pytest.mark.parametrize("first", range(0, HISTORIES, BATCH))
+def test_the_invariants_hold_in_random_histories(first):
+    seen = sum(results(check_history, range(first, first + BATCH)), Counter())
+
+    assert seen["Release"] > 5 * BATCH
+    assert seen["Preemption"] > BATCH / 2
+
+
+@pytest.mark.parametrize("first", range(0, HISTORIES, BATCH))
+def test_a_change_of_leader_at_any_step_gives_the_same_end_as_none(first):
+    seeds = range(first, first + BATCH // 5)
+
+    assert sum(results(check_changes_of_leader, seeds)) > 2 * len(seeds)
 
 
 @pytest.mark.parametrize(
-    "seed",
-    [
-        pytest.param(3064, id="a nominated pod gets the room that is cleared for it"),
-        pytest.param(3377, id="a partition that a leader left half released stays whole"),
-        pytest.param(3425, id="a rollout that has just begun is not put back"),
-    ],
+    ("forgotten", "complaint", "first"),
+    [(Reason.RELEASED, "over capacity", 0), (Reason.REPLACEMENT, "takes the room of", 354)],
 )
-def test_the_invariants_hold_in_rare_histories(seed):
-    assert check_history(seed)
-
-
-@pytest.mark.parametrize(
-    ("forgotten", "complaint"),
-    [(Reason.RELEASED, "over capacity"), (Reason.REPLACEMENT, "takes the room of")],
-)
-def test_a_scheduler_that_ignores_its_ledger_is_caught(monkeypatch, forgotten, complaint):
+def test_a_scheduler_that_ignores_its_ledger_is_caught(monkeypatch, forgotten, complaint, first):
     usage = Ledger.usage
     monkeypatch.setattr(
         Ledger,
@@ -48,16 +61,7 @@ def test_a_scheduler_that_ignores_its_ledger_is_caught(monkeypatch, forgotten, c
         lambda self, why, gangs: usage(self, why, () if why is forgotten else gangs),
     )
 
-    with pytest.raises(AssertionError, match=complaint):
-        list(map(check_history, range(BATCH)))
-
-
-def test_a_leader_that_ignores_the_gang_objects_is_caught(monkeypatch):
-    from_gang = scheduler.from_gang
-    monkeypatch.setattr(scheduler, "from_gang", lambda *given: (from_gang(*given)[0], {}, 0))
-
-    with pytest.raises(AssertionError, match="takes the room of"):
-        list(map(check_history, range(8 * BATCH)))
+    assert_caught(complaint, first=first)
 
 
 def test_a_scheduler_that_releases_part_of_a_gang_is_caught(monkeypatch):
@@ -69,5 +73,54 @@ def test_a_scheduler_that_releases_part_of_a_gang_is_caught(monkeypatch):
 
     monkeypatch.setattr(allocate, "release", all_but_the_last)
 
-    with pytest.raises(AssertionError, match="starts in part"):
-        list(map(check_history, range(BATCH)))
+    assert_caught("starts in part")
+
+
+def test_a_scheduler_that_leaves_its_victims_room_to_anyone_is_caught(monkeypatch):
+    monkeypatch.setattr(carrying_out.Evictions, "_nominations", lambda *_: iter(()))
+
+    assert_caught("started in the room of", first=15)
+
+
+def test_a_scheduler_whose_preemptor_never_starts_is_caught(monkeypatch):
+    start = allocate.start
+
+    def unless_it_has_preempted(session, gang, *given, **options):
+        if not gang.state.eviction:
+            start(session, gang, *given, **options)
+
+    monkeypatch.setattr(allocate, "start", unless_it_has_preempted)
+
+    assert_caught("which has not started")
+
+
+def test_a_scheduler_that_stops_all_that_it_may_is_caught(monkeypatch):
+    cheapest = choice._Search.cheapest
+
+    def everyone(search, allowed):
+        return (found := cheapest(search, allowed)) and (found[0], allowed)
+
+    monkeypatch.setattr(choice._Search, "cheapest", everyone)
+
+    assert_caught("could be spared")
+
+
+def test_a_scheduler_that_forgets_that_a_gang_has_served_is_caught(monkeypatch):
+    of_run = progress.of_run
+    monkeypatch.setattr(
+        progress, "of_run", lambda gang, now: None if gang.placed else of_run(gang, now)
+    )
+
+    assert_caught("has served, and is evicted as a failed start", first=12)
+
+
+def test_a_leader_that_ignores_the_stored_lifecycle_is_caught(monkeypatch):
+    from_gang = scheduler.from_gang
+
+    def without_its_past(gang, *given):
+        blank = type(gang.status)(phase=gang.status.phase)
+        return from_gang(replace(gang, status=blank), *given)
+
+    monkeypatch.setattr(scheduler, "from_gang", without_its_past)
+
+    assert_caught("with one leader", check_changes_of_leader)

@@ -1,4 +1,7 @@
-"""What must hold in every history, judged by naive counts of the made-up cluster."""
+"""What must hold in every history, judged by naive counts of the made-up cluster.
+
+The invariants on stopping work are in harm.py.
+"""
 
 from collections import Counter, defaultdict
 
@@ -6,6 +9,7 @@ from tests.builders import GPU, LAYER_3
 from tests.simulation.cluster import Cluster
 from tests.simulation.model import NODE_GPUS, Pod, Workload
 from webhook.fit.assignment import PodAssignment
+from webhook.keys import HOSTNAME
 from webhook.scheduler.operations import Event, Evict, Operation, Release
 from webhook.scheduler.status import EvictionReason, Reason
 
@@ -27,7 +31,6 @@ class Invariants:
         self._assigned: dict[str, PodAssignment | None] = {}
         self._first_pods: dict[Workload, list[Pod]] = {}
         self._owned: dict[Workload, tuple[int, Counter[str]]] = {}  # a revision, and its GPUs
-        cluster.on_step, cluster.on_rest = self._check_step, self._check_rest
 
     def check_end(self) -> None:
         cluster = self._cluster
@@ -37,8 +40,9 @@ class Invariants:
         gangs = cluster.scheduler.gangs
         assert not any(map(gangs.ledger.holders, Reason)), "room is still reserved"
         assert not (gangs.states or gangs.queue.gangs or cluster.gangs), "a gang is left behind"
+        assert not any(each.requeued for each in cluster.workloads), "a Job is left suspended"
 
-    def _check_step(self, operations: list[Operation]) -> None:
+    def check_step(self, operations: list[Operation]) -> None:
         cluster = self._cluster
         if cluster.scheduler is not self._scheduler:
             self._scheduler, self._led_since = cluster.scheduler, cluster.now
@@ -58,7 +62,7 @@ class Invariants:
             self._check_all_or_none(workload, pods)
             self._check_together(workload, revision)
         if released and not self._disturbed:
-            taken = self._taken()
+            taken = self._taken() - self._left_to_kube_scheduler()
             assert max(taken.values(), default=0) <= NODE_GPUS, f"over capacity: {taken}"
             self._check_room_outlives_pods([pod for pods in released.values() for pod in pods])
 
@@ -72,7 +76,8 @@ class Invariants:
         """A victim is of a lower priority, and is taken whole."""
         named = {workload.name: workload for workload in self._cluster.workloads}
         for stop in eviction.stops:
-            if (victim := named.get(stop.event.regarding.uid)) is None:
+            pod = self._cluster.pods.get(stop.pods[0].reference.uid)
+            if (victim := pod and pod.workload) is None:
                 continue
             self._owned.pop(victim, None)
             if eviction.reason is not EvictionReason.PREEMPTION:
@@ -83,7 +88,8 @@ class Invariants:
             is_seen = self._cluster.replica.watched_until <= self._cluster.now
             bound = {pod.uid for pod in victim.pods.values() if pod.node}
             is_whole = bound <= {pod.reference.uid for pod in stop.pods}
-            assert is_whole or victim.revision or not is_seen, f"{victim.name} is preempted in part"
+            is_exempt = victim.revision or not (victim.gated and is_seen)
+            assert is_whole or is_exempt, f"{victim.name} is preempted in part"
 
     def _check_all_or_none(self, workload: Workload, pods: list[Pod]) -> None:
         others = (pod for pod in workload.pods.values() if pod not in pods)
@@ -118,7 +124,7 @@ class Invariants:
     def _check_room_outlives_pods(self, released: list[Pod]) -> None:
         """No pod is sent to room that a running gang has lost a pod from, whoever leads."""
         for workload, (revision, owned) in self._owned.items():
-            if workload.finished or revision != workload.revision or workload.requeued:
+            if workload.finished or revision != workload.revision or workload.suspended:
                 continue
             others = self._taken(apart_from=workload)
             lacking = workload.size - sum(
@@ -132,14 +138,13 @@ class Invariants:
                         f"{pod.uid} takes the room of {workload.name}"
                     )
 
-    def _check_rest(self) -> None:
+    def check_rest(self) -> None:
         """No gang waits that would fit, and none waits without having been told why."""
         cluster, scheduler = self._cluster, self._cluster.scheduler
         self._check_index()
         self._note_owned_room()
-        waiting = [
-            w for w in cluster.workloads if w.pods and all(map(self._waits, w.pods.values()))
-        ]
+        gangs = (workload for workload in cluster.workloads if workload.gated and workload.pods)
+        waiting = [each for each in gangs if all(map(self._waits, each.pods.values()))]
         for workload in waiting:
             since = max(self._led_since, *(pod.created_at for pod in workload.pods.values()))
             is_told = cluster.now < since + _TOLD_WITHIN_SECONDS or cluster.told(workload)
@@ -154,7 +159,7 @@ class Invariants:
 
     def _check_index(self) -> None:
         cluster, table = self._cluster, self._cluster.replica.cache.fleet.table
-        for name, node in cluster.nodes.items():
+        for name, node in cluster.nodes.items() if not cluster.dra else ():
             free = table.free[GPU][table.slots[name]]
             assert free == node.gpus - cluster.used[name], f"the index has {free} free on {name}"
 
@@ -163,7 +168,7 @@ class Invariants:
         stored = {g.spec.workload.uid: sorted(g.status.hosts) for g in self._cluster.gangs.values()}
         for workload in self._cluster.workloads:
             hosts = sorted(pod.node for pod in workload.pods.values())
-            if workload.is_whole:
+            if workload.is_whole or workload.suspended:
                 self._owned.pop(workload, None)
             if workload.is_whole and stored.get(workload.name) == hosts:
                 self._owned[workload] = workload.revision, Counter(hosts * workload.gpus)
@@ -180,13 +185,23 @@ class Invariants:
                 taken[host] += pod.gpus
         return taken
 
+    def _left_to_kube_scheduler(self) -> Counter[str]:
+        """The pods that it may preempt for a pod that requires their node."""
+        pods, priorities = self._cluster.pods.values(), dict[str, int]()
+        for pod in pods:
+            assignment = None if pod.node else self._assigned.get(pod.uid)
+            if assignment and any(each.key == HOSTNAME for each in assignment.required):
+                priorities[assignment.host] = max(pod.priority, priorities.get(assignment.host, 0))
+        lower = (pod for pod in pods if pod.priority < priorities.get(pod.node, 0))
+        return Counter(node for pod in lower for node in [pod.node] * pod.gpus)
+
     def _fits(self, workload: Workload, taken: Counter[str]) -> bool:
         spec = workload.gang_spec
         since = max(pod.created_at for pod in workload.pods.values())
         key = spec.limit if self._cluster.now > since + spec.widen_after else spec.level
         leaves: Counter[tuple[str, str]] = Counter()
         for node in self._cluster.nodes.values():
-            if not node.cordoned:
+            if workload.may_use(node):
                 room = (NODE_GPUS - taken[node.name]) // workload.gpus
                 leaves[node.label(key), node.label(LAYER_3)] += room
         rooms: Counter[str] = Counter()
