@@ -17,6 +17,7 @@ from tests.simulation.kube_scheduler import KubeScheduler
 from tests.simulation.model import NODE_GPUS, Node, Pod, Workload
 from tests.simulation.replica import Key, Replica
 from tests.simulation.writer import OUTAGE, Stopped, Write, Writer
+from webhook.fit.movable import controller_digest
 from webhook.fit.request import NodeRequest
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import Options
@@ -319,6 +320,10 @@ class Cluster:
         uid = f"{workload.name}-{rank}-{next(self._serials)}"
         pod = Pod(uid, workload, rank, workload.gpus, self.now, workload.revision, workload.gated)
         pod.has_claim = workload.has_claims
+        own = controller_digest(workload.namespace, pod.controller(workload)["uid"])
+        evictions = filter(None, (gang.status.eviction for gang in self.gangs.values()))
+        victims = (each for one in evictions for each in one.victims if own in each.controllers)
+        pod.places = [place.host for victim in victims for place in victim.places]
         self.pods[uid] = workload.pods[rank] = pod
         self.show(pod)
         if not pod.gated:

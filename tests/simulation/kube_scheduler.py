@@ -44,7 +44,7 @@ class KubeScheduler:
             return
         host = pod.assignment.host if pod.assignment else ""
         allowed = [node.name for node in cluster.nodes.values() if self._allows(node, pod)]
-        allowed.sort(key=lambda name: (name != pod.nominated, name != host))
+        allowed.sort(key=lambda name: (name != pod.nominated, name != host, name not in pod.places))
         kept = self._kept_from(pod)
         lacking = {
             name: pod.gpus + kept[name] + cluster.used[name] - cluster.nodes[name].gpus

@@ -162,6 +162,7 @@ class Pod:
     node: str = ""
     unschedulable: bool = False
     nominated: str = ""
+    places: list[str] = field(default_factory=list)  # that admission found reserved for it
     bound_at: float = 0
     deleted_at: float | None = None  # when its grace period ends
     restarts: bool = False  # its restartPolicy is Always
@@ -192,10 +193,11 @@ class Pod:
             }
             status["resourceClaimStatuses"] = [{"name": template, "resourceClaimName": self.uid}]
         if workload := self.workload:
-            metadata["ownerReferences"] = [self._controller(workload)]
+            metadata["ownerReferences"] = [self.controller(workload)]
             spec["volumes"] = [mounting(workload.name)] if workload.volume else []
             metadata |= workload.template()["metadata"] | {"namespace": workload.namespace}
             metadata["labels"] |= self._given_labels(workload)
+            metadata["annotations"] |= {keys.MOVED: "true"} if self.places else {}
             spec["priority"], spec["schedulerName"] = workload.priority, workload.scheduler
             spec["preemptionPolicy"] = "PreemptLowerPriority" if workload.preempts else "Never"
         spec["restartPolicy"] = "Always" if self.restarts else "Never"
@@ -222,7 +224,7 @@ class Pod:
             status["nominatedNodeName"] = self.nominated
         return {"metadata": metadata, "spec": spec, "status": status}
 
-    def _controller(self, workload: Workload) -> Json:
+    def controller(self, workload: Workload) -> Json:
         kind, name = workload.kind, workload.name
         own = {"apiVersion": "batch/v1" if kind == "Job" else "apps/v1", "controller": True}
         if kind == "Deployment":

@@ -8,6 +8,9 @@ import msgspec
 
 from tests.builders import Json
 from tests.simulation.model import policies
+from webhook import keys
+from webhook.admission.context import Context
+from webhook.admission.moves import read_movable
 from webhook.capacity.devices import claims
 from webhook.capacity.devices.slices import read_slice
 from webhook.capacity.fleet import Fleet
@@ -47,6 +50,12 @@ class Replica:
         owner = read_owner(workload, spec) if workload else None
         if owner != (old := self.cache.owners.by_uid.get(uid)):
             self.cache.change_owner(old, owner)
+        for name in [name for name in self.cache.movable if name[2] == uid]:
+            self.cache.put_movable(name, None)
+        if workload and keys.MOVABLE in workload.annotations:
+            namespace = workload.object["metadata"]["namespace"]
+            movable = read_movable(workload, namespace, Context(policies()))
+            self.cache.put_movable((namespace, workload.kind.kind, uid), movable)
 
     def see_pod(self, manifest: Json, created_at: float) -> None:
         record, bound = msgspec.convert(manifest, PodRecord), self.cache.fleet.pods

@@ -105,7 +105,7 @@ class Session:
     def follow_eviction(self, gang: GangInfo) -> None:
         eviction = gang.state.eviction
         self.operations += self.evictions.follow(gang, self.now)
-        if eviction and not gang.state.eviction:
+        if eviction is not gang.state.eviction:
             self.sync_later(gang.key, *self.evictions.gangs_of(eviction))
 
     def sync_later(self, *keys: GangKey) -> None:

@@ -146,7 +146,7 @@ def cheapest_move(
     pods = occupancy(session, gang, rows, [])
     allowed = np.isin(pods.rows, rows) & (pods.priorities <= gang.priority)
     allowed &= _is_smaller(pods, placement) & ~_has_no_room(pods, room)
-    pods.protected_until[allowed] = gangs.movable.protected_until(pods.rows[allowed])
+    pods.protected_until[allowed] = gangs.movable.protected_until(pods.rows[allowed], now)
     protected = among(pods, session.evictions.unmovable(now), placement)
     for _ in range(_MOST_CHOICES):
         choice = choose(placement, room, pods, allowed, protected, last_resort=False, now=now)

@@ -2,7 +2,7 @@
 what is left to do is read from the victims' pods."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from webhook.fit.assignment import PodAssignment
@@ -92,21 +92,25 @@ class Evictions:
         """Nothing is stopped until every replica that is replaced first has its successor ready."""
         pods, key = self._cache.fleet.pods, gang.key
         new = Replacements(pods, move)
-        victims = tuple(v.arrived() if v.places and new.are_bound(v) else v for v in move.victims)
-        if victims != move.victims:
-            self._gangs.apply(gang, move := move._replace(victims=victims))
-        stops = {v: self._move_stop(gang, move, v, new) for v in victims}
-        left = {victim: stop for victim, stop in stops.items() if stop}
-        has_begun = len(left) < len(victims) or key in self._in_flight
+        victims = [v.arrived() if v.places and new.are_bound(v) else v for v in move.victims]
+        left = {v: stop for v in victims if (stop := self._move_stop(gang, move, v, new))}
         awaited = [v for v in left if v.method is Method.REPLACE and not new.are_ready(v)]
         if gang.has_passed(move.until, now):
             self._not_replaced |= {v.pods[0]: now + config.MOVE_AGAIN_SECONDS for v in awaited}
-        is_of_use = gang.state.turn.preempting and now < move.until
-        is_on = (move.places and now < move.until) or (is_of_use and left)
-        if not (is_on if has_begun else is_of_use and (awaited or self._are_free(move))):
-            self._gangs.apply(gang, EvictionClosed())
-            if left:
-                self._gangs.give_back_kept_room(key)
+        ends = pods.lifetimes["deletion"][pods.rows_of(move.pods)]  # whatever the template said
+        last_end = ends[ends < math.inf].max(initial=-math.inf).item() + config.OVERDUE_SECONDS
+        changed = move._replace(victims=tuple(victims), until=max(move.until, last_end))
+        if changed != move:
+            self._gangs.apply(gang, move := changed)
+        if left and not self._goes_on(gang, move, left, has_to_wait=bool(awaited), now=now):
+            # Those that have been stopped keep their places.
+            stopped = tuple(each for each in victims if each not in left)
+            self._gangs.apply(gang, move := move._replace(victims=stopped))
+            self._gangs.give_back_kept_room(key)
+            left = {}
+        if not left:
+            if not move.places or now >= move.until:
+                self._gangs.apply(gang, EvictionClosed())
             yield from self._send(gang, None, now)
         elif awaited:
             gang.has_passed(now + config.MOMENT_SECONDS, now)  # no event tells of readiness
@@ -120,6 +124,25 @@ class Evictions:
             told = events.event(gang, events.MAKING_ROOM, message) if gang.waiting else None
             evict = Evict(key, move.reason, tuple(left.values()), event=told)
             yield from self._send(gang, evict, now)
+
+    def _goes_on(
+        self,
+        gang: GangInfo,
+        move: Eviction,
+        left: Collection[Victim],
+        *,
+        has_to_wait: bool,
+        now: float,
+    ) -> bool:
+        """With the victims that are `left`. Half a move gains nothing, so it is seen through."""
+        pods = self._cache.fleet.pods
+        rows = pods.rows_of(each.pods[0] for each in left).tolist()
+        attached = (row for row in rows if pods.traits(row) not in pods.detached)
+        if not (gang.state.turn.preempting and now < move.until):
+            return False
+        if not all(map(self._gangs.movable.workload_of, attached)):
+            return False  # its owner has thought better of it
+        return len(left) < len(move.victims) or has_to_wait or self._are_free(move)
 
     def _are_free(self, move: Eviction) -> bool:
         """A pod that closeranks doesn't hold may have taken a place since the plan."""

@@ -34,8 +34,7 @@ class MovablePods:
         self._notes = np.zeros(0, _COLUMNS)
 
     def forget(self, workloads: Collection[WorkloadName]) -> None:
-        for name in workloads:
-            self._notes["serial"][self._notes["workload"] == hash(name)] = 0
+        self._notes["serial"][np.isin(self._notes["workload"], list(map(hash, workloads)))] = 0
 
     def catch_up(self) -> Iterator[None]:
         """Yields now and then, since a new leader has every pod to look up."""
@@ -55,14 +54,16 @@ class MovablePods:
         movable: Ids = rows[self._is_noted(rows) & self._notes["is_movable"][rows]]
         return movable
 
-    def protected_until(self, rows: Ids) -> Floats:
+    def protected_until(self, rows: Ids, now: float) -> Floats:
         """By its minimum run time, and by the last move of any pod of its workload."""
         notes, lifetimes, everyone = self._notes, self._pods.lifetimes, self.rows()
-        until: Floats = lifetimes["start"][rows] + notes["min_runtime"][rows]
-        for row in everyone[lifetimes["was_moved"][everyone]].tolist():
-            alike = notes["workload"][rows] == notes["workload"][row]
-            again_at = lifetimes["start"][row] + config.MOVE_AGAIN_SECONDS
-            until[alike] = np.maximum(until[alike], again_at)
+        starts = np.minimum(lifetimes["start"], now)  # its kubelet may have yet to say
+        moved = everyone[lifetimes["was_moved"][everyone]]
+        names, which = np.unique(notes["workload"][np.append(rows, moved)], return_inverse=True)
+        moved_at = np.full(len(names), -np.inf)
+        np.maximum.at(moved_at, which[len(rows) :], starts[moved])
+        again_at = moved_at[which[: len(rows)]] + config.MOVE_AGAIN_SECONDS
+        until: Floats = np.maximum(starts[rows] + notes["min_runtime"][rows], again_at)
         return until
 
     def workload_of(self, row: int) -> Movable | None:

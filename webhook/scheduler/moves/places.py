@@ -28,7 +28,7 @@ from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.gathering import obstacle
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of, pods_of
 from webhook.scheduler.gang.levels import settled
-from webhook.scheduler.gang.lifecycle import GangState, Running
+from webhook.scheduler.gang.lifecycle import GangState, Run
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.quotas import has_room
 from webhook.scheduler.status import Method
@@ -93,7 +93,7 @@ def _moved(
     cache, row = gangs.cache, rows.item(0)
     if gang := _gang_of(gangs, row):
         is_whole = not (gang.waiting or gang.unbound or gang.leaving or gang.state.replacing)
-        if not (is_whole and isinstance(gang.state.lifecycle, Running)) or gang.revisions:
+        if not (is_whole and isinstance(gang.state.lifecycle, Run)) or gang.revisions:
             return None
         victim, again = whole_gang(gang), _gang_again(gang, movable, now)
     else:
