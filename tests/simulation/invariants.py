@@ -126,6 +126,12 @@ class Invariants:
         for workload, (revision, owned) in self._owned.items():
             if workload.finished or revision != workload.revision or workload.suspended:
                 continue
+            pods = self._cluster.pods.values()
+            higher = Counter(
+                p.node for p in pods if p.priority > workload.priority for _ in range(p.gpus)
+            )
+            if any(higher[node] + gpus > NODE_GPUS for node, gpus in owned.items()):
+                continue  # a higher priority has taken that room, and it can't be whole there
             others = self._taken(apart_from=workload)
             lacking = workload.size - sum(
                 pod.uid in self._assigned for pod in workload.pods.values()
