@@ -168,3 +168,13 @@ def test_devices_that_are_in_use_dont_make_a_gang_too_large_for_the_fleet():
     cluster.run(101)
 
     assert (second.is_whole, reasons(cluster, second)[0]) == (True, "Waiting")
+
+
+def test_a_rollout_takes_back_the_host_that_a_pending_pod_has_slipped_into():
+    cluster = cluster_of(a=3)
+    service = started(cluster, urgent(3, kind="StatefulSet"), *bystanders(1, gated=False))
+
+    cluster.roll(service)
+    cluster.run(100)
+
+    assert (service.is_whole, set(stopped(cluster))) == (True, {"low-0"})

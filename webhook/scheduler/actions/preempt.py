@@ -127,11 +127,13 @@ def _take_room(
     pods = occupancy(session, gang, rows, overriding)
     wanted, near = list(_wanted(gang, now)), list[str]()
     if _rolls_in_its_own_room(session, gang):
-        # Each new pod that is ready lets an old one go, so it lacks room for one at most.
+        # Each new pod that is ready lets an old one go, so only its next pods lack room.
         patience = config.NEXT_STAGE_SECONDS if gang.placed else config.STUCK_SECONDS
-        if own or not gang.has_passed(gang.state.pods.newest_at + patience, now):
+        is_stuck = gang.has_passed(gang.state.pods.newest_at + patience, now)
+        if own or not (is_stuck or _without_predecessor(gang) > 0):
             return False
-        wanted, near = [gang.waiting[:1]], former_hosts(session.gangs, gang)
+        wanted = [gang.waiting[: max(_without_predecessor(gang), 1)]]
+        near = former_hosts(session.gangs, gang)
     for ranks in wanted:
         gone = [pod.uid for pod in own]
         placement = Placement(
@@ -192,10 +194,17 @@ def _for_its_first_pods(
     return choice._replace(assignment=plan.assignment) if isinstance(choice, Choice) else plan
 
 
+def _without_predecessor(gang: GangInfo) -> int:
+    """How many of its pods will find no old pod's room to take over."""
+    return gang.wanted - len(gang.placed) - sum(pod.is_bound for pod in gang.old_pods)
+
+
 def _rolls_in_its_own_room(session: Session, gang: GangInfo) -> bool:
     old = [pod.uid for pod in gang.old_pods if pod.is_bound]
     if not old or gang.placed:
         return bool(old)
+    if gang.key in session.gangs.replacing and _without_predecessor(gang) <= len(gang.waiting):
+        return True  # it asks for no more than it had, though some of that may have been taken
     gangs, near = session.gangs, former_hosts(session.gangs, gang)
     placement = Placement(gang, least(gang), session.ledger, session.now, near=near, gone=old)
     return placement.fits(gangs.snapshot(gang).without(session.cache.fleet.pods.rows_of(old)))
