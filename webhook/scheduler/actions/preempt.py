@@ -219,7 +219,6 @@ def _take(
     overriding: list[GangKey],
 ) -> None:
     now, assignment, gangs = session.now, choice.assignment, session.gangs
-    choice = _for_pods_that_exist(session, ranks, choice) if gang.staged else choice
     # Stopping work for a scheduler that may not exist would gain nothing.
     can_bind = all(gang.cache.has_scheduler(each.scheduler_name) for each in gang.constraints)
     ours, others = victims.of_rows(gangs, choice.taken) if can_bind else ([], choice.taken)
@@ -247,18 +246,6 @@ def _take(
     keeps_suspended = _has_claims(assignment) or not all(rank.pod for rank in ranks)
     until = now + config.EVICTION_SECONDS
     session.evict(gang, Eviction(reason, message, tuple(ours), until, keeps_suspended))
-
-
-def _for_pods_that_exist(session: Session, ranks: Sequence[Rank], choice: Choice) -> Choice:
-    """Only a pod can be nominated, so pending pods would refill a host that is cleared before its
-    own pod comes. That pod preempts when it does."""
-    table, hosts = session.cache.fleet.pods, choice.assignment.hosts
-    early = set(hosts) - {host for rank, host in zip(ranks, hosts, strict=True) if rank.pod}
-    taken, protected, leaving = (
-        [row for row in rows if table.node(row) not in early]
-        for rows in (choice.taken, choice.protected, choice.leaving)
-    )
-    return choice._replace(taken=taken, protected=protected, leaving=leaving)
 
 
 def _release(
