@@ -23,7 +23,7 @@ from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import Options
 from webhook.scheduler.operations import Event, Evict, Operation, Release, Started
 from webhook.scheduler.scheduler import Scheduler
-from webhook.scheduler.status import Gang, Status
+from webhook.scheduler.status import Gang, Status, timestamp
 
 __all__ = ["OUTAGE", "Cluster", "fleet_of"]
 
@@ -232,6 +232,24 @@ class Cluster:
         workload.suspended, workload.requeued = suspended, by_us
         self._whole_since.pop(workload, None)
         self.update(workload)
+
+    def control(self, workload: Workload, action: str, **fields: object) -> Json:
+        """An administrator's, unless the fields say otherwise."""
+        named = {"apiVersion": "", "kind": workload.kind, "name": workload.name}
+        spec = {"workload": named | {"uid": workload.name}, "action": action, "user": "sam"}
+        metadata = {
+            "name": f"control-{next(self._serials)}",
+            "namespace": workload.namespace,
+            "creationTimestamp": timestamp(self.now).isoformat(),
+        }
+        spec |= {"administrator": True, **fields}
+        self._put(manifest := {"kind": "Control", "metadata": metadata, "spec": spec})
+        return manifest
+
+    def lift(self, control: Json) -> None:
+        kind, key = _key(control)
+        del self._objects[kind, key]
+        self._watch(partial(Replica.see_object, kind=kind, key=key, obj=None))
 
     def finish(self, workload: Workload) -> None:
         workload.finished, workload.finished_at = True, self.now

@@ -15,6 +15,7 @@ from webhook.capacity.devices import claims
 from webhook.capacity.devices.slices import read_slice
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord, PodRecord
+from webhook.cluster import controls
 from webhook.fit.gang_spec import GangSpec
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
@@ -68,12 +69,15 @@ class Replica:
         self.cache.remove_pod(uid, succeeded=succeeded)
 
     def see_object(self, kind: str, key: Key, obj: Json | None) -> None:
-        """Of any other kind. Only a ResourceClaim is ever deleted."""
+        """Of any other kind. Only a ResourceClaim or a Control is ever deleted."""
         cache, known = self.cache, self.cache.fleet.claims
         if kind == "ResourceClaim":
             old, new = known.claims.pop(key, None), claims.read_claim(obj) if obj else None
             known.claims.update({key: new} if new else {})
             cache.change_device_claim(key, old, new)
+            return
+        if kind == "Control":
+            cache.put_control(*key, controls.from_object(obj) if obj else None)
             return
         assert obj
         match kind:

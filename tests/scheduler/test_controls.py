@@ -1,0 +1,73 @@
+"""Holds, a place at the top, and requeueing on request."""
+
+import pytest
+
+from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
+from tests.simulation.model import Workload
+from webhook.cluster.controls import from_object
+
+
+def gated(workload):
+    return bool(workload.pods) and all(pod.gated for pod in workload.pods.values())
+
+
+@pytest.fixture
+def queue():
+    """A full fleet, and three gangs that wait."""
+    cluster = cluster_of(a=2)
+    gangs = [Workload(name, 2, seconds=100) for name in ("running", "first", "second", "third")]
+    started(cluster, *gangs)
+    return cluster, *gangs
+
+
+def test_a_held_gang_is_passed_and_then_has_its_place_again_under_any_leader(queue):
+    cluster, _, first, second, third = queue
+    hold = cluster.control(first, "Hold", reason="bad data")
+    cluster.run(50)
+    cluster.fail_over()
+    cluster.run(100)
+    assert (gated(first), gated(second)) == (True, False)
+    assert cluster.status(first).message == "Put on hold by the administrator sam: bad data."
+
+    cluster.lift(hold)
+    cluster.run(100)
+
+    assert (gated(first), gated(third)) == (False, True)
+
+
+@pytest.mark.parametrize("traits", [{}, {"size": 9}, {"spec": {"start_when_full": True}}])
+def test_nothing_lets_a_held_gang_out_and_it_takes_no_room_from_others(traits):
+    cluster = cluster_of(a=2)
+    low = started(cluster, Workload("low", 2, seconds=3 * HOUR))
+    held = Workload("held", **{"size": 2, "priority": 9, **traits})
+    cluster.control(held, "Hold")
+    cluster.submit(held)
+
+    cluster.run(4 * HOUR)
+
+    assert gated(held)
+    assert low.finished
+    assert "Preempted" not in reasons(cluster, low)
+    assert not cluster.status(held).reservations
+
+
+@pytest.mark.parametrize("kind", ["Job", "StatefulSet"])
+def test_a_gang_that_is_held_and_requeued_gives_up_its_room_until_it_is_resumed(kind):
+    cluster, other = cluster_of(a=2), Workload("other", 2, seconds=100)
+    gang = started(cluster, Workload("gang", 2, kind=kind, seconds=HOUR), other)
+    cluster.run(60)
+    hold, asked = cluster.control(gang, "Hold"), cluster.control(gang, "Requeue", reason="slow")
+    cluster.run(1)
+    infos = [info for key, info in cluster.scheduler.gangs.infos.items() if key.label == "gang"]
+
+    assert cluster.scheduler.requeue(infos, from_object(asked), cluster.now) is None
+    cluster.run(300)
+
+    assert other.finished
+    assert gated(gang)
+    assert ("Requeued", "Put back in the queue by the administrator sam: slow.") in cluster.told(
+        gang
+    )
+    cluster.lift(hold)
+    cluster.run(10)
+    assert all(hosts(gang))
