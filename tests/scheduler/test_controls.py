@@ -3,8 +3,10 @@
 import pytest
 
 from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
+from tests.simulation.histories import check_history_with_holds
 from tests.simulation.model import Workload
 from webhook.cluster.controls import from_object
+from webhook.scheduler.gang.info import GangInfo
 
 
 def gated(workload):
@@ -71,3 +73,15 @@ def test_a_gang_that_is_held_and_requeued_gives_up_its_room_until_it_is_resumed(
     cluster.lift(hold)
     cluster.run(10)
     assert all(hosts(gang))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_invariants_hold_in_random_histories_with_holds(seed):
+    check_history_with_holds(seed)
+
+
+def test_a_scheduler_that_ignores_holds_is_caught(monkeypatch):
+    monkeypatch.setattr(GangInfo, "hold", None)
+
+    with pytest.raises(AssertionError, match="is released while on hold"):
+        list(map(check_history_with_holds, range(40)))

@@ -29,6 +29,14 @@ def check_history(seed: int) -> Counter[str]:
     return _History(seed).play()
 
 
+def check_history_with_holds(seed: int) -> Counter[str]:
+    history, chance = _History(seed), random.Random(f"holds {seed}")
+    for _ in range(chance.randint(1, 4)):
+        hold = partial(mishaps.hold, history.cluster, chance)
+        history.cluster.after(chance.uniform(0, 1.5 * _ARRIVALS_SECONDS), hold)
+    return history.play()
+
+
 def check_changes_of_leader(seed: int) -> int:
     """The same history ends alike with one leader and with many. Returns how many there were.
 

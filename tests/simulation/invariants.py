@@ -57,6 +57,7 @@ class Invariants:
                 self._assigned[operation.pod.uid] = operation.assignment
                 self.releases += 1
                 if (pod := cluster.pods.get(operation.pod.uid)) and pod.workload:
+                    assert not self._is_held(pod.workload), f"{pod.uid} is released while on hold"
                     released[pod.workload, pod.revision].append(pod)
         for (workload, revision), pods in released.items():
             self._check_all_or_none(workload, pods)
@@ -150,7 +151,8 @@ class Invariants:
         self._check_index()
         self._note_owned_room()
         gangs = (workload for workload in cluster.workloads if workload.gated and workload.pods)
-        waiting = [each for each in gangs if all(map(self._waits, each.pods.values()))]
+        unheld = (each for each in gangs if not self._is_held(each))
+        waiting = [each for each in unheld if all(map(self._waits, each.pods.values()))]
         for workload in waiting:
             since = max(self._led_since, *(pod.created_at for pod in workload.pods.values()))
             is_told = cluster.now < since + _TOLD_WITHIN_SECONDS or cluster.told(workload)
@@ -162,6 +164,11 @@ class Invariants:
         for workload in waiting:
             if (len(workload.pods) == workload.size or workload.staged) and not workload.revision:
                 assert not self._fits(workload, taken), f"{workload.name} fits, but waits"
+
+    def _is_held(self, workload: Workload) -> bool:
+        """As far as the leader's watch has shown."""
+        controls = self._cluster.replica.cache.controls.get(workload.namespace, {}).values()
+        return any(each.spec.workload.uid == workload.name for each in controls)
 
     def _check_index(self) -> None:
         cluster, table = self._cluster, self._cluster.replica.cache.fleet.table

@@ -8,6 +8,7 @@ from typing import get_args
 from tests.simulation.cluster import OUTAGE, Cluster
 from tests.simulation.model import Node, Workload
 from tests.simulation.writer import Verb, Write
+from webhook.workloads.objects import Json
 
 Mishap = Callable[[Cluster, random.Random], None]
 Rule = Callable[[Write], str | None]
@@ -77,6 +78,17 @@ def roll(cluster: Cluster, chance: random.Random) -> None:
     if workload := _some(cluster, chance, lambda w: w.kind != "Job" and w.is_whole):
         cluster.note("it is rolled")
         cluster.roll(workload)
+
+
+def hold(cluster: Cluster, chance: random.Random) -> None:
+    def resume(workload: Workload, control: Json) -> None:
+        cluster.note("its hold is lifted", workload)
+        cluster.lift(control)
+
+    if workload := _some(cluster, chance, lambda w: w.gated):
+        cluster.note("it is held", workload)
+        control = cluster.control(workload, "Hold")
+        cluster.after(chance.choice([0.5, 20, 200]), partial(resume, workload, control))
 
 
 def suspend(cluster: Cluster, chance: random.Random) -> None:
