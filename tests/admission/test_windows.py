@@ -32,7 +32,9 @@ def test_an_unwell_node_is_in_no_pick_and_comes_last_for_a_single_pod():
     made = pod_of(site, job(pods=1, gpus=1))
     assert preferences(made, operator="NotIn") == [["a-00"]]
     assert "required" not in str(made["spec"])
-    assert not site.fill("b-00", "b-01").admit(job(pods=2)).note("domain")
+    full = site.fill("b-00", "b-01").admit(job(pods=2))
+    assert not full.note("domain")
+    assert "has 1 free; a health agent's report rules out some nodes" in full.text
 
 
 @pytest.mark.parametrize(
@@ -48,7 +50,9 @@ def test_the_pick_heeds_a_window(limit, lead, best, when_full):
     site = Site(leaves({"a": 2, "b": 3}), window(leadTime=lead))
 
     assert site.admit(limited(limit)).note("domain") == best
-    assert site.fill("b-00", "b-01").admit(limited(limit)).note("domain") == when_full
+    full = site.fill("b-00", "b-01").admit(limited(limit))
+    assert full.note("domain") == when_full
+    assert ("the window firmware (2030-01-01 02:00 until" in full.text) == (when_full is None)
 
 
 @pytest.mark.parametrize(

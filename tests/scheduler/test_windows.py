@@ -9,6 +9,7 @@ from tests.admission.test_windows import window
 from tests.capacity.test_health import DAY, HOUR, PROBATION, came_back, marked
 from tests.scheduler.virtual import cluster_of, hosts, reasons, started
 from tests.simulation.model import Workload
+from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.status import Phase
 
 MINUTE = 60
@@ -209,3 +210,31 @@ def test_a_window_that_drains_puts_work_back_in_the_queue_but_not_that_of_its_us
     cluster.run(4 * MINUTE)
     assert (all(hosts(other)), other.failures) == (True, 0)
     assert {gang.spec.workload.kind for gang in cluster.gangs.values()} == {"Job"}
+
+
+def test_a_new_leader_finishes_a_drain():
+    cluster = cluster_of(a=2, b=2)
+    train, drain = started(cluster, Workload("train", 2)), closing(1, drain=True)
+
+    def is_stored():
+        return any(gang.spec.workload.kind == "Node" for gang in cluster.gangs.values())
+
+    under(cluster, drain).run(2 * MINUTE, until=is_stored)
+    assert is_stored()
+    cluster.fail_over()
+    under(cluster, drain).run(30)
+
+    assert (leaves_of(train), train.failures, is_stored()) == ({"b"}, 0, False)
+
+
+def test_a_drain_waits_for_a_disruption_budget():
+    cluster = cluster_of(a=2, b=2)
+    train, cache = started(cluster, Workload("train", 2)), cluster.replica.cache
+    cache.budgets = {("default", "all"): Budget((), allowed=1)}
+
+    under(cluster, closing(1, drain=True)).run(2 * MINUTE)
+    assert cluster.evicted == []
+    cache.budgets = {}
+    cluster.run(40)
+
+    assert leaves_of(train) == {"b"}

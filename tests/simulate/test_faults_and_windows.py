@@ -7,8 +7,13 @@ import pytest
 
 from tests.admission.test_windows import window
 from tests.builders import leaves
-from tests.capacity.test_health import HOUR, PROBATION
+from tests.capacity.test_health import HOUR, PROBATION, marked
 from tests.manifests.samples import closeranks, write
+from webhook.capacity.snapshot import add_object
+from webhook.policy.loading import load_policies
+from webhook.simulate.history import Job
+from webhook.simulate.nodes import load_sites
+from webhook.simulate.simulation import simulate
 
 HEADER = "job_id,submission_time,duration,num_gpu,limit,movable\n"
 
@@ -114,3 +119,19 @@ def test_a_window_outside_the_history_gets_a_warning(run):
     result, _ = run("1,0,10,16,,\n", window())
 
     assert "takes no node away during the history, which begins at 1970-01-01" in result.stderr
+
+
+@pytest.mark.parametrize(("movable", "stopped_at"), [(True, [100 + 122]), (False, [])])
+@pytest.mark.parametrize("gpus", [1, 16])
+def test_only_movable_work_leaves_a_node_that_stays_unwell(tmp_path, gpus, movable, stopped_at):
+    nodes = leaves({"a": 2, "b": 3})
+    write(
+        tmp_path, {"fleet.json": json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes})}
+    )
+    [site] = load_sites(tmp_path / "fleet.json", load_policies())
+    jobs = [Job("1", 0, 1000, gpus, movable=movable), Job("2", 1, 99, 1)]
+
+    run = simulate(jobs, site, on_job_done=lambda: add_object(site.fleet, marked(nodes[0]))).runs[0]
+
+    assert [each.end for each in run.interrupted] == stopped_at
+    assert ("a-00" in run.nodes) != movable

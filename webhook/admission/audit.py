@@ -10,15 +10,14 @@ from webhook.admission.findings import Finding, info, warning
 from webhook.admission.gating import stored_spec
 from webhook.admission.plan.model import Plan
 from webhook.admission.plan.requested_spec import is_independent
+from webhook.admission.room import open_room
 from webhook.admission.subject import Subject
 from webhook.admission.validate.gang import gang_summary
 from webhook.capacity.arrays import Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import PodTraits
 from webhook.capacity.summary import bottom_domains
-from webhook.fit.diagnosis import shortfall
 from webhook.fit.search import find
-from webhook.fit.snapshot import Snapshot
 from webhook.workloads.kinds.apps import DEPLOYMENT
 from webhook.workloads.objects import dig
 from webhook.workloads.workload import Workload
@@ -34,11 +33,12 @@ def would_be_placed(subject: Subject, plan: Plan) -> Iterator[Finding]:
     fleet, request, spec = subject.context.fresh_fleet, gang.colocation.topology_request, gang.spec
     if fleet is None or spec is None or spec.start_when_full:
         return
-    room = Snapshot(fleet).without(_own_pods(subject, fleet))
+    room = open_room(subject, fleet)
+    room = room._replace(snapshot=room.snapshot.without(_own_pods(subject, fleet)))
     if request is None:
         yield info("would-wait", "It would wait while nodes are asked for.")
-    elif not (subject.workload.idle or find(room, request)):
-        yield info("would-wait", f"It would wait: it {shortfall(room, request)}.")
+    elif not (subject.workload.idle or find(room.snapshot, request)):
+        yield info("would-wait", f"It would wait: it {room.shortfall(request)}.")
 
 
 def would_be_denied(findings: list[Finding]) -> Iterator[Finding]:

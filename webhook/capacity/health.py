@@ -12,6 +12,8 @@ from webhook.capacity.table import NodeTable
 from webhook.topology.families import INSTANCE_TYPE_KEYS
 from webhook.workloads.selectors import Requirement
 
+UNWELL = "a health agent's report"  # which rules out some nodes
+
 
 class Sign(NamedTuple):
     """A condition or a label that means a node is unwell. `*` stands for any text."""

@@ -107,14 +107,21 @@ class Windows:
         self._version = -1
         self._slots: list[tuple[Window, Ids]] = []
         self._of_nodes: list[Occurrence] = []
+        self._upcoming: tuple[float, float, list[Occurrence]] | None = None  # from when, until when
 
     def __bool__(self) -> bool:
         self._refresh()
         return bool(self._slots or self._of_nodes)
 
-    def upcoming(self, now: float) -> Iterator[Occurrence]:
+    def upcoming(self, now: float) -> list[Occurrence]:
         """The first of each window that has not ended."""
         self._refresh()
+        if not (self._upcoming and self._upcoming[0] <= now < self._upcoming[1]):
+            found = list(self._not_ended(now))
+            self._upcoming = now, min((each.ends.min() for each in found), default=math.inf), found
+        return self._upcoming[2]
+
+    def _not_ended(self, now: float) -> Iterator[Occurrence]:
         for window, slots in self._slots:
             if window.schedule and (times := window.schedule.occurrence(now)):
                 yield Occurrence(window, slots, *(np.full(len(slots), each) for each in times))
@@ -148,7 +155,7 @@ class Windows:
             for w in self.planned
         )
         self._slots = [(window, slots) for window, slots in each if len(slots)]
-        self._of_nodes = []
+        self._of_nodes, self._upcoming = [], None
         if column := table.labels.columns.get(GKE_LABEL):
             starts = np.array([_unix_time(value) for value in column.values])[column.ids]
             self._add(Window("GKE", "gke-maintenance"), starts, _GKE_SECONDS)

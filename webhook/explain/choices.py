@@ -8,13 +8,14 @@ from webhook.admission.gangs import is_serving, own_network_term
 from webhook.admission.gating import stored_spec
 from webhook.admission.native import native_group
 from webhook.admission.plan.model import Colocation
+from webhook.admission.room import open_room
 from webhook.admission.subject import Subject
-from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain
 from webhook.explain.model import Candidate, DomainChoice, LevelChoice
 from webhook.fit.gang_spec import GangSpec
 from webhook.fit.request import TopologyRequest
 from webhook.fit.search import pools_for
+from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.status import Status
 from webhook.topology.levels import BOTTOM, Levels, depth_of
 from webhook.wording import counted
@@ -128,7 +129,8 @@ def domain_choice(
     elif not value:
         choice.why.append(_why_no_domain(subject, plan))
     if fleet and plan and plan.topology_request:
-        found = _candidates(fleet, replace(plan.topology_request, level=key), value)
+        room = open_room(subject, fleet).snapshot
+        found = _candidates(room, replace(plan.topology_request, level=key), value)
         choice.candidates, choice.domains = found[:_CANDIDATES_SHOWN], len(found)
     return choice
 
@@ -139,15 +141,16 @@ def _why_no_domain(subject: Subject, plan: Colocation | None) -> str:
     return "Admission picked none, so the first pod to be scheduled decides."
 
 
-def _candidates(fleet: Fleet, request: TopologyRequest, chosen: str) -> list[Candidate]:
+def _candidates(snapshot: Snapshot, request: TopologyRequest, chosen: str) -> list[Candidate]:
     """The chosen one, those with room from the tightest up, then those that come closest."""
-    layout, pools = pools_for(fleet, request)
+    layout, pools = pools_for(snapshot.fleet, request)
     shape, pods = request.pod_sets[0]
-    tally, found = fleet.room(shape).tally(layout), []
+    free_now, could = snapshot.by_cell(shape, layout), snapshot.fleet.ceiling(shape).over(layout)[0]
+    found = []
     for pool in pools:
         if not (depth := pool.depth_of(request.level)):
             continue
-        free, total = tally.free[pool.cells[depth]], tally.total[pool.cells[depth]]
+        free, total = free_now[pool.cells[depth]], could[pool.cells[depth]]
         found += [
             Candidate(Domain(pool, depth, number).value, pool.instance_type, room, when_idle)
             for number, (room, when_idle) in enumerate(

@@ -8,13 +8,12 @@ from webhook.admission.native import native_term
 from webhook.admission.plan.level import LevelResolver, ResolvedLevel, Weakness
 from webhook.admission.plan.model import Colocation
 from webhook.admission.plan.real_pods import real_pods_may_fit
+from webhook.admission.room import open_room
 from webhook.admission.subject import Subject
 from webhook.backends.base import Backend
 from webhook.capacity.fleet import Fleet
-from webhook.fit.diagnosis import shortfall
 from webhook.fit.gang_spec import ANYWHERE
 from webhook.fit.search import find
-from webhook.fit.snapshot import Snapshot
 from webhook.topology.levels import BOTTOM, Level, depth_of
 
 _LOOSEN = "Make that term preferred, or remove it and let closeranks add one."
@@ -180,9 +179,10 @@ def _wait_findings(resolver: LevelResolver, fleet: Fleet, level: str) -> Iterato
         return
     at_once = spec.widen_to is not None and not spec.widen_after
     request = resolver.request(level, (spec.widen_to or ANYWHERE) if at_once else level)
-    if at_once and (spec.start_when_full or find(Snapshot(fleet), request)):
+    room = open_room(subject, fleet)
+    if at_once and (spec.start_when_full or find(room.snapshot, request)):
         return
-    why = shortfall(Snapshot(fleet), request)
+    why = room.shortfall(request)
     # To deny a bare Pod whose fellows are in would leave those waiting for it.
     is_latecomer = subject.workload.group and subject.context.has_pods(subject.gang_id)
     if _denies_when_full(subject) and not is_latecomer:

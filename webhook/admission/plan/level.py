@@ -4,13 +4,12 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from webhook.admission.plan.serving import most_per_node
+from webhook.admission.room import open_room, work_of
 from webhook.admission.subject import Subject
-from webhook.admission.time_limit import time_limit
 from webhook.capacity.avoidance import Preferences, avoided, has_preferences, preferences
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Pool
-from webhook.capacity.windows import Work
-from webhook.fit.avoiding import apart_from, preferring
+from webhook.fit.avoiding import preferring
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.request import PodSet, TopologyRequest, partitioned
@@ -19,7 +18,6 @@ from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.topology.families import family_of
 from webhook.topology.levels import BOTTOM, Level, depth_of
 from webhook.workloads.affinity import PodTerm
-from webhook.workloads.objects import labels
 from webhook.workloads.selectors import Requirement
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Role
@@ -112,22 +110,10 @@ class LevelResolver:
 
         names = workload.gang_label, f"{workload.kind.kind}/{workload.name}"
         last_choices = avoided(fleet, subject.namespace, names, now)
-        room, liked = Snapshot(fleet), Preferences()
-        if len(unwell := fleet.health.slots):
-            room = apart_from(room, unwell)
+        room, liked = open_room(subject, fleet).snapshot, Preferences()
         if has_preferences(fleet):
-            work = self._work(request.pods)
-            liked = preferences(fleet, work, now)
-            for each in fleet.windows.closed_to(work, now):
-                room = apart_from(room, each.slots)
+            liked = preferences(fleet, work_of(subject), now)
         return preferring(room, request, last_choices, liked, search, lambda found: found.depth)
-
-    def _work(self, pods: int) -> Work:
-        subject, roles = self.subject, self.roles
-        limit = time_limit(subject.workload, roles, subject.policy) if subject.policy else 0
-        return Work(
-            subject.namespace, labels(subject.namespace_object), roles[0].labels, limit, pods
-        )
 
     def _by_families(self, fleet: Fleet | None) -> ResolvedLevel:
         table, asked = self.subject.policies.families, self.spec.level

@@ -6,7 +6,10 @@ from collections.abc import Iterator
 import numpy as np
 
 from webhook.capacity.arrays import Counts, Ids
+from webhook.capacity.health import UNWELL
 from webhook.capacity.windows import DAY, Occurrence, Work, reach
+from webhook.fit.avoiding import apart_from
+from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.gang.info import GangInfo
 from webhook.workloads.objects import labels
 from webhook.workloads.shape import NO_LIMIT
@@ -27,19 +30,36 @@ def work_of(gang: GangInfo, *, has_started: bool = False) -> Work:
 def unwell_nodes(gang: GangInfo) -> Iterator[tuple[str, Counts]]:
     """A single pod only takes them last: no other rank depends on it."""
     if len(slots := gang.cache.fleet.health.slots) and not gang.spec.single:
-        yield "a health agent's report", _apart_from(gang, slots)
+        yield UNWELL, _caps_without(gang, slots)
 
 
 def windows(gang: GangInfo, now: float, *, has_started: bool) -> Iterator[tuple[str, Counts]]:
-    """The gang is looked at again when one of them closes to it, or ends."""
+    """The gang is looked at again when one of them closes to it, opens or ends."""
     if not (known := gang.cache.fleet.windows):
         return
     work = work_of(gang, has_started=has_started)
-    for each in known.upcoming(now):
-        moments = np.concatenate([each.starts - reach(each.window, work), each.ends])
+    if upcoming := known.upcoming(now):
+        times = ((each.starts - reach(each.window, work), *each[2:]) for each in upcoming)
+        moments = np.concatenate([array for arrays in times for array in arrays])
         gang.has_passed(moments.min(where=moments > now, initial=math.inf).item(), now)
     for each in known.closed_to(work, now):
-        yield f"{each}{_why(each, work, now)}", _apart_from(gang, each.slots)
+        yield f"{each}{_why(each, work, now)}", _caps_without(gang, each.slots)
+
+
+def closed_at(gang: GangInfo, moment: float) -> Ids:
+    """The nodes on which it could not start then."""
+    known = gang.cache.fleet.windows
+    work = work_of(gang, has_started=bool(gang.placed)) if known and moment < math.inf else None
+    closed = known.closed_to(work, moment) if work else []
+    return np.concatenate([np.zeros(0, np.intp), *(each.slots for each in closed)])
+
+
+def open_to_some(snapshot: Snapshot, now: float, *, are_gangs: bool) -> Snapshot:
+    """Without the nodes that are closed to all, for which no waiting gang needs to be tried."""
+    fleet = snapshot.fleet
+    windows = (each for each in fleet.windows.upcoming(now) if not each.window.users)
+    closed = [*(each.begun_by(now).slots for each in windows), *[fleet.health.slots] * are_gangs]
+    return apart_from(snapshot, np.concatenate(closed)) if any(map(len, closed)) else snapshot
 
 
 def would_enter_a_window(gang: GangInfo, now: float) -> bool:
@@ -60,7 +80,7 @@ def _why(closed: Occurrence, work: Work, now: float) -> str:
     return ", within its time limit," if work.limit else ", whose lead time has begun,"
 
 
-def _apart_from(gang: GangInfo, slots: Ids) -> Counts:
+def _caps_without(gang: GangInfo, slots: Ids) -> Counts:
     caps = np.full(gang.cache.fleet.table.capacity, NO_LIMIT)
     caps[slots] = 0
     return caps

@@ -26,11 +26,9 @@ class EventualRoom:
 
     @property
     def is_limited(self) -> bool:
-        """By a pod that may never end, or by a node that is or will be out of service."""
+        """By a pod that may never end, or by a node that is out of service or unwell."""
         fleet, table = self._fleet, self._fleet.table
-        lacks_nodes = (
-            (table.present & ~table.usable).any() or len(fleet.health.slots) or fleet.windows
-        )
+        lacks_nodes = (table.present & ~table.usable).any() or len(fleet.health.slots)
         return bool(fleet.pods.lifetimes["restarts"].any() or lacks_nodes)
 
     def snapshot(self, now: float) -> Snapshot:
@@ -80,13 +78,13 @@ def _why_not_worth_it(gang: GangInfo, eventual: EventualRoom, now: float) -> str
 
 
 def _never_has_room(gang: GangInfo, eventual: EventualRoom, now: float) -> bool:
-    since = gang.waiting_since
-    if not (eventual.is_limited and gang.has_passed(since + config.ENDLESS_WAIT_SECONDS, now)):
+    since, is_limited = gang.waiting_since, eventual.is_limited or gang.cache.fleet.windows
+    if not (is_limited and gang.has_passed(since + config.ENDLESS_WAIT_SECONDS, now)):
         return False
     room = eventual.snapshot(now)
     own = (uid for key in (gang.key, *gang.revisions) for uid in gang.cache.gangs.get(key, ()))
     rows = gang.cache.fleet.pods.rows_of(own)
     room = room.without(rows[gang.cache.fleet.pods.lifetimes["restarts"][rows]])
-    if now >= since + config.OUT_OF_SERVICE_SECONDS:
+    if gang.has_passed(since + config.OUT_OF_SERVICE_SECONDS, now):
         room = room.only(gang.cache.fleet.in_service(now))
     return find(room, gang.request(in_rank_order(gang.placed, least(gang)), now)) is None
