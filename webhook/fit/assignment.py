@@ -42,7 +42,10 @@ def first_assignment(
 
 
 def tightest_node(snapshot: Snapshot, request: TopologyRequest) -> Assignment | None:
-    """For one pod: the node with the least to spare, in the domain with the fewest idle nodes."""
+    """For one pod: the domain with the fewest idle nodes, and there the node with least to spare.
+
+    The domain comes first, so that single pods gather in few and the others drain for gangs.
+    """
     table, layout = snapshot.fleet.table, snapshot.fleet.layout(request.tree)
     shape, scarce = request.pod_sets[0].shape, request.scarce_resource
     if not len(slots := np.flatnonzero(fits := snapshot.by_node(shape))):
@@ -50,12 +53,16 @@ def tightest_node(snapshot: Snapshot, request: TopologyRequest) -> Assignment | 
     free, size = snapshot.amounts[scarce], table.allocatable[scarce]
     if shape.devices:
         free, size = fits, snapshot.fleet.ceiling(shape).could
-    slots = slots[free[slots] == free[slots].min()]
     if len(slots) > 1:
         is_idle = (free > 0) & (free == size)
         idle = np.append(layout.sums(is_idle * snapshot.usable), 0)
-        # The last key counts most, and is that of the narrowest domain.
-        slots = slots[np.lexsort(idle[layout.cells_of[slots]].T)]
+        in_use = np.append(layout.sums((free < size) * 1), 0)
+        cells = layout.cells_of[slots]
+        leaves = cells[np.arange(len(slots)), (cells < layout.size).sum(axis=1) - 1]
+        is_whole = (in_use[leaves] == 0) & (idle[leaves] > 0)
+        # The last key counts most.
+        keys = *idle[cells].T, free[slots], idle[leaves], is_whole
+        slots = slots[np.lexsort(keys)]
     host = table.names[slots.item(0)]
     if (place := layout.locate(host)) is None:
         return None

@@ -25,7 +25,7 @@ from webhook.workloads.selectors import Requirement, Selector, node_term
 from webhook.workloads.workload import Role
 
 # kube-scheduler spreads pods within a tier, so the first ones are small.
-_IDLE_TIER_SIZES = (1, 1, 2, 4, 4, 8, 12)
+_TIER_SIZES = (1, 1, 2, 4, 4, 8, 12)
 # These bound what is added to a pod, whatever the size of the fleet.
 _MOST_HOSTS = 64
 _MOST_DOMAINS = 16
@@ -250,13 +250,18 @@ class _Ranking:
         self._in_whole_domain = (in_use_beside == 0) & (self._idle_beside > 0)
 
     def best_first(self, nodes: Mask, near: Mask) -> Ids:
-        """Nodes in use, the fullest first. Then broken domains, the fewest idle nodes first."""
+        """Broken domains, the fewest idle nodes first, and in those the fullest nodes.
+
+        The domain comes first, so that single pods gather in few and the others drain for gangs.
+        kube-scheduler's sample of a large fleet would often miss those few.
+        """
         slots = np.flatnonzero(nodes)
         criteria = (
             ~near,
-            np.where(self._in_use, self._free, np.iinfo(np.int64).max),
+            np.where(self._in_use & self._is_sampled, self._free, np.iinfo(np.int64).max),
             self._in_whole_domain,
             self._idle_beside,
+            ~self._in_use,
             self._free,
             self._leaves,
             self._by_name,
@@ -269,15 +274,19 @@ class _Ranking:
         if pods > 1:
             needed = min(int(room[order].cumsum().searchsorted(pods)) + 1, most_hosts // 2)
             found, order = [order[:needed]], order[needed:]
-        in_use, idle = order[self._in_use[order]][: most_hosts // 2], order[~self._in_use[order]]
-        fullest = self._free[in_use] == self._free[in_use[:1]].sum()
-        found += [tier for tier in (in_use[fullest], in_use[~fullest]) if len(tier)]
-        for size in _IDLE_TIER_SIZES[: len(_IDLE_TIER_SIZES) - len(found)]:
-            if not len(idle) or sum(map(len, found)) + size > most_hosts:
+        is_first = self._in_use[order]
+        if not self._is_sampled:
+            is_first = np.logical_and.accumulate(is_first)
+        in_use, rest = order[is_first][: most_hosts // 2], order[~is_first]
+        ranks = np.stack([self._free[in_use], self._idle_beside[in_use] * (not self._is_sampled)])
+        best = (ranks == ranks[:, :1]).all(axis=0)
+        found += [tier for tier in (in_use[best], in_use[~best]) if len(tier)]
+        for size in _TIER_SIZES[: len(_TIER_SIZES) - len(found)]:
+            if not len(rest) or sum(map(len, found)) + size > most_hosts:
                 break
-            chosen = self._scattered(idle, size) if self._is_sampled else slice(size)
-            found.append(idle[chosen])
-            idle = np.delete(idle, chosen)
+            chosen = self._scattered(rest, size) if self._is_sampled else slice(size)
+            found.append(rest[chosen])
+            rest = np.delete(rest, chosen)
         return found
 
     def domains(self, order: Ids, closed: Mask) -> Requirement | None:
