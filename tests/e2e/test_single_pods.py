@@ -9,7 +9,17 @@ from click.testing import CliRunner
 from tests.builders import LAYER_3, deployment, job, leaves, pod, policy
 from tests.harness import wait_for
 from tests.harness.closeranks import Closeranks
-from tests.harness.gangs import await_running, create_all, domains, hosts, is_gated
+from tests.harness.gangs import (
+    await_gang,
+    await_gated,
+    await_running,
+    create_all,
+    domains,
+    full_with_one_waiting,
+    hosts,
+    is_gated,
+    pods_of,
+)
 from webhook.cli.main import main
 
 
@@ -76,6 +86,22 @@ def test_small_jobs_keep_out_of_room_that_is_kept_for_a_gang(stage):
         assert domains(cluster, await_running(cluster, stage.create(job(name, 1)))) == {"b"}
     cluster.kubelet.finish(running)
     await_running(cluster, large)
+
+
+def test_a_small_job_is_held_only_while_it_would_take_a_waiting_gangs_room(stage):
+    cluster = stage.cluster
+    stage.add_nodes(leaves({"a": 2}))
+    first, large = full_with_one_waiting(cluster, stage.namespace)
+    await_gang(cluster, large, position=1)
+    small = stage.create(job("small", 1, gpus=1))
+    await_gated(cluster, small)
+
+    cluster.kubelet.finish(first)
+
+    second = await_running(cluster, large)
+    wait_for(lambda: not is_gated(pods_of(cluster, small)[0]), "the pod to be handed back")
+    cluster.kubelet.finish(second)
+    await_running(cluster, small)
 
 
 def test_queued_pods_are_gated_and_then_released(stage):

@@ -102,7 +102,48 @@ def test_room_that_has_stopped_draining_is_given_back():
     cluster.run(HOUR)
 
     assert hosts(small) == ["a-01", "a-02"]
-    assert "has already waited for in vain" in cluster.status(large).message
+    assert "would stand idle too long behind" in cluster.status(large).message
+
+
+def test_no_room_is_kept_behind_a_pod_that_has_run_for_long():
+    cluster = cluster_of(a=3)
+    cluster.intrude("a-00", 1)
+    cluster.run(5 * HOUR)
+    started(cluster, Workload("large", 3))
+    cluster.run(600)
+
+    assert hosts(started(cluster, Workload("small", 2))) == ["a-01", "a-02"]
+
+
+def test_room_that_comes_free_all_at_once_is_kept_however_long_that_takes():
+    cluster = cluster_of(a=3)
+    started(cluster, Workload("first", 3))
+    cluster.run(5 * HOUR)
+    large = started(cluster, Workload("large", 3))
+    cluster.run(600)
+
+    assert "is kept for it" in cluster.status(large).message
+
+
+def test_the_room_is_kept_whose_pods_are_likely_to_end_first():
+    cluster = cluster_of(a=2, b=2)
+    cluster.intrude("a-00", 1)
+    cluster.run(5 * HOUR)
+    cluster.intrude("b-00", 4)
+    large = started(cluster, Workload("large", 2))
+    cluster.run(600)
+
+    assert cluster.status(large).reservations[0].hosts == ("b-00", "b-01")
+
+
+def test_gangs_that_wait_for_other_nodes_leave_a_gang_its_kept_room():
+    cluster = cluster_of(a=4, b=2)
+    started(cluster, *(Workload(f"on-{n}", 2, volume=leaf) for n, leaf in enumerate("aab")))
+    waiting = [Workload(f"for-{n}", 2, volume=leaf) for n, leaf in enumerate("aab")]
+    started(cluster, *waiting)
+    cluster.run(600)
+
+    assert all(cluster.status(each).reservations for each in waiting)
 
 
 def test_a_gang_that_is_joining_is_not_starved_by_small_gangs():

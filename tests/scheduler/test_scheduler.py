@@ -108,9 +108,11 @@ def test_a_reservation_leaves_a_domain_that_never_drains():
     assert "domain a is kept for it" in cluster.told(large)[-1][1]
 
     cluster.run(HOUR)
-    cluster.end(slow[0])
+    for pod in slow:
+        cluster.end(pod)
+    young = cluster.intrude("b-00")
     small = started(cluster, Workload("small", 2))
-    cluster.end(slow[1])
+    cluster.end(young)
     cluster.run(1)
 
     assert (hosts(small), hosts(large)) == (["a-01", "a-02"], ["b-00", "b-01", "b-02"])

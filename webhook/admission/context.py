@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
 from webhook.admission.picks import GangId, RecentPicks
+from webhook.admission.rivals import RecentPods
 from webhook.backends.kueue_queues import KueueQueues
 from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
@@ -13,6 +14,7 @@ from webhook.policy.policy_set import PolicySet
 from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
 from webhook.workloads.quotas import ResourceQuota
+from webhook.workloads.shape import PodShape
 
 
 @dataclass(slots=True)
@@ -33,6 +35,9 @@ class Context:
     kept_hosts: Callable[[], Collection[str]] = frozenset  # where room is reserved for a gang
     # Where room is reserved for moved work, by its controller's digest.
     new_hosts: Mapping[str, Collection[NewHost]] = field(default_factory=dict)
+    # Whether a gang waits for nodes that a single pod of this shape and priority could use.
+    has_rival: Callable[[PodShape, int], bool] = lambda shape, priority: False
+    recent_pods: RecentPods = field(default_factory=RecentPods)
     picks: RecentPicks | None = None  # only a server has these
     username: str = ""  # our own, once the API server has told it
     has_pods: Callable[[GangId], bool] = lambda gang: False  # gated ones too

@@ -62,8 +62,10 @@ def _of_single(
         single = read_owned(workload, Request(workload.object, namespace), context)
         if single and single.is_owner_unseen:
             return _granted(stored, single.turn.spec)
-        settings = ("queue", "pack") if stored.despite_pack else ("queue",)
-        return single.turn.spec if single and single.policy.spec.single_pods in settings else None
+        settings = ("queue", "pack") if stored.despite_pack or stored.behind_a_gang else ("queue",)
+        if single is None or (setting := single.policy.spec.single_pods) not in settings:
+            return None
+        return replace(single.turn.spec, behind_a_gang=stored.behind_a_gang and setting == "pack")
     subject = StoredSubject(workload, namespace, context)
     policy = subject.policy
     if subject.annotations.skip or policy is None or policy.spec.mode == "audit":

@@ -61,7 +61,7 @@ def as_a_replacement(pod: Json, namespace: str, context: Context) -> Json:
 
     A gated pod is released into that place. Any other prefers it, which needs nothing more of us.
     """
-    hosts, draft = _own_hosts(pod, namespace, context), Draft(pod)
+    hosts, draft = own_hosts(pod, namespace, context), Draft(pod)
     if not (hosts and context.fleet):
         draft.remove(_MOVED)  # a copied pod still has it
         return draft.object
@@ -81,7 +81,7 @@ def could_take_a_place(owned: OwnedPod) -> bool:
     context, pod = owned.subject.context, owned.pod
     if not (context.new_hosts and context.fleet):
         return False
-    if _own_hosts(pod.object, owned.subject.namespace, context):
+    if own_hosts(pod.object, owned.subject.namespace, context):
         return False
     fits, slots = context.fleet.room(pod.roles[0].shape).fits, context.fleet.table.slots
     priority = dig(pod.object, "spec", "priority") or 0
@@ -89,7 +89,7 @@ def could_take_a_place(owned: OwnedPod) -> bool:
     return any(h.priority >= priority and h.name in slots and fits[slots[h.name]] for h in hosts)
 
 
-def _own_hosts(pod: Json, namespace: str, context: Context) -> Collection[NewHost]:
+def own_hosts(pod: Json, namespace: str, context: Context) -> Collection[NewHost]:
     owners = sequence(pod, "metadata", "ownerReferences") if context.new_hosts else ()
     uid = next((dig(each, "uid") for each in owners if dig(each, "controller")), None)
     return context.new_hosts.get(controller_digest(namespace, str(uid)), ()) if uid else ()

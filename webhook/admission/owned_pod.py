@@ -3,6 +3,8 @@
 import math
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from webhook.admission.annotations import read_annotations
 from webhook.admission.context import Context
 from webhook.admission.gangs import working_roles
@@ -17,6 +19,7 @@ from webhook.admission.subject import Subject
 from webhook.admission.time_limit import stated_limit, time_limit
 from webhook.capacity.windows import Work
 from webhook.policy.placement import PlacementPolicy
+from webhook.workloads.kinds.batch import JOB
 from webhook.workloads.objects import labels
 from webhook.workloads.workload import Kind, Workload
 
@@ -61,7 +64,8 @@ class OwnedPod(NamedTuple):
         spec = single_spec(
             self.pod, role, self.policy, self.time_limit, most, movable=self.is_movable
         )
-        return SinglePlan(self.policy, role, spec)
+        is_only = self.subject.workload.kind is JOB and self.replicas.pods == 1
+        return SinglePlan(self.policy, role, replace(spec, only_pod=is_only))
 
     @property
     def replicas(self) -> Replicas:

@@ -14,7 +14,7 @@ from webhook.admission.gang_pods import (
     needs_protection,
 )
 from webhook.admission.gating import gate, stored_spec
-from webhook.admission.moves import as_a_replacement, could_take_a_place
+from webhook.admission.moves import as_a_replacement, could_take_a_place, own_hosts
 from webhook.admission.mutate.colocation import prefer_our_affinity
 from webhook.admission.mutate.hint import (
     with_only_a_hint,
@@ -76,7 +76,7 @@ def _before_the_gate(request: Request, context: Context, has_leader: bool) -> Js
         return obj
     if owned and obj is not pod.object:
         owned = owned._replace(pod=_read(obj, request.namespace, context))
-    return _as_a_single_pod(obj, owned, fleet, has_leader)
+    return _as_a_single_pod(obj, owned, fleet, has_leader, request.dry_run)
 
 
 def _read(obj: Json, namespace: str, context: Context) -> Workload:
@@ -86,7 +86,7 @@ def _read(obj: Json, namespace: str, context: Context) -> Workload:
 
 
 def _as_a_single_pod(
-    obj: Json, owned: OwnedPod | None, fleet: Fleet | None, has_leader: bool
+    obj: Json, owned: OwnedPod | None, fleet: Fleet | None, has_leader: bool, dry_run: bool
 ) -> Json:
     draft = Draft(obj)
     if owned and (limit := owned.time_limit):
@@ -101,10 +101,15 @@ def _as_a_single_pod(
     despite_pack = setting == "pack" and (
         _is_closed_out(owned, fleet, now) or could_take_a_place(owned)
     )
-    if (setting == "queue" or despite_pack) and has_leader and _may_queue(owned):
+    behind_a_gang = (
+        setting == "pack" and not despite_pack and _is_in_a_gangs_way(owned, fleet, dry_run)
+    )
+    if (setting == "queue" or despite_pack or behind_a_gang) and has_leader and _may_queue(owned):
         # The scheduler picks its host, and the pull of its fellows would outweigh that.
         editor = Editor(without_pod_preference(draft.object))
-        spec = msgspec.structs.replace(owned.turn.spec, despite_pack=despite_pack)
+        spec = msgspec.structs.replace(
+            owned.turn.spec, despite_pack=despite_pack, behind_a_gang=behind_a_gang
+        )
         add_single(owned.pod, owned.turn._replace(spec=spec), editor)
         return editor.draft.object
     obj, last_choices = draft.object, avoided(fleet, namespace, workload_names(obj), now)
@@ -145,6 +150,23 @@ def _packed(obj: Json, owned: OwnedPod, fleet: Fleet, choices: Preferences) -> J
 def _is_a_node_agent(pod: Json) -> bool:
     owners = sequence(pod, "metadata", "ownerReferences")
     return any(dig(owner, "kind") in _NODE_AGENTS for owner in owners)
+
+
+def _is_in_a_gangs_way(owned: OwnedPod, fleet: Fleet, dry_run: bool) -> bool:
+    """Whether it could start nowhere but in the way of a gang that waits."""
+    role, context = owned.pod.roles[0], owned.subject.context
+    # A service's lost replica must not have to wait for closeranks, and services come in no stream.
+    if owned.kind.endless or (role.in_gang and owned.subject.gang):
+        return False
+    has_rival = context.has_rival(role.shape, role.spec.get("priority") or 0)
+    if not has_rival or own_hosts(owned.pod.object, owned.subject.namespace, context):
+        return False
+    has_room = context.recent_pods.has_room(
+        fleet, role.shape, context.kept_hosts(), context.clock()
+    )
+    if has_room and not dry_run:
+        context.recent_pods.note(role.shape, context.clock())
+    return not has_room
 
 
 def _may_queue(owned: OwnedPod) -> bool:

@@ -93,8 +93,6 @@ _DESCRIPTIONS = {
     "status.lifecycle.fittedPods": "Its size when an idle domain of its level last could hold it.",
     "status.lifecycle.tooLargeSince": "Since when no domain of its level could hold it.",
     "status.lifecycle.roomNeededAt": "Until when others may borrow the room that is kept for it.",
-    "status.lifecycle.leastInTheWay": "The fewest accelerators that were in use in that room.",
-    "status.lifecycle.drainTimeouts": "By node: when it gave up waiting for the pods there.",
     "status.lifecycle.refusal": "Why its last start failed.",
     "status.lifecycle.refusal.message": "What kube-scheduler or the API server said.",
     "status.lifecycle.refusal.nodes": "The nodes that are not tried again for now. Empty for all.",

@@ -52,6 +52,8 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     movable: bool = False  # it may be restarted elsewhere, to clear a domain
     single: bool = False  # one pod that takes its turn only because of singlePods: queue
     despite_pack: bool = False  # or, where `single`, because a window or a move closes some nodes
+    behind_a_gang: bool = False  # or because a gang waits for its nodes, and only for so long
+    only_pod: bool = False  # of a Job, which can be suspended to stop it
     most_per_node: _Count = 0  # for a single replica: prefer a node with fewer of its fellows
     provisioning: Provisioning | None = None
     disruptable: bool = False  # the policy lets autoscalers evict its pods

@@ -21,7 +21,12 @@ LONGEST_NODE_REQUEST_BACK_OFF_SECONDS = 6 * 3600.0  # a cloud's capacity changes
 # Waiting in the queue
 RESERVE_AFTER_SECONDS = 300.0  # most waits end sooner, without any room standing idle
 AGEING_SECONDS = 3600.0  # until what a namespace holds no longer counts against its oldest gang
-DRAIN_SECONDS = 3600.0  # kept room in which nothing ends for so long is given back
+# How long each accelerator of kept room may be likely to stand idle: this, and a share of the
+# gang's wait. Behind time limits the share is larger, since they are a bound, work mostly ends well
+# before them, and short work may borrow the room. Without them, idle room is a gamble.
+IDLE_SECONDS, IDLE_SHARE, IDLE_SHARE_BY_LIMITS = 1800.0, 1 / 48, 0.5
+LEAST_GUESS_SECONDS = 600.0  # that a pod with no limit has left: a new pod's age says nothing
+REPLAN_SECONDS = 900.0  # the least between two plans for kept room that no event has outdated
 FORECAST_WINDOW_SECONDS = 86_400.0  # a limit further off says little, as in Slurm's bf_window
 OVERDUE_SECONDS = 60.0  # so long after its end, a pod is no longer taken to be about to go
 

@@ -21,6 +21,7 @@ from webhook.scheduler.actions.after_outage import put_right
 from webhook.scheduler.actions.allocate import allocate
 from webhook.scheduler.actions.backfill import backfill
 from webhook.scheduler.actions.give_way import give_way
+from webhook.scheduler.actions.hand_back import hand_back
 from webhook.scheduler.actions.move import Mover, follow_moves
 from webhook.scheduler.actions.preempt import end_overruns, lower_priority_replacements, preempt
 from webhook.scheduler.actions.provision import provision
@@ -85,6 +86,7 @@ class Cycle:
             else:
                 break
         yield from vacate(session)
+        yield from hand_back(session)
         asking = sorted(gangs.provisioning.values(), key=queue.key)
         yield from self._each([gang.key for gang in asking], self._provision)
 

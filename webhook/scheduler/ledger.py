@@ -49,6 +49,12 @@ class Ledger:
     def holders(self, reason: Reason) -> KeysView[GangKey]:
         return self._hosts[reason].keys()
 
+    def kept_hosts(self) -> set[str]:
+        """Those that Gang objects name: all but the hosts of released pods."""
+        kept = (by_gang for why, by_gang in self._hosts.items() if why is not Reason.RELEASED)
+        rooms = (room for by_gang in kept for room in by_gang.values())
+        return {host for room in rooms for hosts in room.values() for host in hosts}
+
     def predecessors(self, gangs: Iterable[GangKey]) -> Ids:
         """The index's rows of the pods whose room these gangs take over."""
         return self.fleet.pods.rows_of(uid for g in gangs for uid in self._predecessors.get(g, ()))

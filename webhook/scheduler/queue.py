@@ -86,6 +86,8 @@ class Queue:
         # The oldest gang of each namespace and priority, and since when it has been that.
         self.first_since: dict[GangKey, float] = {}
         self._now = 0.0
+        # Single pods that wait only while a gang does, by their shape and priority.
+        self.behind_a_gang: dict[tuple[PodShape, int], dict[GangKey, None]] = {}
 
     def put(self, gang: GangInfo, request: TopologyRequest, pods: int) -> None:
         self.remove(key := gang.key)
@@ -93,10 +95,16 @@ class Queue:
         name = _LineName(key.namespace, gang.priority, pods, gang.state.turn.preempting)
         self.gangs[key] = QueuedGang(gang, request, alike, pods, backfill_limit(gang), name)
         insort(self._lines.setdefault(alike, {}).setdefault(name, []), (gang.queued_at, key))
+        if gang.spec.behind_a_gang:
+            self.behind_a_gang.setdefault(_kind_of(self.gangs[key]), {})[key] = None
 
     def remove(self, key: GangKey) -> None:
         if (queued := self.gangs.pop(key, None)) is None:
             return
+        if queued.gang.spec.behind_a_gang:
+            del self.behind_a_gang[kind := _kind_of(queued)][key]
+            if not self.behind_a_gang[kind]:
+                del self.behind_a_gang[kind]
         lines = self._lines[queued.equivalence_class]
         line = lines[queued.line]
         del line[bisect_left(line, (queued.gang.queued_at, key))]
@@ -178,6 +186,10 @@ class Queue:
 
     def _key_of(self, key: GangKey) -> QueueKey:
         return self.key(self.gangs[key].gang)
+
+
+def _kind_of(queued: QueuedGang) -> tuple[PodShape, int]:
+    return queued.request.pod_sets[0].shape, queued.line.priority
 
 
 def _class_of(gang: GangInfo, request: TopologyRequest) -> EquivalenceClass:

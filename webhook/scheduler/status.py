@@ -157,8 +157,6 @@ class StoredLifecycle(_Record, frozen=True, kw_only=True):
     fitted_pods: int = 0
     too_large_since: datetime | None = None
     room_needed_at: datetime | None = None
-    least_in_the_way: float | None = None
-    drain_timeouts: dict[str, datetime] = {}
     refusal: RefusedStart | None = None
 
 

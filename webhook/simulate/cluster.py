@@ -52,6 +52,7 @@ class Cluster:
     def __init__(self, site: Site, costs: Costs) -> None:
         self.cache = Cache(site.fleet)
         self.cache.namespaces = site.context.namespaces
+        site.context.has_rival = self.cache.has_rival
         self.now = 0.0
         self.active: dict[str, ActiveJob] = {}  # by name
         self.admission = Admission(site)
@@ -177,7 +178,7 @@ class Cluster:
                 pod = active.pods[uid] = self.admission.create_pod(pod, admitted.stored)
         if active.owner:
             return
-        if pods == 1 and pod["spec"].get("schedulingGates"):  # it takes a turn, for a window
+        if pods == 1 and pod["spec"].get("schedulingGates"):  # it takes a turn
             self._observe(active, pod)
         else:
             kind = -active.job.priority, shape_of(pod), pods

@@ -74,6 +74,7 @@ class _Simulation:
         self._outages = Outages(faults, self._offset, site, cluster)
         options = Options(queue_order=order, reports=False)
         self._scheduler = Scheduler(cluster.cache, options, (), cluster.now)
+        site.context.kept_hosts = self._scheduler.gangs.ledger.kept_hosts
         self._results: dict[str, Run | NeverRan] = {}
         self._expected_starts: dict[str, float] = {}
 

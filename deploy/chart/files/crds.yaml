@@ -349,15 +349,6 @@ spec:
                     description: Until when others may borrow the room that is kept for it.
                     type: string
                     format: date-time
-                  leastInTheWay:
-                    description: The fewest accelerators that were in use in that room.
-                    type: number
-                  drainTimeouts:
-                    description: 'By node: when it gave up waiting for the pods there.'
-                    type: object
-                    additionalProperties:
-                      type: string
-                      format: date-time
                   refusal:
                     description: Why its last start failed.
                     type: object

@@ -1,11 +1,11 @@
 """Keeps room for the gangs that have waited too long, so that smaller ones can't starve them.
 
 Kept room stands idle, so its cost is bounded. Few gangs have any, none is kept behind a pod that
-may never end, work that ends in time may use it, and it is given back if it stops draining.
+may never end, work that ends in time may use it, and a gang has it only while it is likely to
+stand idle for no longer than the gang's wait has earned.
 """
 
 import math
-from collections import Counter
 from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -13,8 +13,10 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.capacity.arrays import Floats, Ids, Mask
+from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Pool
 from webhook.fit.assignment import Assignment
+from webhook.fit.request import TopologyRequest
 from webhook.fit.search import pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.fit.victims import Candidates, cheapest_vacancy
@@ -30,10 +32,11 @@ from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 from webhook.wording import counted, some_of
 
-# On each instance type. On public traces, more idled the fleet and made nobody's wait shorter.
+# Of those that compete for the same nodes of one instance type. On public traces, more idled the
+# fleet and made nobody's wait shorter.
 _MOST_GANGS, _MOST_SINGLE_PODS = 2, 1
 _MOST_FAILURES = 8
-_POD_COST = 0.001  # beside its accelerators
+_POD_COST = 0.001  # beside one that may never end
 
 
 class _Plan(NamedTuple):
@@ -49,7 +52,7 @@ def reserve(session: Session) -> Iterator[None]:
     )
     planner, failures = _Planner(session), 0
     kept = [key for key in session.ledger.holders(Reason.QUEUED) if _is_preempting(session, key)]
-    counts: Counter[tuple[Pool, bool]] = Counter()
+    taken: dict[bool, list[Ids]] = {False: [], True: []}  # the kept nodes of gangs, and of singles
     for key in waiting:
         yield
         if key in kept or (queued := gangs.queue.gangs.get(key)) is None:
@@ -57,19 +60,27 @@ def reserve(session: Session) -> Iterator[None]:
         gang, single = queued.gang, queued.gang.spec.single
         with session.guarding(key):
             most = _MOST_SINGLE_PODS if single else _MOST_GANGS
-            pools = [p for p in pools_for(fleet, queued.request)[1] if counts[p, single] < most]
-            if not (pools and gang.waits_for_room):
+            pools = _with_fewer(most, taken[single], fleet, queued.request)
+            if not (pools and gang.waits_for_room) or gang.spec.behind_a_gang:
                 continue
             if planner.keep(gang, pools, kept):
-                hosts = (e.host for e in session.ledger.of(key).values())
-                place = pools_for(fleet, queued.request)[0].locate(next(hosts))
-                counts[place[0] if place else pools[0], single] += 1
+                taken[single].append(session.ledger.usage(Reason.QUEUED, [key]).slots)
                 kept.append(key)
             elif (failures := failures + 1) == _MOST_FAILURES:
                 break
     for key in session.ledger.holders(Reason.QUEUED) - set(kept):
         gangs.give_back_kept_room(key)
         session.synced[key] = None
+
+
+def _with_fewer(most: int, rooms: list[Ids], fleet: Fleet, request: TopologyRequest) -> list[Pool]:
+    """Its pools in which fewer of these rooms have a node that it could use."""
+    layout, pools = pools_for(fleet, request)
+    could = fleet.ceiling(request.pod_sets[0].shape).could
+    shared = (slots[could[slots] > 0] for slots in rooms)
+    places = [layout.locate(fleet.table.names[slots.item(0)]) for slots in shared if len(slots)]
+    taken = [place[0] for place in places if place]
+    return [pool for pool in pools if taken.count(pool) < most]
 
 
 def _is_preempting(session: Session, key: GangKey) -> bool:
@@ -88,8 +99,12 @@ class _Planner:
         return self._session.gangs.drain(self._session.now)
 
     @cached_property
-    def _costs(self) -> Floats:
-        return self._drain.usage.accelerators + _POD_COST
+    def _seconds_left(self) -> Floats:
+        """Run times have a long tail, so a pod with no limit is likely to run as long again."""
+        drain, now = self._drain, self._session.now
+        guess = np.maximum(now - drain.starts, config.LEAST_GUESS_SECONDS)
+        left: Floats = np.where(drain.ends < math.inf, np.maximum(drain.ends - now, 1), guess)
+        return left
 
     def keep(self, gang: GangInfo, pools: list[Pool], ahead: list[GangKey]) -> bool:
         """Returns whether room is kept for it. A plan stands until what it rests on changes."""
@@ -111,33 +126,43 @@ class _Planner:
         attempt = session.attempt(gang.key)
         before, attempt.why_no_room_is_kept = attempt.why_no_room_is_kept, ""
         if free := placement.on(room):
-            session.apply(gang, gang.state.turn._replace(needed_at=now))
-            keep_turn(session, gang, placement.ranks, free.hosts, now + config.DRAIN_SECONDS)
+            self._keep(placement, free, now, now + config.REPLAN_SECONDS)
             return
-        while plan := self._plan(placement, room):
-            if now < (until := self._until(gang, plan)):
-                break
-            slots = self._drain.usage.slots[plan.in_the_way].tolist()
-            timeouts = {room.fleet.table.names[slot]: now for slot in slots}
-            turn = gang.state.turn
-            session.apply(gang, turn._replace(drain_timeouts={**turn.drain_timeouts, **timeouts}))
-            session.gangs.give_back_kept_room(gang.key)
-        if plan:
-            ends = self._drain.ends[plan.in_the_way]
-            needed_at = ends[ends < math.inf].max(initial=-math.inf).item()
-            session.apply(gang, gang.state.turn._replace(needed_at=needed_at))
-            keep_turn(session, gang, placement.ranks, plan.assignment.hosts, until)
-            gang.has_passed(needed_at + config.OVERDUE_SECONDS, now)
-            return
+        if plan := self._plan(placement, room):
+            spare = self._idle_seconds_to_spare(placement, plan)
+            # With no event, the balance shifts no faster than time passes.
+            replan_at = now + max(abs(spare), config.REPLAN_SECONDS)
+            if self._is_in_sight(plan):
+                spare, replan_at = 0, plan.ready_at + config.REPLAN_SECONDS
+            if spare >= 0:
+                ends = self._drain.ends[plan.in_the_way]
+                needed_at = ends[ends < math.inf].max(initial=-math.inf).item()
+                self._keep(placement, plan.assignment, needed_at, replan_at)
+                gang.has_passed(needed_at + config.OVERDUE_SECONDS, now)
+                return
+            gang.has_passed(min(replan_at, plan.ready_at - config.FORECAST_WINDOW_SECONDS + 1), now)
         session.gangs.give_back_kept_room(gang.key)
-        attempt.why_no_room_is_kept = self._why_not(placement, room)
-        if attempt.why_no_room_is_kept != before:
+        why = self._too_costly(plan) if plan else self._behind_endless_pods(placement, room)
+        attempt.why_no_room_is_kept = why
+        if why != before:
             session.synced[gang.key] = None
+
+    def _keep(self, placement: Placement, room: Assignment, needed_at: float, until: float) -> None:
+        session, gang = self._session, placement.gang
+        gang.has_passed(until, session.now)
+        if session.now < (stored := self._kept_until(gang)):
+            until = stored  # each change is a write
+        session.apply(gang, gang.state.turn._replace(needed_at=needed_at))
+        keep_turn(session, gang, placement.ranks, room.hosts, until)
+
+    def _kept_until(self, gang: GangInfo) -> float:
+        entries = self._session.ledger.of(gang.key).values()
+        return next((each.until for each in entries if each.reason is Reason.QUEUED), -math.inf)
 
     def _plan(self, placement: Placement, room: Snapshot) -> _Plan | None:
         """The soonest by the time limits, or where they don't tell, the least to drain."""
         drain, gang = self._drain, placement.gang
-        may_end = drain.apart_from(gang) & ~drain.is_endless & ~self._timed_out(gang)
+        may_end = drain.apart_from(gang) & ~drain.is_endless
         timeline, soonest = Timeline(drain.usage, drain.ends, may_end), None
         if found := timeline.earliest(room, placement.fits, gang.state.turn.needed_at):
             ready_at, later = found
@@ -146,9 +171,9 @@ class _Planner:
                 is_there = drain.usage.is_on(slots, len(room.usable))
                 in_the_way = np.flatnonzero(is_there & may_end & (drain.ends <= ready_at))
                 soonest = _Plan(assignment, in_the_way, ready_at)
-        if soonest and soonest.ready_at <= self._session.now + config.FORECAST_WINDOW_SECONDS:
+        if soonest and self._is_in_sight(soonest):
             return soonest
-        least = self._cheapest(placement, room, may_end, self._costs)
+        least = self._cheapest(placement, room, may_end, self._seconds_left)
         return soonest if soonest and least and least.ready_at < math.inf else least
 
     def _cheapest(
@@ -164,54 +189,38 @@ class _Planner:
         in_the_way = np.array(found.groups, int)
         return _Plan(found.assignment, in_the_way, self._drain.ends[in_the_way].max(initial=0))
 
-    def _timed_out(self, gang: GangInfo) -> Mask:
-        """The pods that it has waited for in vain, until their ends come into sight."""
-        drain, turn, now = self._drain, gang.state.turn, self._session.now
-        if not turn.drain_timeouts:
-            return np.zeros(len(drain.ends), bool)
-        table = self._session.cache.fleet.table
-        timeouts = np.full(table.capacity, -math.inf)
-        for node in turn.drain_timeouts.keys() & table.slots.keys():
-            timeouts[table.slots[node]] = turn.drain_timeouts[node]
-        is_far = drain.ends > now + config.FORECAST_WINDOW_SECONDS
-        timed_out: Mask = (drain.starts <= timeouts[drain.usage.slots]) & is_far
-        nodes = {table.names[slot] for slot in drain.usage.slots[timed_out].tolist()}
-        if len(nodes) < len(turn.drain_timeouts):
-            remaining = {node: turn.drain_timeouts[node] for node in nodes}
-            self._session.apply(gang, turn._replace(drain_timeouts=remaining))
-        next_end = drain.ends[timed_out].min(initial=math.inf).item()
-        gang.has_passed(next_end - config.FORECAST_WINDOW_SECONDS + 1, now)
-        return timed_out
+    def _is_in_sight(self, plan: _Plan) -> bool:
+        return plan.ready_at <= self._session.now + config.FORECAST_WINDOW_SECONDS
 
-    def _until(self, gang: GangInfo, plan: _Plan) -> float:
-        """When the room is given back, unless less is in the way by then."""
-        turn, now = gang.state.turn, self._session.now
-        entries = self._session.ledger.of(gang.key).values()
-        until = next((each.until for each in entries if each.reason is Reason.QUEUED), None)
-        cost = self._costs[plan.in_the_way].sum().item()
-        is_in_sight = plan.ready_at <= now + config.FORECAST_WINDOW_SECONDS
-        if not is_in_sight and until is not None and cost >= turn.least_in_the_way:
-            return until
-        self._session.apply(gang, turn._replace(least_in_the_way=cost))
-        if is_in_sight:
-            return plan.ready_at + config.DRAIN_SECONDS if len(plan.in_the_way) else now + 1
-        # Half of its wait so far, so that it can't starve.
-        return now + max(config.DRAIN_SECONDS, (now - gang.queued_at) / 2)
+    def _idle_seconds_to_spare(self, placement: Placement, plan: _Plan) -> float:
+        """What a gang may leave idle grows with its wait, so it can't starve."""
+        gang, left = placement.gang, self._seconds_left[plan.in_the_way]
+        wanted = sum(pods * shape.accelerators for shape, pods in placement.request.pod_sets)
+        in_use = self._drain.usage.accelerators[plan.in_the_way] @ left
+        idle_seconds = left.max(initial=0) - in_use / max(wanted, 1)  # of each accelerator
+        share = config.IDLE_SHARE_BY_LIMITS if plan.ready_at < math.inf else config.IDLE_SHARE
+        earned = config.IDLE_SECONDS + share * (self._session.now - gang.queued_at)
+        # Room that is given back has drained in vain, and the last pods to go are the oldest.
+        return float(earned * (2 if self._kept_until(gang) > -math.inf else 1) - idle_seconds)
 
-    def _why_not(self, placement: Placement, room: Snapshot) -> str:
+    def _too_costly(self, plan: _Plan) -> str:
+        behind = self._described(plan.in_the_way)
+        return f"no room is kept for it yet, since that would stand idle too long behind {behind}"
+
+    def _behind_endless_pods(self, placement: Placement, room: Snapshot) -> str:
         """Names the fewest pods that would have to go for room to be kept."""
         drain, gang = self._drain, placement.gang
-        is_blocking = drain.is_endless | self._timed_out(gang)
-        if not is_blocking.any():
+        if not drain.is_endless.any():
             return ""
-        plan = self._cheapest(placement, room, drain.apart_from(gang), is_blocking + _POD_COST)
-        if plan is None or not len(pods := plan.in_the_way[is_blocking[plan.in_the_way]]):
+        plan = self._cheapest(placement, room, drain.apart_from(gang), drain.is_endless + _POD_COST)
+        if plan is None or not len(pods := plan.in_the_way[drain.is_endless[plan.in_the_way]]):
             return ""
-        nodes = sorted({room.fleet.table.names[slot] for slot in drain.usage.slots[pods].tolist()})
-        why = "it has already waited for in vain"
-        if drain.is_endless[pods].all():
-            why = "may never end (restartPolicy Always, and no time limit)"
         return (
-            "no room is kept for it, since it would wait behind "
-            f"{counted(len(pods), 'pod')} on {some_of(nodes)}, which {why}"
+            f"no room is kept for it, since it would wait behind {self._described(pods)}, which "
+            "may never end (restartPolicy Always, and no time limit)"
         )
+
+    def _described(self, pods: Ids) -> str:
+        names = self._session.cache.fleet.table.names
+        nodes = sorted({names[slot] for slot in self._drain.usage.slots[pods].tolist()})
+        return f"{counted(len(pods), 'pod')} on {some_of(nodes)}"

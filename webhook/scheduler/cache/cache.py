@@ -16,12 +16,14 @@ from webhook.fit.movable import Movable, WorkloadName
 from webhook.policy.shares import Attribution, Share
 from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.cache.controls import Control
+from webhook.scheduler.cache.gated_gangs import GatedGangs
 from webhook.scheduler.cache.owners import Owner, Owners
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.cache.volumes import Volumes
 from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
 from webhook.workloads.quotas import ResourceQuota
+from webhook.workloads.shape import PodShape
 
 _KARPENTER_POOL = "karpenter.sh/nodepool"
 
@@ -56,6 +58,7 @@ class Cache:
         self.parents: Callable[[Json, str], Iterable[Json]] = lambda pod, namespace: ()
         self.pods: dict[str, PodInfo] = {}
         self.gangs: dict[GangKey, dict[str, PodInfo]] = {}
+        self._gated = GatedGangs(fleet)
         self.owners = Owners()
         self.movable: dict[WorkloadName, Movable] = {}
         self.volumes = Volumes()
@@ -76,6 +79,10 @@ class Cache:
     def has_autoscaler(self) -> bool:
         return self.has_cluster_autoscaler or self.fleet.has_label(_KARPENTER_POOL)
 
+    def has_rival(self, shape: PodShape, priority: int) -> bool:
+        """Whether such a single pod may be held for a gang. An autoscaler would not see it then."""
+        return self._gated.compete_with(shape, priority) and not self.has_autoscaler
+
     def has_scheduler(self, name: str) -> bool:
         return name == keys.DEFAULT_SCHEDULER or name in self.fleet.pods.schedulers
 
@@ -87,6 +94,7 @@ class Cache:
             self.remove_pod(pod.uid)
         elif old:
             pod.since = old.since
+        self._gated.change(self.pods.get(pod.uid), pod)
         self.pods[pod.uid] = self.gangs.setdefault(pod.gang, {})[pod.uid] = pod
         self._changed(pod.gang)
 
@@ -94,6 +102,7 @@ class Cache:
         pod = self.pods.pop(uid, None)
         if pod is None:
             return
+        self._gated.change(pod, None)
         self.bare_specs.pop(uid, None)
         del self.gangs[pod.gang][uid]
         if not self.gangs[pod.gang]:

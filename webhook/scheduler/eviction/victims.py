@@ -59,5 +59,6 @@ def _single_pod(cache: Cache, row: int) -> Victim | None:
     if not (traits.owner and pods.name(row) and cache.is_enabled(traits.namespace)):
         return None
     # An eviction would count against the Job's backoffLimit.
-    is_a_jobs_only_pod = pods.is_alone(row) and lone_job(traits)
+    is_alone = pod.spec.only_pod if (pod := cache.pods.get(uid)) else pods.is_alone(row)
+    is_a_jobs_only_pod = is_alone and lone_job(traits)
     return Victim(Method.SUSPEND if is_a_jobs_only_pod else Method.EVICT, traits.owner.uid, (uid,))

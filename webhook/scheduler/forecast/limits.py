@@ -14,7 +14,8 @@ def expected_end(gang: GangInfo) -> float:
 def backfill_limit(gang: GangInfo) -> float:
     """How soon it can be promised to be gone. That takes a way to put it back in the queue."""
     is_a_start = not (gang.placed or gang.revisions)
-    can_be_held_to_it = gang.owner and gang.owner.can_be_requeued and not gang.state.overran
+    can_be_requeued = gang.owner.can_be_requeued if gang.owner else gang.spec.only_pod
+    can_be_held_to_it = can_be_requeued and not gang.state.overran
     return (is_a_start and can_be_held_to_it and gang.spec.time_limit) or math.inf
 
 

@@ -57,8 +57,6 @@ def to_status(gang: GangInfo, reserved: Reservations, first_since: float, phase:
         fitted_pods=state.fit.pods if gang.waiting else 0,
         too_large_since=_time(state.fit.too_large_since),
         room_needed_at=_time(turn.needed_at) if is_kept else None,
-        least_in_the_way=turn.least_in_the_way if turn.least_in_the_way < math.inf else None,
-        drain_timeouts={node: _exactly(at) for node, at in turn.drain_timeouts.items()},
         refusal=_stored_refusal(state.refusal) if state.refusal else None,
     )
     return Status(
@@ -117,12 +115,7 @@ def from_gang(gang: Gang, cache: Cache, now: float) -> tuple[life.GangState, Res
             unwanted_since=_future(saved.unwanted_since),
         ),
         fit=Fit(saved.fitted_pods, _future(saved.too_large_since)),
-        turn=Turn(
-            _past(saved.room_needed_at),
-            status.preempting,
-            math.inf if saved.least_in_the_way is None else saved.least_in_the_way,
-            {node: at.timestamp() for node, at in saved.drain_timeouts.items()},
-        ),
+        turn=Turn(_past(saved.room_needed_at), status.preempting),
         node_requests=_node_requests(status.node_request),
         refusal=_refusal(saved.refusal) if saved.refusal else None,
         eviction=_eviction(status.eviction, cache) if status.eviction else None,

@@ -28,9 +28,6 @@ class Turn(NamedTuple):
 
     needed_at: float = -math.inf  # others may borrow that room until then
     preempting: bool = False  # the pods that hold it are ending
-    least_in_the_way: float = math.inf  # accelerators, since it was first kept
-    # By node: when it gave up waiting for the pods that ran there then.
-    drain_timeouts: Mapping[str, float] = MappingProxyType({})
 
 
 class OpenRequest(NamedTuple):
