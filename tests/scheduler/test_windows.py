@@ -238,3 +238,14 @@ def test_a_drain_waits_for_a_disruption_budget():
     cluster.run(40)
 
     assert leaves_of(train) == {"b"}
+
+
+def test_no_room_is_kept_where_a_window_will_have_closed_once_it_is_free():
+    cluster = under(cluster_of(0, a=2, b=2), closing(4))
+    started(cluster, limited("on-a", 1, 2), limited("on-b", 2, 3))
+    train = started(cluster, limited("train", 2, 3))
+    cluster.run(10)
+
+    assert "domain b is kept for it" in cluster.status(train).message
+    assert cluster.status(train).expected_start.timestamp() == pytest.approx(3 * MINUTE, abs=1)
+    assert leaves_of(started(cluster, limited("filler", 1, 3.5))) == {"a"}

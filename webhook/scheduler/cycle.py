@@ -31,7 +31,7 @@ from webhook.scheduler.actions.repair import give_up, leave_failing_node, rehost
 from webhook.scheduler.actions.reserve import reserve
 from webhook.scheduler.actions.vacate import vacate
 from webhook.scheduler.cache.pods import GangKey
-from webhook.scheduler.filters.nodes import would_enter_a_window
+from webhook.scheduler.filters.nodes import open_to_some, would_enter_a_window
 from webhook.scheduler.gang.gathering import next_ranks
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.queue import EquivalenceClass, QueuedGang
@@ -181,7 +181,12 @@ class Cycle:
         snapshot = self._session.ledger.snapshot(lower, ahead)
         if (snapshot, equivalence_class) not in self._largest:
             try:
-                largest = equivalence_class.largest(self._relief(snapshot, equivalence_class))
+                room, are_gangs = (
+                    self._relief(snapshot, equivalence_class),
+                    bool(equivalence_class.tree),
+                )
+                room = open_to_some(room, self._session.now, are_gangs=are_gangs)
+                largest = equivalence_class.largest(room)
                 largest = max(largest, self._mover.largest(snapshot, equivalence_class))
             except Exception:
                 largest = sys.maxsize  # its gangs meet the fault at their turns, and stop no other

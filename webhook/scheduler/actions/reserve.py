@@ -16,6 +16,7 @@ from webhook.capacity.arrays import Floats, Ids, Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Pool
 from webhook.fit.assignment import Assignment
+from webhook.fit.avoiding import apart_from
 from webhook.fit.request import TopologyRequest
 from webhook.fit.search import pools_for
 from webhook.fit.snapshot import Snapshot
@@ -23,6 +24,7 @@ from webhook.fit.victims import Candidates, cheapest_vacancy
 from webhook.scheduler import config
 from webhook.scheduler.actions.release import keep_turn
 from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.filters.nodes import closed_at
 from webhook.scheduler.forecast.occupancy import Drain
 from webhook.scheduler.forecast.timeline import Timeline
 from webhook.scheduler.gang.gathering import next_ranks
@@ -160,6 +162,15 @@ class _Planner:
         return next((each.until for each in entries if each.reason is Reason.QUEUED), -math.inf)
 
     def _plan(self, placement: Placement, room: Snapshot) -> _Plan | None:
+        """Not where a window will have closed to the gang by the time that the room is free."""
+        while plan := self._plan_in(placement, room):
+            closed = closed_at(placement.gang, plan.ready_at)
+            if {room.fleet.table.names[slot] for slot in closed}.isdisjoint(plan.assignment.hosts):
+                break
+            room = apart_from(room, closed)
+        return plan
+
+    def _plan_in(self, placement: Placement, room: Snapshot) -> _Plan | None:
         """The soonest by the time limits, or where they don't tell, the least to drain."""
         drain, gang = self._drain, placement.gang
         may_end = drain.apart_from(gang) & ~drain.is_endless

@@ -46,7 +46,9 @@ class _Vacating:
 
     def run(self) -> Iterator[None]:
         session, fleet, now = self._session, self._fleet, self._now
-        upcoming = list(fleet.windows.upcoming(now))
+        upcoming = fleet.windows.upcoming(now)
+        for each in upcoming:
+            self._has_passed(each.ends.min().item())  # the queue gets those nodes back
         unwell = [
             slot
             for slot in fleet.health.slots.tolist()
@@ -86,7 +88,7 @@ class _Vacating:
 
     def _near(self, window: Occurrence) -> Occurrence:
         """Work is moved late, since it may yet end by itself."""
-        moments = np.concatenate([window.starts - config.MOVE_AHEAD_SECONDS, *window[2:]])
+        moments = np.concatenate([window.starts - config.MOVE_AHEAD_SECONDS, window.starts])
         self._has_passed(moments.min(where=moments > self._now, initial=math.inf).item())
         return window.begun_by(self._now + config.MOVE_AHEAD_SECONDS)
 
