@@ -1,8 +1,12 @@
 """Moves, in virtual time. Leaf a has the gang's size, and leaf b has the places."""
 
+from collections import Counter
+
 import pytest
 
+from tests.scheduler.test_simulation import results
 from tests.scheduler.virtual import cluster_of, hosts, reasons, started
+from tests.simulation.histories import check_moves
 from tests.simulation.model import Node, Workload
 from webhook import keys
 from webhook.scheduler import config
@@ -127,3 +131,7 @@ def test_a_move_that_has_stopped_nobody_is_called_off_if(change):
 
     assert not cluster.evicted
     assert not cluster.scheduler.gangs.evictions
+
+
+def test_the_invariants_hold_in_random_histories_with_moves():
+    assert sum(results(check_moves, range(50)), Counter())["Move"] >= 5

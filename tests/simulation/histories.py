@@ -11,8 +11,9 @@ from tests.simulation.cluster import Cluster, fleet_of
 from tests.simulation.harm import Harm
 from tests.simulation.invariants import Invariants
 from tests.simulation.mishaps import Mishap, Refusals
-from tests.simulation.model import NODE_GPUS, Workload
+from tests.simulation.model import NODE_GPUS, Node, Workload
 from tests.simulation.writer import Write
+from webhook import keys
 from webhook.scheduler.config import Options
 from webhook.scheduler.operations import Operation
 
@@ -34,6 +35,19 @@ def check_history_with_holds(seed: int) -> Counter[str]:
     for _ in range(chance.randint(1, 4)):
         hold = partial(mishaps.hold, history.cluster, chance)
         history.cluster.after(chance.uniform(0, 1.5 * _ARRIVALS_SECONDS), hold)
+    return history.play()
+
+
+def check_moves(seed: int) -> Counter[str]:
+    """With most work movable, and two leaves of one node, in which few gangs fit."""
+    history, chance = _History(seed), random.Random(seed)
+    for workload in history.workloads:
+        workload.spec["time_limit"] = 0  # no move is worth a wait that is known to be this short
+        if chance.random() < 0.9:
+            workload.annotations[keys.MOVABLE] = "true"
+    for leaf in "yz":
+        node = Node(f"{leaf}-00", leaf, leaf)
+        history.cluster.after(chance.uniform(10, 40), partial(history.cluster.put_node, node))
     return history.play()
 
 
