@@ -17,6 +17,7 @@ from benchmarks.tables import Report
 # Each is a module of this package with a `run() -> Report`.
 TITLES = {
     "traces": "Public job traces",
+    "shares": "Teams with shares",
     "replay": "A busy fleet",
     "kueue": "Beside Kueue",
     "differential": "With and without closeranks",

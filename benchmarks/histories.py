@@ -3,11 +3,14 @@
 import math
 import os
 import random
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
 from benchmarks.baselines import NODE_GPUS, Host
+from tests import builders
 from webhook.simulate.history import History, read_history
+from webhook.workloads.objects import Json
 
 FOLDER = "CLOSERANKS_TRACES"
 ITP = tuple(f"itp/cluster0{number}" for number in (1, 2, 3, 4, 6))
@@ -42,6 +45,15 @@ def fleet_sizes(trace: str) -> list[int]:
     leaf = LEAF_NODES * NODE_GPUS
     least = max(2 * leaf, *(job.gpus for job in jobs))
     return sorted({LEAF_NODES * math.ceil(max(demand / load, least) / leaf) for load in _LOADS})
+
+
+def node_list(hosts: Sequence[Host]) -> Json:
+    layers = builders.LAYER_1, builders.LAYER_2, builders.LAYER_3
+    nodes = [
+        builders.node(name, dict(zip(layers, ("core", spine, leaf), strict=True)))
+        for spine, leaf, name in hosts
+    ]
+    return {"apiVersion": "v1", "kind": "List", "items": nodes}
 
 
 def fleet(nodes: int) -> list[Host]:

@@ -1,7 +1,9 @@
 """A replica's index and cache in this process, fed with bytes as `serve` feeds them."""
 
 from collections.abc import Iterable
+from functools import partial
 
+from webhook.admission.attribution import attribute
 from webhook.admission.context import Context
 from webhook.admission.picks import RecentPicks
 from webhook.capacity.fleet import Fleet
@@ -16,6 +18,8 @@ class Informers:
         self.fleet = Fleet(policies.levels)
         self.context = Context(policies, self.fleet, picks=RecentPicks())
         self.cache = Cache(self.fleet)
+        self.cache.shares = lambda: self.context.policies.shares
+        self.cache.attribute = partial(attribute, context=self.context)
         self.nodes = NodeStore(self.cache, lambda: None)
         self.pods = PodStore(self.context, self.cache, lambda: None)
         for node in nodes:

@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from benchmarks.baselines import BestEffortFIFO, Host, Queue, SlurmBackfill, StrictFIFO, Untuned
+from benchmarks.histories import node_list
 from tests import builders
 from webhook.policy.loading import load_policies
 from webhook.simulate.history import Job
@@ -33,17 +34,12 @@ def _closeranks(
     spec: Json, hosts: Sequence[Host], jobs: Sequence[Job], checkpoint: float = math.inf
 ) -> list[Run]:
     """`spec` is that of a PlacementPolicy for all work."""
-    layers = builders.LAYER_1, builders.LAYER_2, builders.LAYER_3
-    nodes = [
-        builders.node(name, dict(zip(layers, ("core", spine, leaf), strict=True)))
-        for spine, leaf, name in hosts
-    ]
     with TemporaryDirectory() as folder:
         policies, fleet = Path(folder, "policies"), Path(folder, "fleet.json")
         policies.mkdir()
         if spec:
             (policies / "site.yaml").write_text(json.dumps(builders.policy(**spec)))
-        fleet.write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": nodes}))
+        fleet.write_text(json.dumps(node_list(hosts)))
         [site] = load_sites(fleet, load_policies(policies))
     return simulate(jobs, site, costs=Costs(checkpoint)).runs
 

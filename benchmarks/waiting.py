@@ -14,6 +14,7 @@ from benchmarks.tables import Check, Report, at_most, beside
 from benchmarks.timing import seconds_of
 from benchmarks.world import World
 from tests import builders
+from tests.policy_sets import loaded
 from webhook import keys
 from webhook.admission.decide import decide
 from webhook.admission.request import Request
@@ -28,20 +29,32 @@ from webhook.workloads.kinds.batch import COMPLETION_INDEX, JOB
 
 NODES = 5000
 FEW, MANY = 100, 1000
+SHARES = 100
 _EVENTS = 100
 _MINUTES = 7  # which passes the time at which room is first kept
 
 
 class _FullCluster:
-    """Every GPU is taken, and each gang that waits has its own shape and needs several nodes."""
+    """Every GPU is taken, and each gang that waits has its own shape and needs several nodes.
 
-    def __init__(self, gangs: int) -> None:
+    With `shares`, half of the teams have borrowed. That is in pods which can't be stopped, so the
+    other half look for victims again and again.
+    """
+
+    def __init__(self, gangs: int, shares: int = 0) -> None:
         self._informers = informers = Informers((world := World(NODES)).nodes())
         self._world = world
         self._gangs = gangs
+        self._teams = shares or 20
+        if shares:
+            teams = (_share(f"team-{n}", NODES * 8 // shares) for n in range(shares))
+            informers.context.policies = loaded(*teams)
         choose = random.Random(0)
         jobs = [self._admitted(number, choose) for number in range(gangs)]
-        self._tenants = list(map(_tenant, informers.fleet.table.slots))
+        self._tenants = [
+            _tenant(node, f"team-{slot % (shares // 2)}" if shares else "default")
+            for node, slot in informers.fleet.table.slots.items()
+        ]
         for pod in (*self._tenants, *(pod for job in jobs for pod in _gated_pods(job))):
             informers.pods.upsert(pod)
         workloads = WorkloadStore(
@@ -117,7 +130,8 @@ class _FullCluster:
         job = builders.job(
             f"train-{number}",
             choose.randint(9 if shape.gpus == 1 else 5 if shape.gpus == 2 else 3, 16),
-            namespace=f"team-{number % 20}",
+            namespace=f"team-{number % self._teams}",
+            settings={"level": "bottom"},
             containers=[{"name": "main", "resources": {"requests": shape.requests}}],
             nodeSelector={builders.INSTANCE_TYPE: shape.instance_type}
             if shape.instance_type
@@ -128,8 +142,12 @@ class _FullCluster:
         return decide(Request(job, job["metadata"]["namespace"]), self._informers.context).object
 
 
-def _tenant(node: str) -> bytes:
-    pod = builders.pod(f"on-{node}", on=node)
+def _share(team: str, accelerators: int) -> builders.Json:
+    return builders.policy(team, "Share", match={"namespaces": [team]}, accelerators=accelerators)
+
+
+def _tenant(node: str, namespace: str) -> bytes:
+    pod = builders.pod(f"on-{node}", namespace=namespace, on=node)
     pod["metadata"]["uid"] = objects.uid(node)
     return msgspec.json.encode(pod)
 
@@ -160,7 +178,7 @@ def run() -> Report:
         many, few = map(fmean, zip(*turns, strict=True))
         measure = f"One capacity event with {MANY:,} gangs waiting beside {FEW}{when}"
         checks.append(at_most(measure, beside(many, few), many / few, 3))
-    return Report([*checks, *_under_change()])
+    return Report([*checks, *_under_change(), _with_shares()])
 
 
 def _under_change() -> Iterator[Check]:
@@ -175,3 +193,13 @@ def _under_change() -> Iterator[Check]:
     yield at_most(
         "Events that a new leader posts again", f"of {MANY:,}", cluster.events, MANY / 10, ""
     )
+
+
+def _with_shares(seconds: int = 30) -> Check:
+    cluster = _FullCluster(MANY, SHARES)
+    cluster.wait(RESERVE_AFTER_SECONDS)
+    cluster.live(seconds)
+    cluster.hand_over()
+    measure = f"The same, with {SHARES} shares"
+    conditions = f"through {seconds} s of node changes once room is kept, and a handover"
+    return at_most(measure, conditions, cluster.longest_seconds * 1000, 25, " ms")

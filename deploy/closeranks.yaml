@@ -429,7 +429,7 @@ spec:
                 - until
                 properties:
                   reason:
-                    description: Preemption, Overrun, Quota, Requeue, FailedStart, Regroup or Move.
+                    description: Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup or Move.
                     type: string
                   message:
                     description: What the victims are told.
@@ -651,6 +651,85 @@ spec:
                 description: A JSON array with an array for each run, compressed with zlib, in base64.
                 type: string
 ---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shareusages.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+spec:
+  group: closeranks.dev
+  scope: Cluster
+  names:
+    kind: ShareUsage
+    plural: shareusages
+    singular: shareusage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: What each team's share owns, uses and waits for. closeranks keeps one, named cluster, while its policies define a Share. `closeranks shares` prints it.
+        type: object
+        required:
+        - status
+        properties:
+          status:
+            description: It may be a second or two behind the scheduler.
+            type: object
+            required:
+            - shares
+            properties:
+              shares:
+                description: One entry for each Share. All figures are in accelerators.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      description: The Share's name. Empty for the work that is in no share.
+                      type: string
+                    owned:
+                      description: What the share comes to on today's nodes.
+                      type: integer
+                      format: int64
+                    used:
+                      description: What its bound pods hold.
+                      type: integer
+                      format: int64
+                    borrowed:
+                      description: The part of that which is above what it owns.
+                      type: integer
+                      format: int64
+                    waiting:
+                      description: What its work that waits asks for.
+                      type: integer
+                      format: int64
+                    limit:
+                      description: The most that it may use, if it has a limit.
+                      type: integer
+                      format: int64
+                    weight:
+                      description: Its part of the idle accelerators.
+                      type: number
+                    instanceTypes:
+                      description: The fleet's instance types that it covers.
+                      type: array
+                      items:
+                        type: string
+                    namespaces:
+                      description: The enabled namespaces whose work can be in it.
+                      type: array
+                      items:
+                        type: string
+---
 # Whoever may edit a namespace's workloads may hold, resume and requeue them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -706,6 +785,10 @@ rules:
   - apiGroups: [closeranks.dev]
     resources: [gangs]
     verbs: [list, watch, create, patch, delete]
+  # The figures of each share, for `closeranks shares`.
+  - apiGroups: [closeranks.dev]
+    resources: [shareusages]
+    verbs: [list, create, patch, delete]
   # The record of runs.
   - apiGroups: [closeranks.dev]
     resources: [runlogs]
@@ -799,6 +882,20 @@ rules:
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [closeranks]
     verbs: [get, patch]
+---
+# For `closeranks shares`. It shows every team, so it takes a ClusterRoleBinding, of this role or `view`.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: closeranks-shares
+  labels:
+    app.kubernetes.io/name: closeranks
+    app.kubernetes.io/version: 0.1.0
+    rbac.authorization.k8s.io/aggregate-to-view: "true"
+rules:
+  - apiGroups: [closeranks.dev]
+    resources: [shareusages]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

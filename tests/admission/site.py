@@ -1,19 +1,16 @@
 """Policies and a fleet to put workloads to, and plain ways to read the answer."""
 
 import json
-import tempfile
 from copy import deepcopy
-from functools import cache
-from pathlib import Path
 
 from tests.builders import INSTANCE_TYPE, LAYER_3, pod
+from tests.policy_sets import loaded
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
 from webhook.admission.picks import RecentPicks
 from webhook.admission.request import Request
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import add_object
-from webhook.policy.loading import load_policies
 from webhook.workloads.kinds import Kinds
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -26,20 +23,12 @@ TENANT = {"username": "ada", "groups": ["system:authenticated"]}
 NEW_YEAR_2030 = 1_893_456_000.0
 
 
-@cache
-def _loaded(text):
-    with tempfile.TemporaryDirectory() as folder:
-        for index, document in enumerate(json.loads(text)):
-            Path(folder, f"{index}.yaml").write_text(json.dumps(document))
-        return load_policies(Path(folder) if text != "[]" else None)
-
-
 class Site:
     """With `nodes` of None it is offline. With `remembers`, it keeps recent picks."""
 
     def __init__(self, nodes=None, *policies, remembers=False):
         self.now = NEW_YEAR_2030
-        self.context = Context(_loaded(json.dumps(policies)), clock=lambda: self.now)
+        self.context = Context(loaded(*policies), clock=lambda: self.now)
         self.context.picks = RecentPicks() if remembers else None
         if nodes is not None:
             self.fleet = self.context.fleet = Fleet.under(self.context.policies)

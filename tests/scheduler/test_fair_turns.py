@@ -1,9 +1,12 @@
 """The order of the queue."""
 
+from unittest.mock import create_autospec
+
 import pytest
 
 from tests.scheduler.virtual import HOUR, cluster_of, hosts, started
 from tests.simulation.model import Workload
+from webhook.scheduler.cycle import Cycle
 
 
 def two_teams(order, **late_fields):
@@ -52,3 +55,19 @@ def test_a_burst_from_one_namespace_alternates_with_anothers():
     cluster.run(1)
 
     assert [each.name for each in waiting if each.is_whole] == ["x-0", "x-1", "y-0", "y-1"]
+
+
+def test_a_cycle_looks_at_few_of_many_teams_that_wait_behind_kept_room(monkeypatch):
+    cluster = cluster_of(reserve_after=5, a=2)
+    started(cluster, Workload("long", 1), Workload("large", 2, namespace="first"))
+    cluster.run(6)
+    for number in range(100):
+        cluster.submit(Workload(f"small-{number}", 1, namespace=f"team-{number}"))
+    cluster.run(6)
+    spy = create_autospec(Cycle._longest_limit, side_effect=Cycle._longest_limit)
+    monkeypatch.setattr(Cycle, "_longest_limit", spy)
+
+    cluster.submit(Workload("another", 1, namespace="late"))
+    cluster.run(0.1)
+
+    assert 0 < spy.call_count <= 4

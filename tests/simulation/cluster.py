@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from tests import devices
 from tests.builders import Json
+from tests.policy_sets import loaded
 from tests.simulation import claims, limits
 from tests.simulation.agenda import Agenda
 from tests.simulation.controllers import reconciled
@@ -147,12 +148,17 @@ class Cluster:
         self.evicted += stopped.pods
         self.on_stop(stopped)
 
+    def define(self, *shares: Json) -> None:
+        """These take the place of the Shares that there are."""
+        self.replica.context.policies = loaded(*shares)
+
     # The leader
 
     def fail_over(self, after: float = 0) -> None:
         """The leader dies, and what it had not yet written is lost. A new one lists the cluster."""
         self.resign(math.inf)
-        self.replica = replica = Replica()
+        earlier, replica = self.replica, Replica()
+        self.replica, replica.context.policies = replica, earlier.context.policies
         for node in self.nodes.values():
             replica.see_node(node.name, node.manifest(self.dra))
         for (kind, key), manifest in self._objects.items():

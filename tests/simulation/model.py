@@ -37,6 +37,7 @@ class Node:
     tainted: bool = False
     ready: bool = True
     gpus: int = NODE_GPUS
+    instance_type: str = "p5.48xlarge"
     # kube-scheduler binds nothing here, or not the workload so named, and we can't see why.
     refuses: bool | str = False
 
@@ -51,6 +52,7 @@ class Node:
             self.name,
             labels,
             gpus=0 if dra else self.gpus,
+            instance_type=self.instance_type,
             taints=taints,
             cordoned=self.cordoned,
             ready=self.ready,

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from tests.builders import Json
 from tests.simulation.model import policies
 from webhook import keys
+from webhook.admission.attribution import attribute
 from webhook.admission.context import Context
 from webhook.admission.moves import read_movable
 from webhook.capacity.devices import claims
@@ -31,6 +33,9 @@ class Replica:
     def __init__(self) -> None:
         self.cache = Cache(Fleet(policies().levels))
         self.cache.volumes.known = self.cache.fleet.devices.known = True
+        self.context = Context(policies())
+        self.cache.shares = lambda: self.context.policies.shares
+        self.cache.attribute = partial(attribute, context=self.context)
         self.lag = 0.0  # beyond the usual
         self.watched_until = 0.0  # when the last event that is on its way arrives
         self.unseen: deque[float] = deque()  # when each of those happened
@@ -49,6 +54,11 @@ class Replica:
     def see_workload(self, uid: str, manifest: Json | None, spec: GangSpec | None) -> None:
         workload = policies().kinds.read(manifest) if manifest else None
         owner = read_owner(workload, spec) if workload else None
+        if workload:
+            key = workload.object["metadata"]["namespace"], workload.name
+            stored = self.context.workloads.get(workload.kind.resource, {})
+            encoded = msgspec.json.encode(manifest)
+            self.context.workloads[workload.kind.resource] = _with(stored, key, encoded)
         if owner != (old := self.cache.owners.by_uid.get(uid)):
             self.cache.change_owner(old, owner)
         for name in [name for name in self.cache.movable if name[2] == uid]:

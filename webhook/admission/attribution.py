@@ -47,7 +47,18 @@ def attribute(pod: Json, namespace: str, context: Context) -> Attribution:
 def shares_of(obj: Json, namespace: str, context: Context) -> tuple[Share, ...]:
     workload = Workload(context.policies.kinds.of(obj) or POD, obj, [])
     candidate = _Candidate(workload, namespace, context.namespace_object(namespace))
-    return tuple(each for each in context.policies.shares if each.spec.match.selects(candidate))
+    return tuple(s for s in shares_in(namespace, context) if s.spec.match.selects(candidate))
+
+
+def shares_in(namespace: str, context: Context) -> list[Share]:
+    """Those that some workload there could be in."""
+    policies, stored = context.policies, context.namespaces.get(namespace)
+    known = context.shares_by_namespace.get(namespace)
+    if known is None or known[0] is not policies or known[1] is not stored:
+        obj = context.namespace_object(namespace)
+        shares = [share for share in policies.shares if share.spec.match.covers(namespace, obj)]
+        known = context.shares_by_namespace[namespace] = policies, stored, shares
+    return known[2]
 
 
 def parents(obj: Json, namespace: str, context: Context) -> Iterator[Json]:

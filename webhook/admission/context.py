@@ -11,6 +11,7 @@ from webhook.capacity.devices.claims import Claims
 from webhook.capacity.fleet import Fleet
 from webhook.fit.movable import NewHost
 from webhook.policy.policy_set import PolicySet
+from webhook.policy.shares import Share
 from webhook.workloads.native_groups import NativeGroups
 from webhook.workloads.objects import Json
 from webhook.workloads.quotas import ResourceQuota
@@ -41,6 +42,10 @@ class Context:
     picks: RecentPicks | None = None  # only a server has these
     username: str = ""  # our own, once the API server has told it
     has_pods: Callable[[GangId], bool] = lambda gang: False  # gated ones too
+    # The shares that cover a namespace, after the policies and the object that they were found by.
+    shares_by_namespace: dict[str, tuple[PolicySet, Json | None, list[Share]]] = field(
+        default_factory=dict
+    )
     clock: Callable[[], float] = time.time
 
     def namespace_object(self, name: str) -> Json:

@@ -9,7 +9,7 @@ from webhook.admission.native import why_not_ours
 from webhook.admission.owned_pod import read_owned
 from webhook.admission.plan.regroup import evictions_are_safe
 from webhook.admission.plan.requested_spec import is_independent, own_term, requested_spec
-from webhook.admission.plan.single import plan_single
+from webhook.admission.plan.single import plan_single, single_pods
 from webhook.admission.request import Request
 from webhook.admission.stored import StoredSubject
 from webhook.admission.validate.partitions import partition_faults
@@ -63,7 +63,10 @@ def _of_single(
         if single and single.is_owner_unseen:
             return _granted(stored, single.turn.spec)
         settings = ("queue", "pack") if stored.despite_pack or stored.behind_a_gang else ("queue",)
-        if single is None or (setting := single.policy.spec.single_pods) not in settings:
+        if (
+            single is None
+            or (setting := single_pods(single.subject, single.policy)) not in settings
+        ):
             return None
         return replace(single.turn.spec, behind_a_gang=stored.behind_a_gang and setting == "pack")
     subject = StoredSubject(workload, namespace, context)

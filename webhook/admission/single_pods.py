@@ -24,7 +24,7 @@ from webhook.admission.mutate.hint import (
 from webhook.admission.mutate.single import add_packing, add_single, without_packing
 from webhook.admission.owned_pod import OwnedPod, read_owned
 from webhook.admission.plan.packing import is_drawn_to, plan_packing
-from webhook.admission.plan.single import why_not_placed, why_not_queued
+from webhook.admission.plan.single import single_pods, why_not_placed, why_not_queued
 from webhook.admission.request import Decision, Request
 from webhook.admission.subject import resolve_claims
 from webhook.backends.choice import named_backend
@@ -95,7 +95,7 @@ def _as_a_single_pod(
         draft.remove(_LIMIT)  # a copied pod still has it
     if owned is None or fleet is None or why_not_placed(owned.subject, owned.pod.roles[0]):
         return draft.object
-    setting = owned.policy.spec.single_pods
+    setting = single_pods(owned.subject, owned.policy)
     namespace, now = owned.subject.namespace, owned.subject.context.clock()
     # A preference would not bind it, and a required term would outlast the window or move.
     despite_pack = setting == "pack" and (
@@ -178,8 +178,8 @@ def _may_queue(owned: OwnedPod) -> bool:
         or any(term.required for term in role.terms.affinity)
     )
     return not (
-        # A hint shows that its workload has not opted out.
-        (owned.is_owner_unseen and owned.replicas.hint is None)
+        # A hint shows that its workload has not opted out. A share's limit can't wait to see.
+        (owned.is_owner_unseen and owned.replicas.hint is None and not subject.policies.shares)
         or needs_its_label
         or named_backend(owned.pod)
         or why_not_queued(subject, role)

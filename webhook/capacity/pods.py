@@ -49,6 +49,7 @@ class PodTable:
         self.accelerators: Counter[str] = Counter()  # by namespace
         self.accelerators_by_node: dict[str, Counter[int]] = {}  # likewise
         self.changes: Counter[str] = Counter()  # a number that differs after each change of those
+        self.changed_rows: set[int] | None = None  # noted only while shares are counted
         self.worths: Worths = ()
         self.schedulers: dict[str, float] = {}  # by name: the latest start of a pod that it bound
         self._names: dict[str, str] = {}  # by uid
@@ -194,8 +195,10 @@ class PodTable:
             accelerators = traits.footprint.accelerators
             self._count(traits.namespace, self.slots.item(row), accelerators)
             self.generation += bool(accelerators and not traits.gang)
+            self._note_change(row)
         elif lifetime.deletion != self.lifetimes["deletion"][row]:
             self._nodes.touch(self.slots.item(row))  # its room is now coming free
+            self._note_change(row)
         self.lifetimes[row], self._held[row] = (serial, *lifetime), holding.devices
 
     def _drop(self, uid: str, row: int) -> None:
@@ -205,6 +208,7 @@ class PodTable:
         accelerators = traits.footprint.accelerators
         self._count(traits.namespace, self.slots.item(row), -accelerators)
         self.generation += bool(accelerators)
+        self._note_change(row)
         self._release(self._trait_ids.item(row))
         self.uids[row] = ""
         self.priorities[row], self._trait_ids[row] = RESIDENT, 0
@@ -221,6 +225,10 @@ class PodTable:
             del by_node[slot]
         if not by_node:
             del self.accelerators_by_node[namespace], self.changes[namespace]
+
+    def _note_change(self, row: int) -> None:
+        if self.changed_rows is not None and self.traits(row).footprint.accelerators:
+            self.changed_rows.add(row)
 
     def _recount(self, uid: str) -> None:
         if (row := self.rows.get(uid)) is not None:

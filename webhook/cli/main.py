@@ -21,6 +21,7 @@ COMMANDS = {
     "schema": "schema",
     "explain": "explain",
     "queue": "queue",
+    "shares": "shares",
     "hold": "controls",
     "resume": "controls",
     "top": "controls",

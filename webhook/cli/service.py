@@ -194,6 +194,7 @@ class Service:
             status.leader = replica.election.is_leader
             status.gangs_waiting = len(waiting)
             status.gang_oldest_wait_seconds = now - min(waiting, default=now)
+            status.shares = replica.scheduling.shares() or ()
             states = replica.sources.states().items()
             status.topology_sources = {name: (s.ready, s.reason) for name, s in states}
         return status

@@ -4,6 +4,7 @@ import math
 import sys
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 import click
@@ -13,7 +14,8 @@ from webhook.cli.costs import check_levels, read_checkpoint, read_slowdowns
 from webhook.cli.dry_runs import load, warn
 from webhook.errors import InputError
 from webhook.scheduler.config import QueueOrder
-from webhook.simulate import comparison, page, schedule, terminal
+from webhook.simulate import alone, comparison, page, schedule, terminal
+from webhook.simulate.by_share import share_delays
 from webhook.simulate.faults import NodeFault, read_faults
 from webhook.simulate.history import History, read_history
 from webhook.simulate.nodes import Site, load_sites
@@ -21,7 +23,7 @@ from webhook.simulate.progress import Costs
 from webhook.simulate.runs import Outcome
 from webhook.simulate.simulation import simulate
 from webhook.simulate.submission import Admission
-from webhook.simulate.summary import summarise
+from webhook.simulate.summary import Summary, summarise
 from webhook.views import screen
 
 _PATH = click.Path(path_type=Path)
@@ -121,7 +123,7 @@ def command(
     \b
       closeranks simulate jobs.csv --nodes fleet.json --html waits.html
 
-    TRACE is a CSV file with job_id, submission_time, duration and num_gpu, and perhaps team,
+    TRACE is a CSV file with job_id, submission_time, duration and num_gpu, and perhaps team, user,
     priority, limit and movable. Or it is the output of `sacct --parsable2`. - is standard input.
     """
     if limit_factor and math.isnan(limit_factor):
@@ -147,12 +149,9 @@ def command(
     in_service = set.intersection(*(set(site.nodes) for site in sites))
     faults = read_faults(faults_path, in_service) if faults_path else []
     costs = Costs(checkpoint, slowdowns)
-    outcomes = _simulate(history, costs, sites, queue_order, faults)
-    summaries = [
-        summarise(history, costs, site, outcome, faults)
-        for site, outcome in zip(sites, outcomes, strict=True)
-    ]
-    summary, runs = summaries[0], outcomes[0].runs
+    results = _simulate(history, costs, sites, queue_order, faults)
+    summaries = [summary for _, summary in results]
+    summary, runs = summaries[0], results[0][0].runs
     sides = comparison.sides(folders, summaries) if against else []
     if output == "json":
         both = msgspec.structs.replace(summary, against=summaries[1]) if against else summary
@@ -169,8 +168,9 @@ def command(
 
 def _simulate(
     history: History, costs: Costs, sites: list[Site], order: QueueOrder, faults: list[NodeFault]
-) -> list[Outcome]:
-    jobs = len(history.jobs) * len(sites)
+) -> list[tuple[Outcome, Summary]]:
+    teams = [alone.teams(history.jobs, site) for site in sites]
+    jobs = len(history.jobs) * len(sites) + sum(len(team.jobs) for own in teams for team in own)
     with click.progressbar(
         length=jobs,
         label="Simulating",
@@ -179,10 +179,17 @@ def _simulate(
         show_pos=True,
         update_min_steps=jobs // 500 + 1,
     ) as bar:
-        return [
-            simulate(history.jobs, site, order, lambda: bar.update(1), costs, faults)
-            for site in sites
-        ]
+        play = partial(simulate, queue_order=order, costs=costs)
+        results = []
+        for site, own in zip(sites, teams, strict=True):
+            with alone.playing(own, play) as delays:
+                outcome = play(history.jobs, site, on_job_done=lambda: bar.update(1), faults=faults)
+                shares = []
+                for team, each in zip(own, delays, strict=True):
+                    shares.append(share_delays(team, outcome, each))
+                    bar.update(len(team.jobs))
+            results.append((outcome, summarise(history, costs, site, outcome, faults, shares)))
+        return results
 
 
 def _idle_windows(history: History, site: Site) -> Iterator[str]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import inspect
 
-from webhook.cluster import controls, run_logs
+from webhook.cluster import controls, run_logs, share_usage
 from webhook.cluster.api import Object
 from webhook.cluster.gangs import GROUP, KIND, PLURAL, VERSION
 from webhook.scheduler.cache.controls import Spec as ControlSpec
@@ -99,7 +99,9 @@ _DESCRIPTIONS = {
     "status.lifecycle.refusal.until": "When they are tried again.",
     "status.lifecycle.refusal.digest": "Of those nodes. It preempts nobody until that changes.",
     "status.eviction": "Work that is being stopped for this gang's sake.",
-    "status.eviction.reason": "Preemption, Overrun, Quota, Requeue, FailedStart, Regroup or Move.",
+    "status.eviction.reason": (
+        "Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup or Move."
+    ),
     "status.eviction.message": "What the victims are told.",
     "status.eviction.victims": "Each is a whole gang, or one pod of anything else.",
     "status.eviction.victims.method": (
@@ -151,7 +153,11 @@ def all_crds() -> list[Object]:
     records = _crd(run_logs.KIND, run_logs.PLURAL, run_log, run_logs.COLUMNS)
     # Nothing could make them again, so `helm uninstall` leaves them.
     records["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
-    return [gang_crd(), _crd(controls.KIND, controls.PLURAL, control, controls.COLUMNS), records]
+    usage = _root(share_usage.SUMMARY, {"status": share_usage.Status}, share_usage.DESCRIPTIONS)
+    shares = _crd(share_usage.KIND, share_usage.PLURAL, usage, share_usage.COLUMNS)
+    shares["spec"]["scope"] = "Cluster"
+    holds = _crd(controls.KIND, controls.PLURAL, control, controls.COLUMNS)
+    return [gang_crd(), holds, records, shares]
 
 
 def gang_crd() -> Object:

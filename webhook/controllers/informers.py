@@ -56,7 +56,9 @@ class Informers:
         """Whether a watch that scheduling rests on is stale."""
         # What a leader must know of its predecessor's decisions, and of people's.
         self._decisions = [gangs, self._follow_controls(api)] if gangs else []
-        self.workloads = Workloads(api, context, self._workload_changed, self._movable_changed)
+        self.workloads = Workloads(
+            api, context, self._workload_changed, self._movable_changed, cache.attribution_changed
+        )
         self.context = context
         self.cache = cache
         self._on_workload = on_workload
@@ -158,6 +160,8 @@ class Informers:
             edited = set(self._edited_namespaces)
             self._edited_namespaces.clear()
             is_reloaded, policies = policies is not self.context.policies, self.context.policies
+            for namespace in edited:
+                self.cache.attribution_changed(namespace)
             if is_reloaded or edited:
                 self.changed.set()  # a window may have gone
                 stores: list[PodStore | WorkloadStore] = [self._pods, *self.workloads.stores]

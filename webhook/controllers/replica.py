@@ -20,6 +20,7 @@ from webhook.controllers.node_failures import NodeFailures
 from webhook.controllers.pod_groups import PodGroups
 from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.scheduling import Scheduling
+from webhook.controllers.share_usage import ShareUsageWriter
 from webhook.controllers.time_limits import TimeLimits
 from webhook.controllers.topology import TopologySources
 from webhook.controllers.volcano_minimums import VolcanoMinimums
@@ -96,6 +97,7 @@ class Replica:
         self.scheduling = Scheduling(
             fenced, self.informers, self.gangs, self.election, options, placeholders, self._started
         )
+        self._share_usage = ShareUsageWriter(api, context, self.scheduling.shares)
 
     @property
     def index_age_seconds(self) -> float | None:
@@ -123,7 +125,14 @@ class Replica:
             on_synced()
             tasks.create_task(self.election.run(self.informers), name="election")
             groups = self._pod_groups, self._volcano_minimums
-            for part in (self.scheduling, self.sources, self._time_limits, *groups, self.gangs):
+            for part in (
+                self.scheduling,
+                self.sources,
+                self._time_limits,
+                *groups,
+                self._share_usage,
+                self.gangs,
+            ):
                 tasks.create_task(part.run(), name=type(part).__name__)
 
     async def hand_over(self) -> None:

@@ -28,6 +28,7 @@ from webhook.scheduler.operations import (
     WithdrawNodeRequest,
 )
 from webhook.scheduler.scheduler import Scheduler
+from webhook.scheduler.shares.usage import ShareUsage
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +78,10 @@ class Scheduling:
     def waiting_since(self) -> list[float]:
         """For each gang that has a pod at the gate. Only the leader counts them."""
         return list(self._scheduler.waiting_since()) if self._scheduler else []
+
+    def shares(self) -> list[ShareUsage] | None:
+        """Only the leader counts them."""
+        return self._scheduler.shares() if self._scheduler else None
 
     async def run(self) -> None:
         while True:

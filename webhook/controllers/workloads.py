@@ -35,11 +35,13 @@ class Known(NamedTuple):
 
 
 OnChange = Callable[[Known | None, Known | None], None]
+OnRelabel = Callable[[str], None]  # with the namespace, since a share may match by label
 
 
 class _Metadata(msgspec.Struct):
     name: str
     namespace: str = ""
+    labels: dict[str, str] | None = None
     annotations: dict[str, msgspec.Raw] | None = None
 
 
@@ -65,6 +67,7 @@ class WorkloadStore(DictStore[Known]):
         context: Context,
         on_change: OnChange,
         on_movable: OnMovable = lambda name, movable: None,
+        on_relabel: OnRelabel = lambda namespace: None,
     ) -> None:
         super().__init__(self._read, self._changed)
         self._kind = kind
@@ -72,7 +75,8 @@ class WorkloadStore(DictStore[Known]):
         self._on_workload = on_change
         self._stored: dict[Key, _Stored] = {}
         self._movable = MovableWorkloads(kind, context, on_movable)
-        self._pod_owners = PodOwnerStore(kind, self._movable.changed)
+        self._pod_owners = PodOwnerStore(kind, self._pod_owner_changed)
+        self._on_relabel = on_relabel
 
     @property
     def pod_owners(self) -> dict[Key, bytes]:
@@ -129,6 +133,13 @@ class WorkloadStore(DictStore[Known]):
         label = owner.label if owner else workload.gang_label
         return Known((key[0], label), owner, pod_group_for(workload), minimum_for(workload))
 
+    def _pod_owner_changed(self, key: Key, old: bytes | None, new: bytes | None) -> None:
+        self._movable.changed(key, old, new)
+        if old and new and self._context.policies.shares:
+            before, after = (_decode_head(each).metadata.labels for each in (old, new))
+            if before != after:
+                self._on_relabel(key[0])
+
     def _changed(self, key: Key, old: Known | None, new: Known | None) -> None:
         if new is None:
             self._stored.pop(key, None)
@@ -149,12 +160,18 @@ class Workloads:
     """A kind that isn't installed, or that we may not list, just has no workloads."""
 
     def __init__(
-        self, api: Api, context: Context, on_change: OnChange, on_movable: OnMovable
+        self,
+        api: Api,
+        context: Context,
+        on_change: OnChange,
+        on_movable: OnMovable,
+        on_relabel: OnRelabel,
     ) -> None:
         self._api = api
         self._context = context
         self._on_change = on_change
         self._on_movable = on_movable
+        self._on_relabel = on_relabel
         self._watches: dict[Kind, _Watch] = {}
 
     @property
@@ -197,7 +214,9 @@ class Workloads:
         owners: dict[str, list[dict[Key, bytes]]] = {}
         for kind in kinds:
             if kind not in self._watches:
-                store = WorkloadStore(kind, self._context, self._on_change, self._on_movable)
+                store = WorkloadStore(
+                    kind, self._context, self._on_change, self._on_movable, self._on_relabel
+                )
                 reflector = Reflector(self._api, kind.url(), store, optional=True)
                 task = asyncio.create_task(reflector.run(), name=kind.resource)
                 self._watches[kind] = _Watch(store, reflector, task)

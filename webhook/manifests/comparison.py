@@ -11,6 +11,7 @@ from webhook.admission.context import Context
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding, Severity, info
 from webhook.admission.plan.requested_spec import own_term, requested_spec
+from webhook.admission.plan.single import single_pods
 from webhook.admission.request import Request
 from webhook.admission.subject import Subject
 from webhook.admission.update.undo import without_edits
@@ -85,7 +86,7 @@ def _settings(subject: Subject) -> Json:
         return settings | {"backend": policy.spec.gang.backend, "pin": policy.spec.domain.pin}
     if any(role.shape.accelerators for role in subject.workload.roles):
         return {
-            "singlePods": policy.spec.single_pods,
+            "singlePods": single_pods(subject, policy),
             "timeLimit": policy.spec.gang.time_limit or None,
             "movable": subject.annotations.is_movable(policy) or None,
         }

@@ -140,6 +140,21 @@ _RULES = (
         "Check its nodeSelector. Where nodes scale from zero, this is expected.",
     ),
     Rule(
+        "share-too-large",
+        "Shares promise more accelerators than the nodes have.",
+        "Make them smaller, or write them as percentages.",
+    ),
+    Rule(
+        "share-overlap",
+        "One workload can be in two shares, for the same hardware.",
+        "Narrow the `match` or the `instanceTypes` of one of them.",
+    ),
+    Rule(
+        "share-mixed-hardware",
+        "A share's count covers several instance types.",
+        "Give it `instanceTypes`, or a percentage, which holds for each type.",
+    ),
+    Rule(
         "backend",
         "The gang backend can't do all that is asked, or needs something set up.",
         "See the table of kinds and backends in docs/kinds.md.",

@@ -57,14 +57,17 @@ class Match(Model):
         kind = workload.kind
         if self.kinds and not {kind.kind, f"{kind.kind}.{kind.group}"}.intersection(self.kinds):
             return False
-        if self.namespaces and not _any_matches(self.namespaces, candidate.namespace):
-            return False
         if self.names and not _any_matches(self.names, workload.name):
             return False
         if self.selector and not matches(self.selector.selector(), workload.labels):
             return False
+        return self.covers(candidate.namespace, candidate.namespace_object)
+
+    def covers(self, namespace: str, namespace_object: Json) -> bool:
+        if self.namespaces and not _any_matches(self.namespaces, namespace):
+            return False
         return not self.namespace_selector or matches(
-            self.namespace_selector.selector(), labels(candidate.namespace_object)
+            self.namespace_selector.selector(), labels(namespace_object)
         )
 
 

@@ -1,6 +1,8 @@
 """The Share kind."""
 
+import math
 import re
+from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from fractions import Fraction
 from typing import Annotated, Any, Literal, NamedTuple, Self
@@ -10,6 +12,8 @@ from pydantic_core import core_schema
 
 from webhook.policy.base import Model, Resource
 from webhook.policy.match import Match
+
+NO_SHARE = ""  # as the name of a share. All such work is one team, which owns nothing.
 
 _COUNT = r"[0-9]{1,9}"
 _PERCENTAGE = r"[0-9]{1,3}(\.[0-9]{1,6})? ?%"
@@ -50,13 +54,24 @@ _Amount = Annotated[
 ]
 
 
+class Allotment(NamedTuple):
+    """What a share comes to on some of a fleet's hardware."""
+
+    share: str
+    instance_types: tuple[str, ...]
+    owned: int = 0
+    limit: float = math.inf
+    weight: float = 1
+
+
 class ShareSpec(Model):
     match: Match
     """The team's workloads. `when` can't be used here."""
     accelerators: _Amount
     """What the team owns: a count, or a percentage of each instance type, such as "50%"."""
     limit: _Amount | None = None
-    """The most that it may use, with what it borrows. The default is no limit."""
+    """The most that it may use, with what it borrows. Beside a percentage, it holds for each
+    instance type. The default is no limit."""
     weight: float = Field(default=1, gt=0, le=1e6, strict=True)
     """Its part of the idle accelerators, beside the other teams that want to borrow."""
     instance_types: tuple[Annotated[str, Field(min_length=1)], ...] = ()
@@ -89,6 +104,17 @@ class Share(Resource):
     def covers(self, instance_type: str) -> bool:
         patterns = self.spec.instance_types
         return not patterns or any(fnmatchcase(instance_type, each) for each in patterns)
+
+    def allotments(self, fleet: Mapping[str, int]) -> list[Allotment]:
+        """Given the accelerators of each instance type. A count is one allotment over all the
+        types that it covers, and a percentage is one for each."""
+        spec, types, found = self.spec, tuple(filter(self.covers, fleet)), []
+        for group in [(name,) for name in types] if spec.accelerators.is_percentage else [types]:
+            total = sum(fleet[name] for name in group)
+            limit = math.inf if spec.limit is None else spec.limit.of(total)
+            owned = int(min(spec.accelerators.of(total), limit))
+            found.append(Allotment(self.name, group, owned, limit, spec.weight))
+        return found
 
 
 class Attribution(NamedTuple):

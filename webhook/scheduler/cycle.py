@@ -2,7 +2,8 @@
 
 1. to released pods that have lost their host;
 2. to ranks that had room: moved work, replacements, and new revisions in their predecessor's place;
-3. to the queue, where a gang takes free room, or else borrows kept room, moves or preempts;
+3. to the queue, where a gang takes free room, or else borrows kept room, moves, reclaims or
+   preempts;
 4. to work that is moved off a node that is unwell, or whose window is near;
 5. to gangs for which nodes have been asked, at whatever level holds them.
 
@@ -13,8 +14,9 @@ meanwhile is left to the next, or it would go to whoever happened to be next in 
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 
+from webhook.capacity.records import RESIDENT
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.actions.after_outage import put_right
@@ -23,7 +25,7 @@ from webhook.scheduler.actions.backfill import backfill
 from webhook.scheduler.actions.give_way import give_way
 from webhook.scheduler.actions.hand_back import hand_back
 from webhook.scheduler.actions.move import Mover, follow_moves
-from webhook.scheduler.actions.preempt import end_overruns, lower_priority_replacements, preempt
+from webhook.scheduler.actions.preempt import end_overruns, preempt
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import release_unpinned
@@ -34,9 +36,16 @@ from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.filters.nodes import open_to_some, would_enter_a_window
 from webhook.scheduler.gang.gathering import next_ranks
 from webhook.scheduler.gang.info import GangInfo
-from webhook.scheduler.queue import EquivalenceClass, QueuedGang
+from webhook.scheduler.queue.displacing import (
+    borrowed_replacements,
+    lower_priority_replacements,
+    outranks_another_team,
+    reclaimable,
+)
+from webhook.scheduler.queue.order import EquivalenceClass, QueuedGang
 from webhook.scheduler.session import Session
-from webhook.scheduler.status import Reason
+from webhook.scheduler.shares.standing import Tier
+from webhook.scheduler.status import EvictionReason, Reason
 
 
 class Cycle:
@@ -49,8 +58,8 @@ class Cycle:
         self._at_start = session.ledger.snapshot()
         self._was_paused = False
         self._limited: dict[Snapshot, Snapshot] = {}
-        self._largest: dict[tuple[Snapshot, EquivalenceClass], int] = {}
-        self._relieved: dict[tuple[Snapshot, int], Snapshot] = {}
+        self._largest: dict[tuple[Snapshot, EquivalenceClass, bool], int] = {}
+        self._relieved: dict[tuple[Snapshot, int | None, bool], Snapshot] = {}
         self._mover = Mover(session)
         self._steps = self._run()
 
@@ -80,6 +89,9 @@ class Cycle:
             holders = len(session.ledger.holders(Reason.QUEUED))
             yield
             for queued in queue.candidates(self._largest_free, self._longest_limit):
+                if queued is None:
+                    yield
+                    continue
                 yield from self._each([queued.gang.key], self._take_turn)
                 if len(session.ledger.holders(Reason.QUEUED)) < holders:
                     break  # the next in line has room kept before those behind it get any
@@ -91,7 +103,10 @@ class Cycle:
         yield from self._each([gang.key for gang in asking], self._provision)
 
     def _provision(self, gang: GangInfo) -> None:
-        if gang.key in self._gangs.provisioning:
+        teams = self._gangs.teams
+        if teams and teams.tier(gang) is Tier.OVER_LIMIT:
+            self._session.withdraw_node_request(gang)
+        elif gang.key in self._gangs.provisioning:
             provision(self._session, gang)
 
     def _each(self, keys: list[GangKey], act: Callable[[GangInfo], object]) -> Iterator[None]:
@@ -106,7 +121,7 @@ class Cycle:
         if leave_failing_node(self._session, gang):
             return
         holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.QUEUED)))
-        ahead = [g.key for g in holders if g.state.turn.preempting and g.priority > gang.priority]
+        ahead = [g.key for g in holders if _takes_room_from(g, gang)]
         room = partial(gangs.ledger.snapshot, (gang.key, *gang.revisions), ahead)
         # A new revision starts with the pods that fit, and then the others may join.
         while gang.key in gangs.replacing and not gang.is_unmanaged:
@@ -133,8 +148,18 @@ class Cycle:
         gang = self._gangs.infos[gang.key]
         if gang.key not in self._gangs.queue.gangs or gang.waits_for_room:
             return
-        if gang.is_unmanaged or not would_enter_a_window(gang, session.now):
+        if gang.is_unmanaged or not (
+            would_enter_a_window(gang, session.now) or self._is_held(gang)
+        ):
             release_unpinned(session, gang, self._why_it_does_not_wait(gang))
+
+    def _is_held(self, gang: GangInfo) -> bool:
+        """For the sake of a share, though it would else be left to kube-scheduler."""
+        if (teams := self._gangs.teams) is None:
+            return False
+        count, nodes = teams.within_limit(gang, gang.waiting)
+        is_limited = count < len(gang.waiting) or nodes is not None
+        return is_limited or gang.state.turn.preempting or outranks_another_team(teams, gang)
 
     def _why_it_does_not_wait(self, gang: GangInfo) -> str:
         if gang.is_unmanaged:
@@ -162,42 +187,63 @@ class Cycle:
         """Each gang's kept room may be borrowed until that gang needs it."""
         if not queued.pods:
             return math.inf
+        alike, teams = queued.equivalence_class, self._gangs.teams
+        if teams and teams.tier(queued.gang) is Tier.OVER_LIMIT and not self._outranks_any(alike):
+            return 0
+        is_owner = teams is not None and teams.tier(queued.gang) is Tier.WITHIN
+        if queued.pods > self._largest_free(alike, is_owner):
+            return 0
         states, now = self._gangs.states, self._session.now
         ahead = sorted(
             self._gangs.queue.ahead_of(queued.gang), key=lambda k: states[k].turn.needed_at
         )
         limit = math.inf
-        while queued.pods > self._largest_free(queued.equivalence_class, ahead):
+        while queued.pods > self._largest_free(alike, is_owner, ahead):
             limit = states[ahead.pop()].turn.needed_at - now if ahead else 0
             if limit <= 0:
                 break
         return limit
 
+    def _outranks_any(self, alike: EquivalenceClass) -> bool:
+        return alike.preempts_below is not None and alike.preempts_below > self._lowest_priority
+
+    @cached_property
+    def _lowest_priority(self) -> int:
+        return int(self._session.cache.fleet.pods.priorities.min())
+
     def _largest_free(
-        self, equivalence_class: EquivalenceClass, ahead: Iterable[GangKey] = ()
+        self, equivalence_class: EquivalenceClass, is_owner: bool, ahead: Iterable[GangKey] = ()
     ) -> int:
+        # Work that outranks its own team's may be within the share once that has gone.
+        reclaims = is_owner or bool(self._gangs.teams and self._outranks_any(equivalence_class))
         priority = equivalence_class.preempts_below
-        lower = () if priority is None else lower_priority_replacements(self._gangs, priority)
+        lower = [] if priority is None else lower_priority_replacements(self._gangs, priority)
+        if reclaims and (teams := self._gangs.teams):
+            lower += borrowed_replacements(self._gangs, teams)
         snapshot = self._session.ledger.snapshot(lower, ahead)
-        if (snapshot, equivalence_class) not in self._largest:
+        if (key := (snapshot, equivalence_class, reclaims)) not in self._largest:
             try:
-                room, are_gangs = (
-                    self._relief(snapshot, equivalence_class),
-                    bool(equivalence_class.tree),
-                )
-                room = open_to_some(room, self._session.now, are_gangs=are_gangs)
+                room = self._relief(snapshot, priority, reclaims)
+                room = open_to_some(room, self._session.now, are_gangs=bool(equivalence_class.tree))
                 largest = equivalence_class.largest(room)
                 largest = max(largest, self._mover.largest(snapshot, equivalence_class))
             except Exception:
                 largest = sys.maxsize  # its gangs meet the fault at their turns, and stop no other
-            self._largest[snapshot, equivalence_class] = largest
-        return self._largest[snapshot, equivalence_class]
+            self._largest[key] = largest
+        return self._largest[key]
 
-    def _relief(self, snapshot: Snapshot, equivalence_class: EquivalenceClass) -> Snapshot:
-        if (priority := equivalence_class.preempts_below) is None:
-            return snapshot
-        if (snapshot, priority) not in self._relieved:
-            self._relieved[snapshot, priority] = snapshot.without(
-                snapshot.fleet.pods.below(priority)
-            )
-        return self._relieved[snapshot, priority]
+    def _relief(self, snapshot: Snapshot, priority: int | None, reclaims: bool) -> Snapshot:
+        """Without all that such a gang might displace."""
+        if (key := (snapshot, priority, reclaims)) not in self._relieved:
+            rows = snapshot.fleet.pods.below(-RESIDENT if priority is None else priority)
+            if reclaims and (teams := self._gangs.teams):
+                rows = reclaimable(self._gangs, teams, rows)
+            self._relieved[key] = snapshot.without(rows)
+        return self._relieved[key]
+
+
+def _takes_room_from(gang: GangInfo, other: GangInfo) -> bool:
+    """Even the room that is kept for the other's lost pods."""
+    eviction = gang.state.eviction
+    reclaims = eviction is not None and eviction.reason is EvictionReason.RECLAIM
+    return gang.state.turn.preempting and (reclaims or gang.priority > other.priority)

@@ -11,6 +11,7 @@ WAITING, PLACED, WIDENED, STUCK, DEGRADED = "Waiting", "Placed", "Widened", "Stu
 INCOMPLETE, UNPINNED, SPLIT = "Incomplete", "Unpinned", "Split"
 REGROUPING, REQUEUED, PREEMPTED = "Regrouping", "Requeued", "Preempted"
 PROVISIONING, PROVISIONING_FAILED = "Provisioning", "ProvisioningFailed"
+RECLAIMED = "Reclaimed"
 MOVING, MOVED, MAKING_ROOM = "Moving", "Moved", "MakingRoom"
 _GOOD_NEWS = (WAITING, MAKING_ROOM, PROVISIONING, PLACED, WIDENED)
 

@@ -4,7 +4,6 @@ The scheduler counts from the start of its term. What came before is read from t
 """
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 HALF_LIFE_SECONDS = 7 * 86_400.0  # as Slurm's PriorityDecayHalfLife
@@ -17,10 +16,18 @@ class Account(NamedTuple):
     instance_type: str
 
 
-def accounts(share: str, namespace: str, user: str, instance_type: str) -> Iterator[Account]:
-    """Those that a pod is charged to: its team's, and its submitter's within that team."""
-    for name in dict.fromkeys(("", user)):
-        yield Account(share, "" if share else namespace, name, instance_type)
+def team_account(share: str, instance_type: str) -> Account:
+    return Account(share, "", "", instance_type)
+
+
+def accounts(share: str, namespace: str, user: str, instance_type: str) -> tuple[Account, Account]:
+    """Those that a pod is charged to: its team's, and its submitter's within that team.
+
+    All work in no share is one team, whose people are its namespaces. Work whose submitter isn't
+    known counts as one person's.
+    """
+    person = ("", user or "?") if share else (namespace, "")
+    return team_account(share, instance_type), Account(share, *person, instance_type)
 
 
 class _Average(NamedTuple):

@@ -8,6 +8,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
+from webhook.policy.shares import Share
 from webhook.scheduler import config
 from webhook.scheduler.actions.requeue import requeue
 from webhook.scheduler.cache.cache import Cache, Changes
@@ -22,6 +23,7 @@ from webhook.scheduler.gang.record import from_gang, key_of
 from webhook.scheduler.operations import Evict, EvictionFailure, Operation, Release
 from webhook.scheduler.reporter import POSITIONS, Reporter
 from webhook.scheduler.session import Session
+from webhook.scheduler.shares.usage import ShareUsage
 from webhook.scheduler.status import Gang
 
 # Gives a function that says when a slice of work, begun now, has taken long enough.
@@ -45,11 +47,14 @@ class Scheduler:
         self._nodes_settle_at = math.inf
         self._review_at = math.inf  # of the gangs whose level is only the default's
         self._pauses = self._current_pauses()
+        self._shares: tuple[Share, ...] = ()
         self._stored, self._began_at = deque(stored), now  # what the last leader left
         self._look_at_nodes(now)
 
     def resign(self) -> None:
         self._cache.changes = None
+        if self.gangs.teams:
+            self.gangs.teams.bound.close(self._session.now)
 
     @property
     def next_step_at(self) -> float:
@@ -59,6 +64,7 @@ class Scheduler:
             has_news
             or changes.supply
             or changes.movable
+            or self._has_shares_to_count()
             or self._stored
             or self._outdated
             or self._session.synced
@@ -104,7 +110,8 @@ class Scheduler:
         if self._stored and not self._take_over(timer()):
             return []
         self._notice_changes(now)
-        if self._sync(self._changes.gangs, timer()):
+        has_counted = self._count_shares(timer())
+        if has_counted and self._sync(self._changes.gangs, timer()):
             self.has_taken_over = True
             self._schedule(timer())
             out_of_time = timer()
@@ -117,6 +124,14 @@ class Scheduler:
     def waiting_since(self) -> Iterator[float]:
         """For each gang that has a pod at the gate."""
         return (gang.queued_at for gang in self.gangs.infos.values() if gang.waiting)
+
+    def shares(self) -> list[ShareUsage] | None:
+        """None until this leader has counted them."""
+        if self._stored or self._cache.shares() != self._shares:
+            return None
+        if (teams := self.gangs.teams) is None:
+            return []
+        return teams.usage() if teams.has_counted else None
 
     def expected_start(self, key: GangKey) -> float:
         """For a caller that has turned reports off. Infinite if it can't be told."""
@@ -237,6 +252,29 @@ class Scheduler:
         session, fleet = self._session, self._cache.fleet
         if session.first_seen or fleet.windows or len(fleet.health.slots):
             session.vacate_at = min(session.vacate_at, moment)
+
+    def _has_shares_to_count(self) -> bool:
+        teams, is_edited = self.gangs.teams, self._cache.shares() is not self._shares
+        return is_edited or bool(self._changes.namespaces or (teams and teams.bound.is_behind))
+
+    def _count_shares(self, out_of_time: Callable[[], bool]) -> bool:
+        """Returns whether every bound pod is counted in its share."""
+        gangs, changes, now = self.gangs, self._changes, self._session.now
+        earlier, self._shares = self._shares, self._cache.shares()
+        if earlier is not self._shares and earlier != self._shares:
+            gangs.follow_shares(now)
+            changes.gangs.update(dict.fromkeys(gangs.infos))
+            self._cycle = None
+        namespaces, changes.namespaces = changes.namespaces, set()
+        if gangs.teams is None:
+            return True
+        if namespaces:
+            gangs.teams.bound.outdate(
+                self._cache.fleet.pods.matching(namespaces.__contains__, bool)
+            )
+            changes.gangs.update({key: None for key in gangs.infos if key.namespace in namespaces})
+        self._has_news |= gangs.teams.bound.is_behind
+        return gangs.teams.catch_up(now, out_of_time)
 
     def _sync(self, keys: dict[GangKey, None], out_of_time: Callable[[], bool]) -> bool:
         """Returns whether none is left."""

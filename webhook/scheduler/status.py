@@ -36,6 +36,7 @@ class LifecycleState(StrEnum):
 
 class EvictionReason(StrEnum):
     PREEMPTION = "Preemption"
+    RECLAIM = "Reclaim"  # of borrowed accelerators, for a team that is within its share
     OVERRUN = "Overrun"  # of a time limit, in borrowed room
     QUOTA = "Quota"  # gangs that have not started give their part of a ResourceQuota to one
     FAILED_START = "FailedStart"

@@ -1,7 +1,8 @@
-"""Prometheus metrics. They need no credentials, so no label names a tenant, a node or a domain."""
+"""Prometheus metrics. They need no credentials, so no label names a namespace, a person, a node or
+a domain."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import product
@@ -18,6 +19,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from webhook.admission import audit
+from webhook.scheduler.shares.usage import ShareUsage
 
 ROUTES = ("mutate", "mutate-pod", "validate")
 OUTCOMES = ("unchanged", "patched", "denied", "fault", "shed")
@@ -26,6 +28,12 @@ MAX_RULE_LABELS = 200  # rules come and go with policy edits; later ones count a
 _BAD_REQUEST_CODES = (400, 403, 404, 405, 408, 413, 415)
 _DURATION_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 0.5, 1.0, 2.5)
 _WAIT_BOUNDS = (1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14400.0, 86400.0)
+_SHARE_FIGURES = {
+    "owned": "Accelerators that a share owns.",
+    "used": "Accelerators that its bound pods hold.",
+    "borrowed": "Those of them that are above what it owns.",
+    "waiting": "Accelerators that its waiting work asks for.",
+}
 
 log = logging.getLogger(__name__)
 disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -45,6 +53,7 @@ class Status:
     largest_free_domain_accelerators: Mapping[str, float] = field(default_factory=dict)
     fragmentation_ratio: Mapping[str, float] = field(default_factory=dict)
     scattered_workloads: int = 0
+    shares: Sequence[ShareUsage] = ()
     nodes: Mapping[str, int] = field(default_factory=dict)  # by state
     pods_in_windows: int = 0
     policy_revision: str | None = None
@@ -175,6 +184,9 @@ def _sampled(status: Status) -> Iterator[Metric]:
         "Accelerator pods that still run on nodes whose window is open.",
         status.pods_in_windows,
     )
+    for figure, meaning in _SHARE_FIGURES.items():
+        values = {each.name: getattr(each, figure) for each in status.shares}
+        yield _gauge_by(f"share_{figure}_accelerators", meaning, "share", values)
     yield _gauge_by(
         "policy_info",
         "The revision of the policies in force.",

@@ -16,6 +16,7 @@ from webhook.admission.findings import Finding
 from webhook.admission.moves import as_a_replacement
 from webhook.capacity.records import PodRecord
 from webhook.fit.assignment import PodAssignment
+from webhook.policy.shares import Attribution
 from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import PodInfo, read_pod
@@ -24,7 +25,7 @@ from webhook.simulate.history import Job
 from webhook.simulate.kube_scheduler import KubeScheduler
 from webhook.simulate.nodes import Site
 from webhook.simulate.progress import Costs, Interruption, Progress
-from webhook.simulate.submission import Admission, Admitted
+from webhook.simulate.submission import Admission, Admitted, shares_of_job
 from webhook.workloads.kinds.batch import COMPLETION_INDEX, JOB
 from webhook.workloads.objects import Json
 from webhook.workloads.shape import PodShape, shape_of
@@ -36,6 +37,7 @@ class ActiveJob:
     job: Job
     admitted: Admitted
     owner: Owner | None  # None unless it is gated
+    whose: Attribution
     suspended: Owner | None = None  # as the cache has it meanwhile
     pods: dict[str, Json] = field(default_factory=dict)  # by uid, in rank order
     nodes: dict[str, str] = field(default_factory=dict)  # by uid
@@ -53,6 +55,8 @@ class Cluster:
         self.cache = Cache(site.fleet)
         self.cache.namespaces = site.context.namespaces
         site.context.has_rival = self.cache.has_rival
+        self.cache.shares = lambda: site.context.policies.shares
+        self.cache.attribute = lambda pod, _: self._by_pod[pod["metadata"]["name"]].whose
         self.now = 0.0
         self.active: dict[str, ActiveJob] = {}  # by name
         self.admission = Admission(site)
@@ -79,7 +83,8 @@ class Cluster:
         admitted = self.admission.admit(job, name)
         if isinstance(admitted, Finding):
             return admitted
-        active = self.active[name] = ActiveJob(name, job, admitted, admitted.owner)
+        whose = Attribution(shares_of_job(job, name, self._site.context), job.user)
+        active = self.active[name] = ActiveJob(name, job, admitted, admitted.owner, whose)
         self.cache.change_owner(None, active.owner)
         self.cache.put_movable((admitted.namespace, JOB.kind, name), admitted.movable)
         self._create_pods(active)

@@ -25,6 +25,7 @@ _HEADINGS = {
     "suspended": ("suspended",),
     "num_gpu": ("numgpu", "numgpus", "gpus", "alloctres", "reqtres"),
     "team": ("team", "namespace", "account", "cluster", "user"),
+    "user": ("user", "submitter"),
     "priority": ("priority",),
     "limit": ("limit", "timelimit", "timelimitraw"),
     "movable": ("movable", "moveable"),
@@ -47,6 +48,7 @@ class Job(NamedTuple):
     priority: int = 0
     limit: int = 0  # seconds, or 0 for none
     movable: bool | None = None  # None leaves it to the policies
+    user: str = ""
 
 
 class History(NamedTuple):
@@ -140,6 +142,7 @@ class _JobReader:
             priority=self._cell(row, "priority", self._priority) if has_priority else 0,
             limit=self._cell(row, "limit", self._limit) if has_limit else 0,
             movable=self._cell(row, "movable", cells.truth) if row.get("movable") else None,
+            user=row.get("user", ""),
         )
 
     def _arrival(self, row: dict[str, str]) -> float:

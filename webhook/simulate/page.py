@@ -39,6 +39,7 @@ def render(summary: Summary, runs: Sequence[Run], sides: Sequence[comparison.Sid
         lines = [f"{jobs}: {reason}" for jobs, reason in words.never_ran(summary.never_ran)]
         _list(add(main, "section"), f"{words.many(len(summary.never_ran), 'job')} never ran", lines)
     _tables(main, words.tables(summary))
+    _tables(main, words.by_share(summary))
     _list(add(main, "section"), "Assumed", summary.assumptions)
     style = files("webhook.simulate").joinpath("page.css").read_text("utf-8")
     return document("closeranks simulate", body, style)

@@ -23,6 +23,10 @@ class Run(NamedTuple):
         return len(self.nodes) > 1
 
     @property
+    def first_start(self) -> float:
+        return self.interrupted[0].start if self.interrupted else self.start
+
+    @property
     def wait(self) -> float:
         """The time before this run that got the job nowhere."""
         saved = sum(run.end - run.start - run.lost_seconds for run in self.interrupted)

@@ -8,6 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from webhook import keys
+from webhook.admission.attribution import shares_of
+from webhook.admission.context import Context
 from webhook.admission.current_spec import current_spec
 from webhook.admission.decide import decide
 from webhook.admission.findings import Finding
@@ -19,6 +21,7 @@ from webhook.fit.movable import Movable
 from webhook.policy.exceptions import PolicyException
 from webhook.policy.placement import PlacementPolicy
 from webhook.policy.policy_set import PolicySet
+from webhook.policy.shares import Share
 from webhook.policy.tiers import HardwareTier
 from webhook.scheduler.cache.owners import Owner, read_owner
 from webhook.simulate.history import Job
@@ -137,8 +140,15 @@ def name_of(number: int) -> str:
     return f"job-{number:08}"
 
 
-def _matching(policies: PolicySet) -> list[PlacementPolicy | HardwareTier | PolicyException]:
-    return [*policies.placements, *policies.tiers, *policies.exceptions]
+def shares_of_job(job: Job, name: str, context: Context) -> tuple[Share, ...]:
+    head = {"apiVersion": "batch/v1", "kind": JOB.kind, "metadata": {"name": name}}
+    return shares_of(head, namespace_of(job.team), context) if context.policies.shares else ()
+
+
+def _matching(
+    policies: PolicySet,
+) -> list[PlacementPolicy | HardwareTier | PolicyException | Share]:
+    return [*policies.placements, *policies.tiers, *policies.exceptions, *policies.shares]
 
 
 def _tell_jobs_apart(policies: PolicySet) -> bool:
@@ -149,7 +159,7 @@ def _tell_jobs_apart(policies: PolicySet) -> bool:
 
 
 def _likeness(job: Job) -> Job:
-    return job._replace(id="", submitted=0, seconds=0, limit=bool(job.limit))
+    return job._replace(id="", submitted=0, seconds=0, limit=bool(job.limit), user="")
 
 
 def _limit_annotation(job: Job) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 import numpy as np
 
+from webhook.simulate.by_share import ShareDelays
 from webhook.simulate.faults import NodeFault
 from webhook.simulate.history import History, Job
 from webhook.simulate.nodes import Site
@@ -16,6 +17,13 @@ from webhook.simulate.runs import Outcome, Run
 from webhook.wording import counted
 
 K = TypeVar("K", str, int)
+
+_ALONE = (
+    "Alone is a team's mean delay on a fleet of its own, of the size of its share and in the "
+    "fewest domains, where no node fails or is taken away. "
+    "Jobs that are too large for that count in neither mean. In share counts the "
+    "jobs that fit in the share beside all of the team's others, when they were submitted."
+)
 
 
 class _Model(msgspec.Struct, frozen=True, rename="camel"):
@@ -62,11 +70,17 @@ class Summary(_Model, frozen=True, omit_defaults=True):
     never_ran: list[NotRun]
     rows_left_out: dict[str, int]
     assumptions: list[str]
+    by_share: list[ShareDelays] = []
     against: "Summary | None" = None  # the same history under other policies
 
 
 def summarise(
-    history: History, costs: Costs, site: Site, outcome: Outcome, faults: Sequence[NodeFault] = ()
+    history: History,
+    costs: Costs,
+    site: Site,
+    outcome: Outcome,
+    faults: Sequence[NodeFault] = (),
+    shares: Sequence[ShareDelays] = (),
 ) -> Summary:
     runs, first, hardware = outcome.runs, history.jobs[0].submitted, site.hardware
     gangs, domains = [run for run in runs if run.is_gang], site.domains()
@@ -93,7 +107,8 @@ def summarise(
         by_team=sorted(teams, key=lambda team: -team.gpu_hours),
         never_ran=[NotRun(job.id, job.team, job.gpus, why) for job, why in outcome.never_ran],
         rows_left_out=history.left_out,
-        assumptions=_assumptions(history, costs, site, runs, faults),
+        assumptions=_assumptions(history, costs, site, runs, faults) + [_ALONE] * bool(shares),
+        by_share=list(shares),
     )
 
 

@@ -18,7 +18,7 @@ def render(summary: Summary) -> Group:
     parts = [*_outcome(summary), *map(Text, words.left_out(summary))]
     if summary.all.jobs:
         parts += ["", _table(words.tables(summary), "Waits")]
-    parts += _never_ran(summary)
+    parts += [*_by_share(summary), *_never_ran(summary)]
     return Group(*parts, "", Text("Assumed", "bold"), _listed(summary.assumptions))
 
 
@@ -26,7 +26,7 @@ def render_comparison(*sides: comparison.Side) -> Group:
     parts: list[RenderableType] = []
     for side in sides:
         parts += [Text(printable(side.title), "bold"), *_outcome(side.summary)]
-        parts += [*_never_ran(side.summary), ""]
+        parts += [*_by_share(side.summary), *_never_ran(side.summary), ""]
     parts += [_table(comparison.tables(*sides), comparison.TITLE), "", Text(comparison.KEY, "dim")]
     assumed = [*words.left_out(sides[0].summary), *comparison.assumptions(*sides)]
     return Group(*parts, "", Text("Assumed", "bold"), _listed(assumed))
@@ -35,6 +35,10 @@ def render_comparison(*sides: comparison.Side) -> Group:
 def _outcome(summary: Summary) -> list[RenderableType]:
     ran, rest = words.headline(summary)
     return [Text.assemble((ran, "bold"), rest), *map(Text, words.remarks(summary))]
+
+
+def _by_share(summary: Summary) -> list[RenderableType]:
+    return ["", _table(words.by_share(summary), words.BY_SHARE)] if summary.by_share else []
 
 
 def _never_ran(summary: Summary) -> list[RenderableType]:

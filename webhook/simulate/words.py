@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from webhook.simulate.summary import NotRun, Summary, Waits
 
+BY_SHARE = "By share"
 _MOST_NAMED = 5
 
 
@@ -51,6 +52,22 @@ def tables(summary: Summary) -> Tables:
         if len(group) > 1  # one row would repeat the first table
     }
     return Tables(headings, rows)
+
+
+def by_share(summary: Summary) -> Tables:
+    headings = "Owns", "Jobs", "Too large", "Delay", "Alone", "In share", "In 10 min"
+    rows = [
+        [
+            each.name,
+            *(f"{count:,}" for count in (each.owned, each.jobs, each.jobs_too_large)),
+            *map(span, (each.mean_delay_seconds, each.alone_delay_seconds)),
+            *(f"{count:,}" for count in (each.jobs_within_share, each.jobs_started_soon)),
+        ]
+        for each in sorted(
+            summary.by_share, key=lambda s: s.alone_delay_seconds - s.mean_delay_seconds
+        )
+    ]
+    return Tables(headings, {BY_SHARE: rows} if rows else {})
 
 
 def _cells(waits: Waits) -> list[str]:

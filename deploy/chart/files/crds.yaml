@@ -381,7 +381,7 @@ spec:
                 - until
                 properties:
                   reason:
-                    description: Preemption, Overrun, Quota, Requeue, FailedStart, Regroup or Move.
+                    description: Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup or Move.
                     type: string
                   message:
                     description: What the victims are told.
@@ -603,3 +603,82 @@ spec:
               data:
                 description: A JSON array with an array for each run, compressed with zlib, in base64.
                 type: string
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: shareusages.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+spec:
+  group: closeranks.dev
+  scope: Cluster
+  names:
+    kind: ShareUsage
+    plural: shareusages
+    singular: shareusage
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: What each team's share owns, uses and waits for. closeranks keeps one, named cluster, while its policies define a Share. `closeranks shares` prints it.
+        type: object
+        required:
+        - status
+        properties:
+          status:
+            description: It may be a second or two behind the scheduler.
+            type: object
+            required:
+            - shares
+            properties:
+              shares:
+                description: One entry for each Share. All figures are in accelerators.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      description: The Share's name. Empty for the work that is in no share.
+                      type: string
+                    owned:
+                      description: What the share comes to on today's nodes.
+                      type: integer
+                      format: int64
+                    used:
+                      description: What its bound pods hold.
+                      type: integer
+                      format: int64
+                    borrowed:
+                      description: The part of that which is above what it owns.
+                      type: integer
+                      format: int64
+                    waiting:
+                      description: What its work that waits asks for.
+                      type: integer
+                      format: int64
+                    limit:
+                      description: The most that it may use, if it has a limit.
+                      type: integer
+                      format: int64
+                    weight:
+                      description: Its part of the idle accelerators.
+                      type: number
+                    instanceTypes:
+                      description: The fleet's instance types that it covers.
+                      type: array
+                      items:
+                        type: string
+                    namespaces:
+                      description: The enabled namespaces whose work can be in it.
+                      type: array
+                      items:
+                        type: string

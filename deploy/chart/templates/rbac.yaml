@@ -45,6 +45,10 @@ rules:
   - apiGroups: [closeranks.dev]
     resources: [gangs]
     verbs: [list, watch, create, patch, delete]
+  # The figures of each share, for `closeranks shares`.
+  - apiGroups: [closeranks.dev]
+    resources: [shareusages]
+    verbs: [list, create, patch, delete]
   # The record of runs.
   - apiGroups: [closeranks.dev]
     resources: [runlogs]

@@ -14,10 +14,16 @@ from webhook.workloads.kinds.pods import POD
 from webhook.workloads.workload import Role, Workload
 
 
+def single_pods(subject: Subject, policy: PlacementPolicy) -> str:
+    """Only a pod that takes its turn can be held to a share's limit, or get its room back."""
+    setting = policy.spec.single_pods
+    return "queue" if setting == "pack" and subject.policies.shares else setting
+
+
 def plan_single(subject: Subject, policy: PlacementPolicy) -> SinglePlan | None:
     """For a workload that is one pod for all its life. The pods of others queue by themselves."""
     workload = subject.workload
-    if policy.spec.single_pods != "queue" or workload.kind not in (JOB, JOB_SET, POD):
+    if single_pods(subject, policy) != "queue" or workload.kind not in (JOB, JOB_SET, POD):
         return None
     role, *others = working_roles(workload) or workload.roles
     if others or role.count != 1 or workload.work_queue or subject.annotations.serving:

@@ -4,6 +4,7 @@ import numpy as np
 
 from webhook.admission.context import Context
 from webhook.admission.findings import Finding, warning
+from webhook.admission.validate.shares import check_shares
 from webhook.wording import counted
 from webhook.workloads.selectors import equalities
 
@@ -28,4 +29,4 @@ def check_fleet(context: Context) -> list[Finding]:
             findings.append(
                 warning("tier-nodes", message, remedy=f"Add the taint {tier.spelled_taint}.")
             )
-    return findings
+    return [*findings, *check_shares(context)]

@@ -50,7 +50,10 @@ def allocate(
         return Placement(gang, ranks, session.ledger, session.now, near=near, gone=gone)
 
     for ranks in [everyone] + [needed] * (len(needed) < len(everyone)):
-        if assignment := (placement := placing(ranks)).on(room()):
+        allowed, snapshot = _within_limit(session, gang, ranks, room())
+        if len(allowed) < len(ranks):
+            continue
+        if assignment := (placement := placing(ranks)).on(snapshot):
             if near and not gang.old_pods and placement.avoided_hosts(assignment):
                 assignment = elsewhere(session, gang, ranks) or assignment
             start(session, gang, ranks, assignment, borrows=borrows)
@@ -98,6 +101,15 @@ def join(
     released = _add(session, gang, ranks, assignment, to_host=preempts)
     _announce_join(session, gang, released, {assignment.domain})
     session.sync(gang.key)
+
+
+def _within_limit(
+    session: Session, gang: GangInfo, ranks: list[Rank], room: Snapshot
+) -> tuple[list[Rank], Snapshot]:
+    """As many of the ranks as its share's limit allows, and the room in which it does."""
+    teams = session.gangs.teams
+    count, nodes = teams.within_limit(gang, ranks) if teams else (len(ranks), None)
+    return ranks[:count], room if nodes is None else room.only(nodes)
 
 
 def _roll(session: Session, gang: GangInfo, plan: Assignment, room: Room) -> bool:
@@ -148,12 +160,15 @@ def _join(session: Session, gang: GangInfo, room: Room, *, only_replacements: bo
             ranks = [rank for rank in ranks if rank.number in gang.state.replacing]
         if not ranks or (only_replacements and ranks[0].number not in gang.state.replacing):
             continue
+        allowed, snapshot = _within_limit(session, gang, ranks, room())
+        if not (ranks := allowed if in_part or len(allowed) == len(ranks) else []):
+            continue
         beside = in_rank_order(gang.placed, released, planned)
         if not hosts_of(beside) and gang.waits_for_room:
             break  # its other pods got past the gate, and may land anywhere
         placement = Placement(gang, ranks, session.ledger, session.now, beside=beside)
-        found = (ranks, assignment) if (assignment := placement.on(room())) else None
-        found = found or (_part_of(session, gang, ranks, beside, room()) if in_part else None)
+        found = (ranks, assignment) if (assignment := placement.on(snapshot)) else None
+        found = found or (_part_of(session, gang, ranks, beside, snapshot) if in_part else None)
         if found:
             released += _add(session, gang, *found)
             domains.add(found[1].domain)

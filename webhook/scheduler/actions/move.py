@@ -29,7 +29,7 @@ from webhook.scheduler.gang.info import GangInfo, pods_of
 from webhook.scheduler.gang.refusals import still_stands
 from webhook.scheduler.moves.places import Moves, NoPlace, find_places
 from webhook.scheduler.placement import Placement
-from webhook.scheduler.queue import EquivalenceClass
+from webhook.scheduler.queue.order import EquivalenceClass
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason
 

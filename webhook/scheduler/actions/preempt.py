@@ -1,4 +1,5 @@
-"""Takes room from work of a lower priority, or from work that has overrun in borrowed room.
+"""Takes room from work of a lower priority, from teams that have borrowed it, or from work that has
+overrun in kept room.
 
 The gang's pods stay at the gate while its victims end, nominated for their hosts. What closeranks
 may not stop is left to kube-scheduler's own preemption, once the other victims have gone.
@@ -19,22 +20,22 @@ from webhook.scheduler.actions.allocate import join, start
 from webhook.scheduler.actions.release import keep_turn
 from webhook.scheduler.cache.pods import GangKey, State
 from webhook.scheduler.eviction import victims
-from webhook.scheduler.eviction.choice import Choice, Protected, among, choose, of_others
+from webhook.scheduler.eviction.choice import Choice, Protected, among, of_others
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.forecast.occupancy import Occupancy
-from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.gathering import joining, least
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.gang.lifecycle import BorrowingEnded
 from webhook.scheduler.gang.predecessors import former_hosts
 from webhook.scheduler.gang.refusals import still_stands
 from webhook.scheduler.placement import Placement
+from webhook.scheduler.queue.displacing import Displacement, displacements
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Reason
 
 
 def preempt(session: Session, gang: GangInfo) -> None:
-    if not gang.waits_for_room:
+    if gang.is_unmanaged or not (gang.waits_for_room or session.gangs.teams):
         return
     if gang.state.turn.preempting and _waits_for_its_victims(session, gang):
         return
@@ -42,12 +43,10 @@ def preempt(session: Session, gang: GangInfo) -> None:
     if not gang.has_passed(attempt.preempt_again_at, now):
         return
     before, attempt.why_it_does_not_preempt = attempt.why_it_does_not_preempt, ""
-    overriding = lower_priority_replacements(session.gangs, gang.priority)
-    lower = of_others(gang, session.cache.fleet.pods.below(gang.priority))
-    if gang.may_preempt and (len(lower) or overriding) and gang.key not in session.gangs.moves:
+    for each in () if gang.key in session.gangs.moves else displacements(session.gangs, gang):
         if still_stands(gang):
             attempt.why_it_does_not_preempt = "it preempts nobody, since its last start was refused"
-        elif _take_room(session, gang, EvictionReason.PREEMPTION, lower, overriding):
+        elif _take_room(session, gang, each):
             return
     if gang.state.turn.preempting:
         session.gangs.give_back_kept_room(gang.key)
@@ -81,18 +80,14 @@ def end_overruns(session: Session) -> Iterator[None]:
             with session.guarding(key):
                 if not still_stands(gang):
                     rows = of_others(gang, session.cache.fleet.pods.rows_of(uids))
-                    _take_room(session, gang, EvictionReason.OVERRUN, rows, [])
-
-
-def lower_priority_replacements(gangs: Gangs, priority: int) -> list[GangKey]:
-    """Room that is kept for a lost pod yields to a higher priority, as the pod itself would."""
-    holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.REPLACEMENT)))
-    return [each.key for each in holders if each.priority < priority]
+                    _take_room(session, gang, Displacement(EvictionReason.OVERRUN, rows))
 
 
 def _waits_for_its_victims(session: Session, gang: GangInfo) -> bool:
     """Whether the room that is kept for it comes free with no more being stopped."""
-    entries = session.ledger.of(gang.key)
+    entries, teams = session.ledger.of(gang.key), session.gangs.teams
+    if teams and teams.waits_for_pods_to_end(gang):
+        return not gang.has_passed(session.now + config.OVERDUE_SECONDS, session.now)
     ranks = [
         rank
         for rank in next(_wanted(gang, session.now), [])
@@ -116,13 +111,12 @@ def _waits_for_its_victims(session: Session, gang: GangInfo) -> bool:
     return True
 
 
-def _take_room(
-    session: Session, gang: GangInfo, reason: EvictionReason, rows: Ids, overriding: list[GangKey]
-) -> bool:
-    """From the pods in these rows. Returns whether it has room, or will have."""
+def _take_room(session: Session, gang: GangInfo, displacement: Displacement) -> bool:
+    """Returns whether it has room, or will have."""
+    reason, rows, overriding, open_nodes, choose = displacement
     now, attempt, table = session.now, session.attempt(gang.key), session.cache.fleet.pods
     own = [pod for pod in (*gang.leaving, *gang.old_pods) if pod.state is State.TERMINATING]
-    room = session.gangs.snapshot(gang, overriding=overriding)
+    room = session.gangs.snapshot(gang, overriding=overriding, nodes=open_nodes)
     own_room = session.gangs.snapshot(gang).without(table.rows_of(pod.uid for pod in own))
     pods = occupancy(session, gang, rows, overriding)
     wanted, near = list(_wanted(gang, now)), list[str]()
@@ -216,7 +210,7 @@ def _take(
     ranks: Sequence[Rank],
     reason: EvictionReason,
     choice: Choice,
-    overriding: list[GangKey],
+    overriding: Sequence[GangKey],
 ) -> None:
     now, assignment, gangs = session.now, choice.assignment, session.gangs
     # Stopping work for a scheduler that may not exist would gain nothing.
@@ -240,6 +234,8 @@ def _take(
         return
     where = described(assignment.domain)
     message = f"A gang of priority {gang.priority} needs its room in {where}."
+    if reason is EvictionReason.RECLAIM:
+        message = f"A team that is within its share needs its room back in {where}."
     if reason is EvictionReason.OVERRUN:
         message = f"It has overrun its time limit in {where}, where it had borrowed kept room."
     # A nomination keeps neither devices, nor room for pods that don't exist yet.
@@ -267,7 +263,9 @@ def _wanted(gang: GangInfo, now: float) -> Iterator[list[Rank]]:
         yield from filter(None, [ranks, ranks[:1] if in_part and len(ranks) > 1 else []])
 
 
-def occupancy(session: Session, gang: GangInfo, rows: Ids, overriding: list[GangKey]) -> Occupancy:
+def occupancy(
+    session: Session, gang: GangInfo, rows: Ids, overriding: Sequence[GangKey]
+) -> Occupancy:
     """These pods, and all that are ending and whose room no successor takes over."""
     ledger, table = session.ledger, session.cache.fleet.pods
     spoken_for = ledger.predecessors(ledger.holders(Reason.REPLACEMENT) - set(overriding))

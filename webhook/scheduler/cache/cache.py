@@ -37,6 +37,7 @@ class Changes:
     succeeded: set[str] = field(default_factory=set)  # pods, which need no replacement
     quotas: set[str] = field(default_factory=set)  # by namespace
     movable: set[WorkloadName] = field(default_factory=set)
+    namespaces: set[str] = field(default_factory=set)  # whose work may be in other shares now
     supply: bool = False  # of nodes: an answer to a request
     claims: bool = False  # on volumes or devices, or what they rest on
 
@@ -156,6 +157,10 @@ class Cache:
         if is_news:
             self.supply_changed()
         return is_news
+
+    def attribution_changed(self, namespace: str) -> None:
+        if self.changes and self.shares():
+            self.changes.namespaces.add(namespace)
 
     def supply_changed(self) -> None:
         if self.changes:

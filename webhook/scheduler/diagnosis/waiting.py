@@ -12,6 +12,7 @@ from webhook.scheduler import config
 from webhook.scheduler.actions.regroup import has_lost_a_pod
 from webhook.scheduler.cache.pods import GangKey, State
 from webhook.scheduler.diagnosis.model import Diagnosis, about_regrouping, stuck, waits
+from webhook.scheduler.diagnosis.shares import over_its_limit, standing
 from webhook.scheduler.events import PROVISIONING, STUCK
 from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.gathering import next_ranks, obstacle, whole
@@ -20,8 +21,13 @@ from webhook.scheduler.gang.state import OpenRequest
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.quotas import too_small
 from webhook.scheduler.session import Session
-from webhook.scheduler.status import Phase, Reason, timestamp
+from webhook.scheduler.status import EvictionReason, Phase, Reason, timestamp
 from webhook.wording import counted
+
+_LEAVING: dict[EvictionReason | None, str] = {
+    EvictionReason.MOVE: "moved pods",
+    EvictionReason.RECLAIM: "borrowed work",
+}
 
 
 def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
@@ -32,6 +38,8 @@ def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
         return Diagnosis(Phase.WAITING, f"Put on hold by {hold.author}{hold.why}.")
     if cause := gangs.pause(gang) or obstacle(gang):
         return waits(f"The gang is held: {cause}.")
+    if gangs.teams and (limited := over_its_limit(gangs.teams, gang)):
+        return limited
     if requested := gang.state.node_requests.open:
         return _provisioning(gang, requested)
     if gang.fits_nowhere and (
@@ -51,10 +59,12 @@ def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
         return Diagnosis(Phase.WAITING, "There is room for it, and it is about to be released.")
     if gang.state.turn.preempting:
         where = _kept_domain(gangs, gang) or "its room"
-        how = "moved" if gang.key in gangs.moves else "preempted"
-        return waits(f"The gang waits for {how} pods to leave {where}, which is kept for it.")
+        eviction = gang.state.eviction
+        who = _LEAVING.get(eviction.reason if eviction else None, "preempted pods")
+        return waits(f"The gang waits for {who} to leave {where}, which is kept for it.")
     attempt = session.attempt(gang.key)
     causes = [_shortfall(placement, snapshot), *_kept_room(gangs, placement)]
+    causes += filter(None, [standing(gangs.teams, gang)] if gangs.teams else [])
     causes += filter(None, [attempt.why_it_does_not_preempt, attempt.why_no_room_is_kept])
     why = "; ".join(causes)
     if gang.placed:

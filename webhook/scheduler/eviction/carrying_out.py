@@ -35,6 +35,7 @@ from webhook.workloads.selectors import Requirement
 
 _EVENT_REASONS = {
     EvictionReason.PREEMPTION: events.PREEMPTED,
+    EvictionReason.RECLAIM: events.RECLAIMED,
     EvictionReason.REGROUP: events.REGROUPING,
     EvictionReason.MOVE: events.MOVED,
 }

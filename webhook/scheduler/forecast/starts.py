@@ -18,8 +18,9 @@ from webhook.scheduler.forecast.limits import backfill_limit
 from webhook.scheduler.forecast.timeline import Timeline
 from webhook.scheduler.gang.gathering import next_ranks
 from webhook.scheduler.placement import Placement
-from webhook.scheduler.queue import EquivalenceClass, QueuedGang
+from webhook.scheduler.queue.order import EquivalenceClass, QueuedGang
 from webhook.scheduler.session import Session
+from webhook.scheduler.shares.standing import Tier
 from webhook.scheduler.status import Reason
 
 _MOST_ENDINGS = 500
@@ -33,6 +34,8 @@ class Forecast:
         self.version = gangs.cache.fleet.table.version
         self._gangs, self._began_at, self._guarding = gangs, session.now, session.guarding
         self._waiting = [gangs.queue.gangs[gang.key] for gang in gangs.queue.first(size)]
+        if teams := gangs.teams:  # no end of other teams' work helps one that is over its limit
+            self._waiting = [q for q in self._waiting if teams.tier(q.gang) is not Tier.OVER_LIMIT]
         self.starts = {queued.gang.key: math.inf for queued in self._waiting}
         self._room = gangs.ledger.snapshot()
         self._kept = {

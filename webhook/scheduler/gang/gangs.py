@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable
 
+from webhook.capacity.arrays import Mask
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler import config
 from webhook.scheduler.cache.cache import Cache
@@ -25,9 +26,10 @@ from webhook.scheduler.gang.state import Turn
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.moves.movable import MovablePods
 from webhook.scheduler.node_request import placeholders_of, request_name
-from webhook.scheduler.queue import Queue
+from webhook.scheduler.queue.order import Queue
 from webhook.scheduler.quotas import is_incomplete, quota_in_the_way
 from webhook.scheduler.recent_use import RecentUse
+from webhook.scheduler.shares.teams import Teams
 from webhook.scheduler.status import EvictionReason, Reason
 from webhook.scheduler.timers import Timers
 from webhook.workloads.reference import Reference
@@ -60,6 +62,18 @@ class Gangs:
     def moves(self) -> dict[GangKey, Eviction]:
         return {key: e for key, e in self.evictions.items() if e.reason is EvictionReason.MOVE}
 
+    @property
+    def teams(self) -> Teams | None:
+        """None unless a Share is defined."""
+        return self.queue.teams
+
+    def follow_shares(self, now: float) -> None:
+        """After an edit of them. Every gang must then be synced, before any is given room."""
+        if self.teams:
+            self.teams.bound.close(now)
+        args = self.cache, self.ledger, self.infos, self.evicted, self.recent_use
+        self.queue.teams = Teams(*args) if self.cache.shares() else None
+
     def of_workload(self, uid: str) -> Collection[GangKey]:
         return self._by_workload.get(uid, {}).keys()
 
@@ -82,11 +96,16 @@ class Gangs:
         gang: GangInfo,
         ahead: Iterable[GangKey] | None = None,
         overriding: Iterable[GangKey] = (),
+        nodes: Mask | None = None,
     ) -> Snapshot:
         """The room that it may have at its turn, or if only those gangs were ahead of it. It may
-        take the room that the gangs in `overriding` keep for their replacements."""
+        take the room that the gangs in `overriding` keep for their replacements. Unless `nodes`
+        are given, it has those on which its share's limit lets it run."""
         ahead = self.queue.ahead_of(gang) if ahead is None else ahead
         snapshot = self.ledger.snapshot((gang.key, *gang.revisions, *overriding), ahead)
+        if nodes is None and self.teams:
+            nodes = self.teams.open_nodes(gang)
+        snapshot = snapshot if nodes is None else snapshot.only(nodes)
         if gang.spec.provisioning is None:
             return snapshot
         return snapshot.without(placeholders_of(self.cache, self._requests_it_may_use(gang)))
@@ -132,12 +151,16 @@ class Gangs:
             self.ledger.put(key, {})
             self._replace(key, None)
             self._assumed.pop(key, None)
+            if self.teams:
+                self.teams.forget(key)
             return None
         if gang.waiting or gang.unbound or gang.unreachable:
             gang, fit = settled(gang, now)
             self.apply(gang, fit)
             gang = widened(gang, self.eventual_room, now)
         self.infos[key] = gang
+        if self.teams:
+            self.teams.note(gang)
         if not self._file(gang, now):
             self.give_back_kept_room(key)
         return gang
@@ -250,17 +273,20 @@ class Gangs:
             return False
         if has_not_started:
             self.apply(gang, life.Gathered(gang.queued_at))
-        if gang.hold or self.pause(gang):
+        teams = self.teams
+        if gang.hold or self.pause(gang) or (teams and teams.is_unknown(gang, now)):
             return False
+        had_room = self._had_room(gang)
+        demand = teams.enqueue(gang, ranks, had_room=had_room) if teams else None
         if gang.spec.provisioning and gang.waits_for_room and not gang.placed:
             self.provisioning[gang.key] = gang
         if gang.fits_nowhere and gang.waits_for_room:
             return False
-        if had_room := self._had_room(gang):
+        if had_room:
             self.replacing[gang.key] = gang
         request = gang.request(ranks, now)
         always = had_room or gang.revisions or gang.state.turn.preempting or not gang.waits_for_room
-        self.queue.put(gang, request, 0 if always else request.pod_sets[0].pods)
+        self.queue.put(gang, request, 0 if always else request.pod_sets[0].pods, demand)
         gang.has_passed(gang.queued_at + self.options.reserve_after_seconds, now)
         return True
 

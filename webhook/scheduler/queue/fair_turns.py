@@ -1,10 +1,11 @@
 """What a namespace holds of the hardware that a gang of it waits for."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from webhook.capacity.arrays import Mask
+from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Pool
 from webhook.scheduler.ledger import Ledger
 
@@ -18,7 +19,7 @@ class Holdings:
         self._nodes: dict[tuple[Pool, ...], Mask] = {}
         self._counted: dict[tuple[str, tuple[Pool, ...]], tuple[int, int]] = {}
 
-    def held(self, namespace: str, pools: Sequence[Pool]) -> int:
+    def held(self, namespace: str, pools_in: Callable[[Fleet], Sequence[Pool]]) -> int:
         """Accelerators on these instance types, and those of its pods that are being bound."""
         pods, table = self._ledger.fleet.pods, self._ledger.fleet.table
         released = self._ledger.accelerators.get(namespace, 0)
@@ -26,7 +27,7 @@ class Holdings:
             return released
         if self._version != table.version:
             self._version, self._nodes, self._counted = table.version, {}, {}
-        key = namespace, tuple(pools)
+        key = namespace, (pools := tuple(pools_in(self._ledger.fleet)))
         if key[1] not in self._nodes:
             nodes = self._nodes[key[1]] = np.zeros(table.capacity, bool)
             for pool in pools:

@@ -8,7 +8,7 @@ rules out all of its larger gangs.
 import heapq
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from webhook.capacity.fleet import Fleet
@@ -18,21 +18,26 @@ from webhook.fit.snapshot import Snapshot
 from webhook.scheduler import config
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import QueueOrder
-from webhook.scheduler.fair_turns import Holdings
 from webhook.scheduler.forecast.limits import backfill_limit
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.ledger import Ledger
+from webhook.scheduler.queue.fair_turns import Holdings
+from webhook.scheduler.shares.standing import Demand, Tier
+from webhook.scheduler.shares.teams import Teams
 from webhook.scheduler.status import Reason
 from webhook.workloads.accelerators import is_accelerator
 from webhook.workloads.shape import NO_LIMIT, PodShape
+
+_MOST_OF_A_CLASS = 32  # that room might be kept for: more than are ever tried
 
 
 class QueueKey(NamedTuple):
     """The lowest comes first."""
 
+    standing: tuple[float, ...]  # of its team, where there are shares
     minus_priority: int
     is_not_preempting: bool
-    share: float
+    use: float  # of its namespace, or of its submitter within a share
     queued_at: float
     key: GangKey
 
@@ -72,6 +77,7 @@ class _LineName(NamedTuple):
     priority: int
     pods: int
     preempting: bool
+    demand: Demand | tuple[()]
 
 
 _Line = list[tuple[float, GangKey]]
@@ -80,6 +86,7 @@ _Line = list[tuple[float, GangKey]]
 class Queue:
     def __init__(self, ledger: Ledger, order: QueueOrder) -> None:
         self.gangs: dict[GangKey, QueuedGang] = {}
+        self.teams: Teams | None = None
         self._ledger = ledger
         self._holdings = Holdings(ledger) if order == "fair" else None
         self._lines: dict[EquivalenceClass, dict[_LineName, _Line]] = {}
@@ -89,10 +96,14 @@ class Queue:
         # Single pods that wait only while a gang does, by their shape and priority.
         self.behind_a_gang: dict[tuple[PodShape, int], dict[GangKey, None]] = {}
 
-    def put(self, gang: GangInfo, request: TopologyRequest, pods: int) -> None:
+    def put(
+        self, gang: GangInfo, request: TopologyRequest, pods: int, demand: Demand | None
+    ) -> None:
         self.remove(key := gang.key)
         alike = _class_of(gang, request)
-        name = _LineName(key.namespace, gang.priority, pods, gang.state.turn.preempting)
+        name = _LineName(
+            key.namespace, gang.priority, pods, gang.state.turn.preempting, demand or ()
+        )
         self.gangs[key] = QueuedGang(gang, request, alike, pods, backfill_limit(gang), name)
         insort(self._lines.setdefault(alike, {}).setdefault(name, []), (gang.queued_at, key))
         if gang.spec.behind_a_gang:
@@ -115,6 +126,8 @@ class Queue:
 
     def age(self, now: float) -> list[GangKey]:
         """Returns the gangs that have become the oldest, or have ceased to be."""
+        if self.teams:
+            return []  # what a team has used fades by itself
         heads = ((line[0], name[:2]) for by in self._lines.values() for name, line in by.items())
         firsts = {name: key for (_, key), name in sorted(heads, reverse=True)}
         before, self._now = self.first_since, now
@@ -122,15 +135,24 @@ class Queue:
         return sorted(before.keys() ^ self.first_since.keys())
 
     def key(self, gang: GangInfo) -> QueueKey:
+        if self.teams:
+            return self._key_among_teams(self.teams, gang)
         key = gang.key
         share, queued = 0.0, self.gangs.get(key)
         if self._holdings and queued:
-            share = self._holdings.held(
-                key.namespace, queued.equivalence_class.pools(self._ledger.fleet)
-            )
+            share = self._holdings.held(key.namespace, queued.equivalence_class.pools)
         if (since := self.first_since.get(key)) is not None:
             share *= max(1 - (self._now - since) / config.AGEING_SECONDS, 0)
-        return QueueKey(-gang.priority, not gang.state.turn.preempting, share, gang.queued_at, key)
+        is_not_preempting = not gang.state.turn.preempting
+        return QueueKey((), -gang.priority, is_not_preempting, share, gang.queued_at, key)
+
+    def _key_among_teams(self, teams: Teams, gang: GangInfo) -> QueueKey:
+        """Owners come before borrowers, and priority orders only the work of one team."""
+        is_not_preempting, use = not gang.state.turn.preempting, 0.0
+        standing: tuple[float, ...] = teams.tier(gang), is_not_preempting
+        if self._holdings and (positions := teams.positions(gang)):
+            standing, use = standing + positions[0].team, positions[0].person
+        return QueueKey(standing, -gang.priority, is_not_preempting, use, gang.queued_at, gang.key)
 
     def ahead_of(self, gang: GangInfo) -> list[GangKey]:
         """The gangs whose kept room it must leave alone."""
@@ -148,34 +170,49 @@ class Queue:
         return heapq.nsmallest(count, (each.gang for each in self.gangs.values()), key=self.key)
 
     def waiting_since(self, moment: float, count: int) -> list[GangKey]:
-        """In order: those with kept room, and so many of each line that were queued by then."""
-        lines = (line for by_name in self._lines.values() for line in by_name.values())
-        keys = {key for line in lines for at, key in line[:count] if at <= moment}
-        keys |= self.gangs.keys() & self._ledger.holders(Reason.QUEUED)
-        return sorted(keys, key=self._key_of)
+        """In order: those with kept room, and the first of each class that were queued by then.
+        No line gives more than `count`, and none that is over its limit gives any."""
+        turns = {
+            self._key_of(key) for key in self.gangs.keys() & self._ledger.holders(Reason.QUEUED)
+        }
+        for by_name in self._lines.values():
+            keys = (key for line in by_name.values() for at, key in line[:count] if at <= moment)
+            turns.update(heapq.nsmallest(_MOST_OF_A_CLASS, map(self._key_of, keys)))
+        return [turn.key for turn in sorted(turns) if turn.standing[:1] != (Tier.OVER_LIMIT,)]
 
     def candidates(
-        self, largest: Callable[[EquivalenceClass], int], longest: Callable[[QueuedGang], float]
-    ) -> Iterator[QueuedGang]:
-        """In order, those that might fit. The queue may change between two of them.
+        self,
+        largest: Callable[[EquivalenceClass, bool], int],
+        longest: Callable[[QueuedGang], float],
+    ) -> Iterator[QueuedGang | None]:
+        """In order, those that might fit, and None wherever it may be paused. The queue
+        may change between two of them.
 
+        `largest` is told whether a gang of the class is within its share.
         `longest` is the time limit above which no room is to be had, by a gang or any behind it.
         """
-        heap = [
-            (self._key_of(line[0][1]), alike, name)
-            for alike, by_name in self._lines.items()
-            for room in [largest(alike)]
-            for name, line in by_name.items()
-            if name.pods <= room
-        ]
+        heap = []
+        for alike in list(self._lines):
+            lines = self._lines.get(alike, {}).items()
+            room = largest(alike, self._has_an_owner(line for _, line in lines))
+            heap += [
+                (self._key_of(ln[0][1]), alike, name) for name, ln in lines if name.pods <= room
+            ]
+            yield None
         heapq.heapify(heap)
+        too_large: dict[EquivalenceClass, int] = {}  # so many pods, for all that are still to come
         while heap:
             turn, alike, name = heapq.heappop(heap)
+            if name.pods >= too_large.get(alike, math.inf):
+                continue
             line = self._lines.get(alike, {}).get(name, [])
             rest = line[bisect_left(line, (turn.queued_at, turn.key)) :]
             limit = longest(self.gangs[rest[0][1]]) if rest else -math.inf
+            if rest and limit <= 0 and self._key_of(rest[0][1]) <= turn:
+                too_large[alike] = name.pods
             gangs = (self.gangs[key] for _, key in rest if limit > 0)
             if (queued := next((g for g in gangs if g.backfill_limit <= limit), None)) is None:
+                yield None
                 continue
             if (own := self.key(queued.gang)) > turn:  # others may come before it
                 heapq.heappush(heap, (own, alike, name))
@@ -183,6 +220,10 @@ class Queue:
             if behind := rest[bisect_right(rest, (own.queued_at, own.key)) :][:1]:
                 heapq.heappush(heap, (self._key_of(behind[0][1]), alike, name))
             yield queued
+
+    def _has_an_owner(self, lines: Iterable[_Line]) -> bool:
+        teams, heads = self.teams, (self.gangs[line[0][1]].gang for line in lines)
+        return teams is not None and Tier.WITHIN in map(teams.tier, heads)
 
     def _key_of(self, key: GangKey) -> QueueKey:
         return self.key(self.gangs[key].gang)

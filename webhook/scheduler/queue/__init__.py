@@ -1,0 +1,1 @@
+"""The order of the gangs that wait, and who may displace whom: by priority, and by share."""
