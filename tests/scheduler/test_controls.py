@@ -53,6 +53,16 @@ def test_nothing_lets_a_held_gang_out_and_it_takes_no_room_from_others(traits):
     assert not cluster.status(held).reservations
 
 
+@pytest.mark.parametrize("administrator", [True, False])
+def test_only_an_administrators_top_counts(queue, administrator):
+    cluster, _, first, _, third = queue
+    cluster.control(third, "Top", administrator=administrator)
+
+    cluster.run(150)
+
+    assert (gated(first), gated(third)) == (administrator, not administrator)
+
+
 @pytest.mark.parametrize("kind", ["Job", "StatefulSet"])
 def test_a_gang_that_is_held_and_requeued_gives_up_its_room_until_it_is_resumed(kind):
     cluster, other = cluster_of(a=2), Workload("other", 2, seconds=100)

@@ -66,7 +66,7 @@ resume = _command(Action.RESUME, "Lift a workload's holds.", "It has kept its pl
 top = _command(
     Action.TOP,
     "Put a waiting workload first in the queue.",
-    "Only work of a higher priority, which could preempt it, stays ahead. This is for "
+    "Work that could preempt it, by its priority or its share, may stay ahead. This is for "
     f"administrators, {_ADMINISTRATOR}, and lasts until the workload has started.",
 )
 requeue = _command(

@@ -32,7 +32,7 @@ _NOT_QUEUED = (
 _DONE = {
     Action.HOLD: ("Held", "Put on hold", " No pod of it starts until it is resumed."),
     Action.RESUME: ("Resumed", "Resumed", " It has kept its place in the queue."),
-    Action.TOP: ("MovedToTop", "Moved ahead of all other work of its priority", ""),
+    Action.TOP: ("MovedToTop", "Moved to the top of the queue", ""),
 }
 
 

@@ -36,7 +36,8 @@ class QueueKey(NamedTuple):
 
     standing: tuple[float, ...]  # of its team, where there are shares
     minus_priority: int
-    is_not_preempting: bool
+    is_not_preempting: bool  # before `top`, or that would take the room that was cleared for it
+    minus_put_first_at: float
     use: float  # of its namespace, or of its submitter within a share
     queued_at: float
     key: GangKey
@@ -77,6 +78,7 @@ class _LineName(NamedTuple):
     priority: int
     pods: int
     preempting: bool
+    put_first_at: float
     demand: Demand | tuple[()]
 
 
@@ -101,9 +103,8 @@ class Queue:
     ) -> None:
         self.remove(key := gang.key)
         alike = _class_of(gang, request)
-        name = _LineName(
-            key.namespace, gang.priority, pods, gang.state.turn.preempting, demand or ()
-        )
+        preempting, top = gang.state.turn.preempting, gang.put_first_at
+        name = _LineName(key.namespace, gang.priority, pods, preempting, top, demand or ())
         self.gangs[key] = QueuedGang(gang, request, alike, pods, backfill_limit(gang), name)
         insort(self._lines.setdefault(alike, {}).setdefault(name, []), (gang.queued_at, key))
         if gang.spec.behind_a_gang:
@@ -143,16 +144,18 @@ class Queue:
             share = self._holdings.held(key.namespace, queued.equivalence_class.pools)
         if (since := self.first_since.get(key)) is not None:
             share *= max(1 - (self._now - since) / config.AGEING_SECONDS, 0)
-        is_not_preempting = not gang.state.turn.preempting
-        return QueueKey((), -gang.priority, is_not_preempting, share, gang.queued_at, key)
+        is_not_preempting, top = not gang.state.turn.preempting, -gang.put_first_at
+        return QueueKey((), -gang.priority, is_not_preempting, top, share, gang.queued_at, key)
 
     def _key_among_teams(self, teams: Teams, gang: GangInfo) -> QueueKey:
         """Owners come before borrowers, and priority orders only the work of one team."""
         is_not_preempting, use = not gang.state.turn.preempting, 0.0
-        standing: tuple[float, ...] = teams.tier(gang), is_not_preempting
+        standing: tuple[float, ...] = teams.tier(gang), is_not_preempting, -gang.put_first_at
         if self._holdings and (positions := teams.positions(gang)):
             standing, use = standing + positions[0].team, positions[0].person
-        return QueueKey(standing, -gang.priority, is_not_preempting, use, gang.queued_at, gang.key)
+        return QueueKey(
+            standing, -gang.priority, is_not_preempting, 0, use, gang.queued_at, gang.key
+        )
 
     def ahead_of(self, gang: GangInfo) -> list[GangKey]:
         """The gangs whose kept room it must leave alone."""
