@@ -1,6 +1,8 @@
 """`closeranks capacity`, as text, as JSON and as a page."""
 
 import json
+import os
+import re
 from html.parser import HTMLParser
 from random import Random
 
@@ -144,7 +146,8 @@ class Page(HTMLParser):
         self.text.append(data)
 
     def tiles(self):
-        return {e["title"]: e["class"] for e in self.elements if e["tag"] == "i" and "title" in e}
+        tiles = (e for e in self.elements if e["tag"] == "i" and "title" in e)
+        return {e["title"]: re.sub(r"c\d", "gang", e["class"]) for e in tiles}
 
 
 def test_the_tree_shows_room_the_largest_gangs_and_every_kind_of_node():
@@ -199,11 +202,14 @@ def test_the_queue_and_kept_room_come_from_the_gang_objects(tmp_path):
     assert text.endswith(QUEUE_AND_KEPT_ROOM)
     page = Page(tmp_path / "map.html")
     assert page.tiles().items() >= {
-        ("a-00 · 0 of 8 free · default/job-train · kept for team/Job/large", "c0 kept"),
+        ("a-00 · 0 of 8 free · default/job-train · kept for team/Job/large", "gang kept"),
         ("a-02 · 8 of 8 free · kept for team/Job/large", "free kept"),
         ("b-01 · 8 of 8 free", "free"),
     }
     assert "It is behind another." in page.text
+    leaf = page.text.index("a")
+    assert page.text[leaf : leaf + 3] == ["a", "0 free", "1 kept"]
+    assert page.text[page.text.index("Free GPUs") + 1] == "16"  # of 30, 14 are kept
 
 
 def test_kept_room_is_added_to_the_json_and_changes_no_other_figure():
@@ -254,15 +260,15 @@ def test_the_page_marks_each_node_and_asks_for_nothing_from_elsewhere(tmp_path):
     capacity(small_fleet(), "--html", tmp_path / "map.html")
     page = Page(tmp_path / "map.html")
     assert page.tiles().items() >= {
-        ("a-00 · 0 of 8 free · default/job-train", "c0"),
+        ("a-00 · 0 of 8 free · default/job-train", "gang"),
         ("a-02 · 8 of 8 free", "free"),
         ("a-03 · cordoned", "cordoned"),
-        ("b-00 · 6 of 8 free", "used part"),
+        ("b-00 · 6 of 8 free · default/Pod/busy-0-b-00", "used part"),
         ("b-02 · not ready", "not-ready"),
         ("bare · 8 of 8 free", "free"),
         ("cpu · ready", "used"),
     }
-    assert not any(element.keys() & {"src", "href"} for element in page.elements)
+    assert all(e.get("src", e.get("href", "#")).startswith("#") for e in page.elements)
     assert not any("url(" in text or "@import" in text for text in page.text)
 
 
@@ -272,9 +278,9 @@ def test_names_stay_text_in_the_terminal_and_on_the_page(tmp_path):
     assert text.count(ODD_AS_TEXT) == 2
     assert "\x1b" not in text
     page = Page(tmp_path / "map.html")
-    assert page.text.count(ODD_AS_TEXT) == 3
+    assert {ODD_AS_TEXT, f"default/{ODD_AS_TEXT}"} < set(page.text)
     assert list(page.tiles()) == [f"{ODD_AS_TEXT} · 0 of 8 free · default/{ODD_AS_TEXT}"]
-    assert not any("id" in element for element in page.elements)
+    assert not any(element.get("id") == "odd" for element in page.elements)
 
 
 def test_a_gang_objects_words_stay_text_too(tmp_path):
@@ -304,8 +310,13 @@ def test_a_cluster_that_has_scaled_to_zero_says_so(tmp_path):
     assert "There are no nodes." in Page(tmp_path / "map.html").text
 
 
-def test_a_snapshot_of_nodes_alone_is_not_taken_for_an_idle_fleet_in_silence():
-    assert "no running pod" in run("--nodes", "-", input=json.dumps(node("n"))).stderr
+def test_a_snapshot_of_nodes_alone_is_not_taken_for_an_idle_fleet_in_silence(tmp_path):
+    (tmp_path / "nodes.json").write_text(json.dumps(node("n")))
+    os.utime(tmp_path / "nodes.json", (0, 1_000_000_000))
+    result = run("--nodes", tmp_path / "nodes.json", "--html", tmp_path / "map.html")
+    for text in (result.stderr, (tmp_path / "map.html").read_text()):
+        assert "no running pod" in text
+    assert "nodes.json, saved 2001-09-09 01:46 UTC" in text
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,12 @@ import json
 import os
 import pty
 import random
+import re
 import subprocess
 import sys
 from collections import Counter
 from contextlib import suppress
+from html import unescape
 from pathlib import Path
 
 import pytest
@@ -156,7 +158,7 @@ def test_against_shows_whether_waiting_for_a_leaf_pays():
     assert (delays, "against" in summary["against"]) == ([200, 100], False)
     shown = [" ".join(line.split()) for line in run(*args, "--html=page.html").stdout.splitlines()]
     assert {"A: policies", "B: other", "c 1 10.0 min 0 s 10.0 min 5.0 min 2.00x 2.00x"} < {*shown}
-    assert "<td>5.0 min</td><td>2.00x</td>" in Path("page.html").read_text()
+    assert '<td data-label="Delay A / B">2.00x</td>' in Path("page.html").read_text()
 
 
 def test_against_shows_the_jobs_that_only_one_side_runs():
@@ -297,14 +299,45 @@ def test_names_stay_text_in_every_output():
     as_text, page = odd.replace("\x1b", r"\x1b"), Path("page.html").read_text()
     assert shown.count(as_text) == 2
     assert page.count(as_text.replace("<", "&lt;").replace(">", "&gt;")) == 2
-    assert "<script" not in page
+    assert page.count("<script") == 1
     assert f"\n'{as_text},0,5," in Path("out.csv").read_text()
+
+
+def charts():
+    found = re.findall(
+        r'aria-label="(.*?)\. The arrow.*?data-chart="(.*?)"', Path("page.html").read_text()
+    )
+    return {
+        title: {line["name"]: line["values"] for line in json.loads(unescape(chart))["lines"]}
+        for title, chart in found
+    }
 
 
 def test_the_page_charts_use_over_time():
     run(*inputs([("x", 0, 120, 16), ("y", 120, 120, 32)]), "--html=page.html")
-    half_then_all = "V500h1" * 120 + "V0h1" * 120
-    assert f'class="gangs" d="M0 1000{half_then_all}V1000z"' in Path("page.html").read_text()
+    assert charts()["GPUs in use"]["Gangs"] == [16] * 120 + [32] * 120
+
+
+def test_the_page_tells_gpus_that_are_used_from_nodes_that_are_held():
+    run(*inputs([(name, 0, 60, 6) for name in "wxyz"]), "--html=page.html")
+    page = Path("page.html").read_text()
+    assert "GPU time used</dt><dd>75%" in page
+    assert "Node time held</dt><dd>100%" in page
+
+
+def test_the_page_has_both_policies_on_the_same_axes():
+    args = inputs([(name, 0, 600, 16) for name in "xyz"], leaves({"a": 3, "b": 3}))
+    run(*args, against(colocate={"strength": "preferred"}), "--html=page.html")
+    in_use = charts()["GPUs in use"]
+    assert (in_use["A"], in_use["B"]) == ([32] * 120 + [16] * 120, [48] * 120 + [0] * 120)
+
+
+def test_the_page_names_its_inputs_and_a_policy_that_matches_no_job():
+    args = inputs([("x", 0, 5, 8)], match={"namespaces": ["nobody"]})
+    run(*args, "--html=page.html")
+    page = Path("page.html").read_text()
+    assert re.search(rf"{args[1]} on .* · policies · simulated \d{{4}}-", page)
+    assert "policies: PlacementPolicy/site matches no job" in page
 
 
 @pytest.mark.parametrize(

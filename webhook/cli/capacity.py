@@ -7,8 +7,11 @@ import msgspec
 
 from webhook.cli import fleets
 from webhook.errors import InputError
-from webhook.views import page, screen, terminal
+from webhook.views import screen, terminal
 from webhook.views.counting import capacity_report
+from webhook.views.pages import saved
+from webhook.views.pages.elements import stamp
+from webhook.views.standings import standings
 
 
 @click.command(short_help="Show free room, and the largest gang that fits.")
@@ -39,21 +42,27 @@ def command(
     """
     if nodes and html and nodes.resolve() == html.resolve():
         raise click.UsageError("--html would overwrite the --nodes file.")
-    fleet, gang_pods, gangs, _ = fleets.read(nodes, kubeconfig, namespace, policies)
-    report = capacity_report(fleet, gang_pods, gangs)
-    if html:
-        _write(html, page.render(report))
-    if output == "json":
-        click.echo(msgspec.json.format(msgspec.json.encode(report)))
-    else:
-        screen.show(terminal.render(report, unfolded=unfolded))
+    reading = fleets.read(nodes, kubeconfig, namespace, policies)
+    fleet, gang_pods, gangs = reading.fleet, reading.gang_pods, reading.gangs
+    moves = gang_pods.adviser.advise(fleet, gangs)
+    report = capacity_report(fleet, gang_pods, standings(gangs, fleet.worths), reading.now, moves)
+    notes = []
     if nodes and report.pools and not fleet.pods.rows:
-        click.echo("The snapshot has no running pod, so every node counts as free.", err=True)
+        notes.append("The snapshot has no running pod, so every node counts as free.")
     if not gangs and any(gang.waiting_pods for gang in report.gangs):
         remedy = (
             f"Use {fleets.SNAPSHOT}" if nodes else "That takes the Gang CRD, and `list` on Gangs"
         )
-        click.echo(f"No Gang was read, so no queue or kept room is shown. {remedy}.", err=True)
+        notes.append(f"No Gang was read, so no queue or kept room is shown. {remedy}.")
+    if html:
+        age = f", saved {stamp(nodes.stat().st_mtime)}" if nodes and nodes.is_file() else ""
+        _write(html, saved.render(reading._replace(source=reading.source + age, notes=notes)))
+    if output == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(report)))
+    else:
+        screen.show(terminal.render(report, unfolded=unfolded))
+    for note in notes:
+        click.echo(note, err=True)
     if html:
         click.echo(f"Wrote {click.format_filename(html)}.", err=True)
 

@@ -2,11 +2,13 @@
 
 import asyncio
 import shlex
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
 from rich.text import Text
 
+from webhook.cli import ui
 from webhook.documents import refuse_special_file
 from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
@@ -22,11 +24,15 @@ _HISTORY = "jobs.csv"
     metavar="DIR",
     help="Also write the fleet, the workloads and a job history to a folder, for other commands.",
 )
-def command(folder: Path | None) -> None:
+@click.option(
+    "--ui", "as_page", is_flag=True, help="Show the live page, with jobs coming and going."
+)
+@ui.page_options
+def command(folder: Path | None, as_page: bool, listen: tuple[str, int], no_browser: bool) -> None:
     """See it work, with no cluster.
 
     Starts the real TLS server on loopback over a made-up fleet, sends it sample workloads, shows
-    the answers, and exits.
+    the answers, and exits. With --ui, it serves the page of `closeranks ui` until Ctrl-C.
     """
     from webhook.demo import tour
     from webhook.demo.history import history
@@ -34,6 +40,11 @@ def command(folder: Path | None) -> None:
 
     if folder:
         _save(tour.inputs() | {_HISTORY: history().encode()}, folder)
+    if as_page:
+        from webhook.demo.live import DemoSource
+
+        ui.show(nullcontext(DemoSource()), listen, no_browser)
+        return
     asyncio.run(tour.run())
     steps = [
         f"cd {shlex.quote(str(folder))}" if folder else "closeranks demo --save demo && cd demo",
@@ -41,6 +52,7 @@ def command(folder: Path | None) -> None:
         f"closeranks capacity --nodes {tour.FLEET} --html fleet.html",
         f"closeranks simulate {_HISTORY} --nodes {tour.FLEET} --html waits.html",
     ]
+    show("", Text("To watch jobs come and go in a browser, run `closeranks demo --ui`."))
     show("", Text("Next", "bold cyan"), "", *(Text(f"   {printable(step)}") for step in steps))
 
 

@@ -14,7 +14,7 @@ from webhook.cli import dry_runs
 from webhook.cli.workload_names import named_workload
 from webhook.errors import InputError
 from webhook.explain import text
-from webhook.explain.accounts import explain_manifest, explain_stored
+from webhook.explain.accounts import explain_evidence, explain_manifest
 from webhook.explain.model import Explanation
 from webhook.manifests.dry_run import namespace_of, take_in
 from webhook.manifests.formats.text import note_line
@@ -107,13 +107,14 @@ def command(
 def _stored(
     words: tuple[str, ...], namespace: str | None, kubeconfig: Path | None, policies: PolicySet
 ) -> Explanation:
-    from webhook.cli.evidence import gather
+    from webhook.cluster.evidence import read_evidence
+    from webhook.cluster.snapshot import read_once
 
     kind, name = named_workload(words, policies.kinds, " Files take -f.")
-    evidence = gather(kubeconfig, kind, name, namespace, policies)
-    context = Context(policies, evidence.fleet)
-    take_in(context, [*filter(None, [evidence.namespace]), *evidence.integrations], "")
-    return explain_stored(evidence, context)
+    evidence = read_once(
+        kubeconfig, lambda api: read_evidence(api, kind, name, namespace, policies)
+    )
+    return explain_evidence(evidence, policies)
 
 
 def _written(

@@ -1,21 +1,21 @@
 """What `capacity` and `nodes` share: a fleet with its gangs, from a cluster or from a snapshot."""
 
+import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import click
 
 from webhook.capacity import probation
-from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import LIMIT_BYTES, add_object, fleet_from
 from webhook.cli import names
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.policy.loading import load_policies
 from webhook.policy.policy_set import PolicySet
-from webhook.scheduler.status import Gang
 from webhook.views.gangs import GangPods
+from webhook.views.reading import Reading
 from webhook.views.standings import read_gang
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -57,13 +57,6 @@ _OPTIONS = (
 )
 
 
-class Reading(NamedTuple):
-    fleet: Fleet
-    gang_pods: GangPods
-    gangs: list[Gang]
-    has_policies: bool  # other than the packaged defaults
-
-
 def fleet_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
@@ -93,7 +86,7 @@ def _read_snapshot(path: Path, given: PolicySet | None) -> Reading:
 
     gang_pods = GangPods(policies.kinds)
     fleet = fleet_from(documents(), policies, source=source, on_pod=gang_pods.see)
-    return Reading(fleet, gang_pods, gangs, bool(given))
+    return Reading(fleet, gang_pods, gangs, source, time.time(), bool(given))
 
 
 def _read_cluster(kubeconfig: Path | None, namespace: str, given: PolicySet | None) -> Reading:
@@ -120,6 +113,6 @@ def _read_cluster(kubeconfig: Path | None, namespace: str, given: PolicySet | No
         except ApiError as error:
             if error.status != 403:
                 raise
-        return Reading(fleet, gang_pods, gangs, bool(own))
+        return Reading(fleet, gang_pods, gangs, api.server, time.time(), bool(own))
 
     return read_once(kubeconfig, read_all)

@@ -19,6 +19,7 @@ COMMANDS = {
     "test": "policy_tests",
     "bundle": "bundle",
     "schema": "schema",
+    "ui": "ui",
     "explain": "explain",
     "queue": "queue",
     "shares": "shares",

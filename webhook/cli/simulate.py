@@ -12,6 +12,7 @@ import msgspec
 
 from webhook.cli.costs import check_levels, read_checkpoint, read_slowdowns
 from webhook.cli.dry_runs import load, warn
+from webhook.documents import source_name
 from webhook.errors import InputError
 from webhook.scheduler.config import QueueOrder
 from webhook.simulate import alone, comparison, page, schedule, terminal
@@ -140,12 +141,15 @@ def command(
     history = history.with_limits(limit_factor) if limit_factor else history
     folders = [policies, against] if against else [policies]
     sites = load_sites(nodes, *map(load, folders))
+    warnings: list[list[str]] = []
     for folder, site in zip(folders, sites, strict=True):
         check_levels(slowdowns, site)
-        for name in Admission(site).unmatched_policies(history.jobs):
-            warn(str(folder), f"{name} matches no job. {_WHAT_JOBS_ARE}")
-        for reason in _idle_windows(history, site):
-            warn(str(folder), reason)
+        unmatched = Admission(site).unmatched_policies(history.jobs)
+        doubts = [f"{name} matches no job. {_WHAT_JOBS_ARE}" for name in unmatched]
+        doubts += _idle_windows(history, site)
+        for doubt in doubts:
+            warn(str(folder), doubt)
+        warnings.append([f"{folder}: {doubt}" for doubt in doubts])
     in_service = set.intersection(*(set(site.nodes) for site in sites))
     faults = read_faults(faults_path, in_service) if faults_path else []
     costs = Costs(checkpoint, slowdowns)
@@ -163,7 +167,11 @@ def command(
     if runs_path:
         _write(runs_path, schedule.every_run(runs))
     if html:
-        _write(html, page.render(summary, runs, sides))
+        shown = [
+            page.Result(comparison.policies_in(folder), each, outcome.runs, doubts)
+            for folder, (outcome, each), doubts in zip(folders, results, warnings, strict=True)
+        ]
+        _write(html, page.render(f"{source_name(trace)} on {source_name(nodes)}", shown))
 
 
 def _simulate(

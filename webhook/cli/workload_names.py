@@ -4,38 +4,13 @@ from collections.abc import Sequence
 
 import click
 
-from webhook.errors import InputError
-from webhook.policy.files import suggestion
+from webhook.explain.names import kind_called
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.workload import Kind
-
-_SHORT_NAMES = {
-    "cj": "cronjobs.batch",
-    "deploy": "deployments.apps",
-    "ds": "daemonsets.apps",
-    "lws": "leaderworkersets.leaderworkerset.x-k8s.io",
-    "po": "pods",
-    "rs": "replicasets.apps",
-    "sts": "statefulsets.apps",
-    "vcjob": "jobs.batch.volcano.sh",
-}
 
 
 def named_workload(words: Sequence[str], kinds: Kinds, otherwise: str = "") -> tuple[Kind, str]:
     noun, _, name = "/".join(words).partition("/")
     if not noun or name in ("", ".", "..") or "/" in name:
         raise click.UsageError(f"Name one workload as KIND/NAME, such as job/train.{otherwise}")
-    return _kind_called(noun, kinds), name
-
-
-def _kind_called(noun: str, kinds: Kinds) -> Kind:
-    """`job`, `jobs`, `Job` or `job.batch`. The first kind of a name wins."""
-    names = {short: kinds.by_resource[resource] for short, resource in _SHORT_NAMES.items()}
-    for kind in kinds.by_resource.values():
-        for name in (kind.kind.lower(), kind.plural):
-            names.setdefault(name, kind)
-            names.setdefault(f"{name}.{kind.group}".rstrip("."), kind)
-    if found := names.get(noun.lower()):
-        return found
-    hint = suggestion(noun.lower(), names) or ". For a kind of your own, give --policies."
-    raise InputError(f"{noun!r} is not a kind of workload{hint}")
+    return kind_called(noun, kinds), name

@@ -92,6 +92,10 @@ class Api:
     def namespace(self) -> str:
         return self._credentials.namespace
 
+    @property
+    def server(self) -> str:
+        return self._credentials.server
+
     def lane(self, timeout_seconds: float | None = None) -> "Api":
         """The same connection, for calls that must not queue behind everybody else's."""
         seconds = timeout_seconds or self._timeout_seconds

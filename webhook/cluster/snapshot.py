@@ -17,7 +17,7 @@ from webhook.workloads.objects import Json, name_of
 T = TypeVar("T")
 
 _UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
-_ABOUT_DEVICES = {
+ABOUT_DEVICES = {
     "ResourceSlice": "resourceslices",
     "DeviceClass": "deviceclasses",
     "ResourceClaimTemplate": "resourceclaimtemplates",
@@ -64,7 +64,7 @@ async def read_fleet(
                 raise InputError(f"{kind} {name_of(item)!r}: {error}") from None
     found: list[Json] = []
     for version in claims.VERSIONS:
-        found = found or await _read_all(api, f"{claims.GROUP}/{version}", _ABOUT_DEVICES)
+        found = found or await _read_all(api, f"{claims.GROUP}/{version}", ABOUT_DEVICES)
     fleet.devices.known = bool(found)
     for obj in found:
         add_object(fleet, obj)

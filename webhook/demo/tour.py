@@ -1,5 +1,6 @@
 """The story. Every diff, warning and figure in it is the server's or the index's own."""
 
+import time
 from collections.abc import Iterable
 from importlib.resources import files
 
@@ -46,7 +47,9 @@ async def run() -> None:
             ),
             Text(f"The real webhook is serving {caller.url}, over a made-up fleet.", "dim"),
         )
-        _chapter("1. The fleet", terminal.render(capacity_report(fleet, gang_pods)))
+        _chapter(
+            "1. The fleet", terminal.render(capacity_report(fleet, gang_pods, (), time.time()))
+        )
         await _fits(caller, read["finetune.yaml"][0].value)
         await _waits(caller, read["pretrain.yaml"][0].value)
         await _is_denied(caller, read["inference.yaml"][0].value)

@@ -23,7 +23,9 @@ from webhook.explain.model import Event, Explanation, GangReport, InTheWay, Rema
 from webhook.explain.pods import gang_reports, own_gangs, state_of
 from webhook.explain.state import condition_of, state_of_workload
 from webhook.manifests.defaults import as_received
+from webhook.manifests.dry_run import take_in
 from webhook.manifests.templates import allowing_placeholders
+from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.gang.record import key_of
 from webhook.scheduler.moves.advice import Adviser
 from webhook.scheduler.status import Gang, Status
@@ -74,6 +76,12 @@ def explain_manifest(workload: Workload, namespace: str, context: Context) -> Ex
         account.why = _why_left_alone(subject, findings) or ["Its nodes have no network topology."]
     _add_findings(account, findings)
     return account
+
+
+def explain_evidence(evidence: Evidence, policies: PolicySet) -> Explanation:
+    context = Context(policies, evidence.fleet)
+    take_in(context, [*filter(None, [evidence.namespace]), *evidence.integrations], "")
+    return explain_stored(evidence, context)
 
 
 def explain_stored(evidence: Evidence, context: Context) -> Explanation:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from typing import NamedTuple
 
 import click
 
@@ -41,20 +42,45 @@ _RESERVED_FOR = {
 }
 
 
+class Table(NamedTuple):
+    headings: Sequence[str]
+    rows: list[list[str]]
+    is_plain: bool = False  # a terminal leaves its headings out
+
+
+Paragraph = Sequence[str | Table]
+
+
 def render(account: Explanation, now: float) -> str:
     """Styled; `click.echo` drops the styles when it is not writing to a terminal."""
-    subject = printable(f"{account.kind}/{account.name} in {account.namespace}")
-    word = account.condition if account.condition in ("suspended", "failed") else account.state
-    state = click.style(word.replace("-", " "), fg=_COLOURS.get(word), bold=True)
-    lines = [f"{click.style(subject, bold=True)}: {state}"]
-    for label, paragraph in _paragraphs(account, now):
-        for number, line in enumerate(paragraph):
+    subject, word = heading(account)
+    state = click.style(word, fg=_COLOURS.get(word), bold=True)
+    lines = [f"{click.style(printable(subject), bold=True)}: {state}"]
+    for label, paragraph in paragraphs(account, now):
+        for number, line in enumerate(line for part in paragraph for line in _lines(part)):
             margin = ("" if number else label).ljust(_LABEL_WIDTH)
             lines.append(f"  {click.style(margin, dim=True)}{printable(line)}".rstrip())
     return "\n".join(lines)
 
 
-def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Sequence[str]]]:
+def heading(account: Explanation) -> tuple[str, str]:
+    """The workload, and its state."""
+    word = account.condition if account.condition in ("suspended", "failed") else account.state
+    return f"{account.kind}/{account.name} in {account.namespace}", word.replace("-", " ")
+
+
+def paragraphs(account: Explanation, now: float) -> list[tuple[str, Paragraph]]:
+    """Each with its label, for the terminal and the page alike."""
+    return [(label, paragraph) for label, paragraph in _paragraphs(account, now) if paragraph]
+
+
+def _lines(part: str | Table) -> list[str]:
+    if isinstance(part, str):
+        return [part]
+    return table(part.rows if part.is_plain else [list(map(str.upper, part.headings)), *part.rows])
+
+
+def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Paragraph]]:
     yield "Why", account.why
     # Those that wait are the ones to read about.
     gangs = sorted(account.gangs, key=lambda gang: not gang.waits)
@@ -117,7 +143,7 @@ def _phase(status: GangStatus, waits: list[str], now: float) -> Iterator[str]:
         yield status.message
 
 
-def _in_the_way(found: InTheWay) -> Iterator[str]:
+def _in_the_way(found: InTheWay) -> Iterator[str | Table]:
     pods = counted(len(found.pods), "pod")
     if found.is_complete:
         yield f"{pods}, whose leaving would make room in {found.domain}:"
@@ -127,18 +153,18 @@ def _in_the_way(found: InTheWay) -> Iterator[str]:
         [f"{pod.namespace}/{pod.name}", pod.node, str(pod.accelerators), str(pod.priority)]
         for pod in found.pods[:_PODS_SHOWN]
     ]
-    yield from table([["POD", "NODE", "ACCELERATORS", "PRIORITY"], *rows])
+    yield Table(("Pod", "Node", "Accelerators", "Priority"), rows)
     if more := found.pods[_PODS_SHOWN:]:
         yield f"and {len(more)} more, which --format json lists"
 
 
-def _move(advice: Advice) -> Iterator[str]:
+def _move(advice: Advice) -> Iterator[str | Table]:
     yield f'It could start now in {advice.domain}, if these had {keys.MOVABLE}: "true":'
     rows = [
         [each.title, str(each.pods), str(each.accelerators), some_of(each.new_nodes)]
         for each in advice.workloads[:_PODS_SHOWN]
     ]
-    yield from table([["WORKLOAD", "PODS", "ACCELERATORS", "WOULD GO TO"], *rows])
+    yield Table(("Workload", "Pods", "Accelerators", "Would go to"), rows)
     if more := advice.workloads[_PODS_SHOWN:]:
         yield f"and {len(more)} more, which --format json lists"
 
@@ -149,20 +175,21 @@ def _reserved(room: Reserved, now: float) -> str:
     return f"Room on {some_of(room.nodes)} for {pods}{until}"
 
 
-def _candidates(domain: DomainChoice) -> list[str]:
+def _candidates(domain: DomainChoice) -> Paragraph:
     if not domain.candidates:
         return []
     rows = [
         [each.domain, each.instance_type or "-", str(each.room), str(each.room_when_idle)]
         for each in domain.candidates
     ]
-    lines = table([["DOMAIN", "TYPE", "PODS NOW", "WHEN IDLE"], *rows])
+    shown = Table(("Domain", "Type", "Pods now", "When idle"), rows)
     more = domain.domains - len(rows)
-    return [*lines, f"and {more} more"] if more else lines
+    return [shown, f"and {more} more"] if more else [shown]
 
 
-def _events(events: list[Event], now: float) -> list[str]:
-    return table([[_age(event.time, now), event.reason, event.message] for event in events])
+def _events(events: list[Event], now: float) -> Paragraph:
+    rows = [[_age(event.time, now), event.reason, event.message] for event in events]
+    return [Table(("When", "Reason", "Message"), rows, is_plain=True)] if rows else []
 
 
 def _age(time: str, now: float) -> str:

@@ -22,9 +22,13 @@ class Side(NamedTuple):
     summary: Summary
 
 
+def policies_in(folder: Path | None) -> str:
+    return str(folder or "the default policies")
+
+
 def sides(folders: Sequence[Path | None], summaries: Sequence[Summary]) -> list[Side]:
     return [
-        Side(f"{letter}: {folder or 'the default policies'}", summary)
+        Side(f"{letter}: {policies_in(folder)}", summary)
         for letter, folder, summary in zip("AB", folders, summaries, strict=True)
     ]
 

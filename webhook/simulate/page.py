@@ -1,8 +1,8 @@
-"""A simulation as one page that needs no network and runs no script."""
+"""A simulation as one page that needs no network."""
 
-import math
-from collections.abc import Callable, Sequence
-from importlib.resources import files
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -10,109 +10,148 @@ import numpy as np
 from webhook.simulate import comparison, words
 from webhook.simulate.runs import Run
 from webhook.simulate.summary import Summary
-from webhook.simulate.timeline import Series, timeline
-from webhook.views.elements import add, add_header, add_heading, document
+from webhook.simulate.timeline import Timeline, edges_of, node_spans, timeline
+from webhook.views.pages.charts import Axis, Line, add_chart
+from webhook.views.pages.elements import (
+    Figure,
+    add,
+    add_header,
+    add_notes,
+    add_section,
+    add_table,
+    document,
+    stamp,
+)
+from webhook.views.series import Series
 
 _STEPS = 240
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
-_KEY = {"gangs": "Gangs", "singles": "Single pods"}
+_DATES = range(10**9, 10**10)  # other times count from the history's own start
+# A page has room for what a terminal's headings leave out.
+_WAITS = {
+    "Mean": "Mean wait",
+    "By GPUs": "Mean wait, by GPUs",
+    "Median": "Median wait",
+    "95th": "95th percentile wait",
+    "Longest": "Longest wait",
+    "Delay": "Mean delay",
+}
+_RATIOS = {"A / B": "Delay A / B", "By GPUs": "Delay A / B, by GPUs"}
+_MEASURES = (
+    "GPU time used is the run time of the jobs that finished, times the GPUs that they asked for. "
+    "A node is held while any job is on it, and no gang of whole nodes can start there."
+)
 
 
-def render(summary: Summary, runs: Sequence[Run], sides: Sequence[comparison.Side] = ()) -> str:
-    """A comparison comes first, and the rest of the page is about its first side."""
-    body = Element("body")
-    figures = (
-        ("Jobs that ran", f"{summary.all.jobs:,}", f" of {summary.jobs:,}"),
-        ("Use", f"{summary.use:.0%}", f" of {words.many(summary.gpus, 'GPU')}"),
-        ("Gangs' mean wait", words.span(summary.gangs.mean_seconds), ""),
-        ("Mean wait, by GPUs", words.span(summary.all.weighted_seconds), ""),
-    )
-    add_header(body, "Simulation", figures, _KEY)
-    main = add(body, "main")
-    if sides:
-        _compare(main, *sides)
-    if remarks := [*words.remarks(summary), *words.left_out(summary)]:
-        add(main, "p", "remarks", " ".join(remarks))
-    if runs:
-        _charts(add(main, "section"), summary, runs)
-    if summary.never_ran:
-        lines = [f"{jobs}: {reason}" for jobs, reason in words.never_ran(summary.never_ran)]
-        _list(add(main, "section"), f"{words.many(len(summary.never_ran), 'job')} never ran", lines)
-    _tables(main, words.tables(summary))
-    _tables(main, words.by_share(summary))
-    _list(add(main, "section"), "Assumed", summary.assumptions)
-    style = files("webhook.simulate").joinpath("page.css").read_text("utf-8")
-    return document("closeranks simulate", body, style)
+class Result(NamedTuple):
+    """Of one set of policies."""
+
+    policies: str
+    summary: Summary
+    runs: Sequence[Run]
+    warnings: Sequence[str]
 
 
-def _compare(main: Element, *sides: comparison.Side) -> None:
-    outcomes = [
-        " ".join(
-            [f"{side.title}.", "".join(words.headline(side.summary)), *words.remarks(side.summary)]
-        )
-        for side in sides
+def render(files: str, results: Sequence[Result]) -> str:
+    """Two results are called A and B."""
+    body, letters = Element("body", {"class": "narrow"}), ["A: ", "B: "] if results[1:] else [""]
+    sides = [
+        comparison.Side(f"{x}{r.policies}", r.summary)
+        for x, r in zip(letters, results, strict=True)
     ]
-    _list(add(main, "section"), "A beside B", [*outcomes, comparison.KEY])
-    _tables(main, comparison.tables(*sides))
-    add(main, "h2", text=sides[0].title)
+    source = [files, *(side.title for side in sides), f"simulated {stamp(time.time())}"]
+    add_header(body, "Simulation", " · ".join(source), _figures(results))
+    main = add(body, "main")
+    add_notes(main, (warning for each in results for warning in each.warnings))
+    said = [
+        " ".join([letter + "".join(words.headline(each.summary)), *words.remarks(each.summary)])
+        for letter, each in zip(letters, results, strict=True)
+    ]
+    _list(main, "Outcome", [*said, *words.left_out(results[0].summary), _MEASURES])
+    if any(each.runs for each in results):
+        _charts(add(main, "section"), results)
+    if results[1:]:
+        _tables(main, comparison.tables(*sides), "A beside B: ", _RATIOS)
+        add(main, "p", "source", comparison.KEY)
+    for letter, (_, summary, _, _) in zip(letters, results, strict=True):
+        if summary.never_ran:
+            lines = [f"{jobs}: {reason}" for jobs, reason in words.never_ran(summary.never_ran)]
+            _list(main, f"{letter}{words.many(len(summary.never_ran), 'job')} never ran", lines)
+        _tables(main, words.tables(summary), letter, _WAITS)
+        _tables(main, words.by_share(summary), letter, {})
+    assumed = comparison.assumptions(*sides) if results[1:] else results[0].summary.assumptions
+    _list(main, "Assumed", assumed)
+    return document("Simulation", body, charts=True)
 
 
-def _charts(section: Element, summary: Summary, runs: Sequence[Run]) -> None:
-    line = timeline(runs, _STEPS)
+def _figures(results: Sequence[Result]) -> Iterator[Figure]:
+    def of(result: Result) -> dict[str, str]:
+        summary, held = (
+            result.summary,
+            sum(end - start for start, end, _ in node_spans(result.runs)),
+        )
+        return {
+            "Jobs that ran": f"{summary.all.jobs:,}",
+            "GPU time used": f"{summary.use:.0%}",
+            "Node time held": f"{held / (summary.nodes * summary.seconds or 1):.0%}",
+            "Gangs' mean wait": words.span(summary.gangs.mean_seconds),
+            "Mean wait, by GPUs": words.span(summary.all.weighted_seconds),
+        }
 
-    def chart(title: str, note: str, series: dict[str, Series], top: float = 0) -> None:
-        add_heading(section, title, note)
-        _chart(add(section, "figure", role="img", aria_label=title), series, line.seconds, top)
-
-    in_use = {"singles": line.gang_gpus + line.single_gpus, "gangs": line.gang_gpus}
-    chart("GPUs in use", f"of {summary.gpus:,}, stacked", in_use, summary.gpus)
-    gangs, singles = line.waiting_gang_gpus, line.waiting_single_gpus
-    chart("GPUs waited for", "stacked", {"singles": gangs + singles, "gangs": gangs})
-    unit, size = _unit(max(line.gang_waits.max(), line.single_waits.max()))
-    waits = {"gangs": line.gang_waits / size, "singles over": line.single_waits / size}
-    chart("Mean wait", f"in {unit}, by when a job was submitted", waits)
-
-
-def _chart(figure: Element, series: dict[str, Series], seconds: float, top: float) -> None:
-    """The drawing stretches with the page. Labels are HTML, so that they don't."""
-    top = top or max(1, *(float(values.max()) * 1.05 for values in series.values()))
-    _ticks(figure, "y", "bottom", top, 4, "{:,g}".format)
-    unit, size = _unit(seconds)
-    _ticks(figure, "x", "left", seconds / size, 8, lambda at: f"{at:,g}" if at else f"0 {unit}")
-    drawing = add(figure, "svg", viewBox=f"0 0 {_STEPS} 1000", preserveAspectRatio="none")
-    for classes, values in series.items():
-        heights = np.rint(1000 * (1 - values / top)).astype(int)
-        outline = "".join(f"V{height}h1" for height in heights)
-        add(drawing, "path", classes, d=f"M0 1000{outline}V1000z")
+    first, *others = map(of, results)
+    for name, figure in first.items():
+        whole = f" of {results[0].summary.jobs:,}" * (name == "Jobs that ran")
+        yield name, figure, f" A, {others[0][name]} B" if others else whole
 
 
-def _ticks(
-    figure: Element, axis: str, side: str, end: float, most: int, label: Callable[[float], str]
-) -> None:
-    power = 10 ** math.floor(math.log10(end / most))
-    step = next(power * each for each in (1, 2, 5, 10) if end / (power * each) <= most)
-    for number in range(int(end / step) + 1):
-        at = number * step
-        add(figure, "span", axis, label(at), style=f"{side}:{at / end:.2%}")
+def _charts(section: Element, results: Sequence[Result]) -> None:
+    """Every chart has the same time axis, and each holds both results."""
+    edges = edges_of([run for each in results for run in each.runs], _STEPS)
+    lines, summary = [timeline(each.runs, edges) for each in results], results[0].summary
+    axis = Axis(edges[:-1])
+    if int(edges[0]) not in _DATES:
+        unit, size = _unit(edges[-1] - edges[0])
+        axis = Axis((edges[:-1] - edges[0]) / size, unit)
+
+    def chart(title: str, note: str, each: Sequence[Series], *more: Line) -> None:
+        names = ("A", "B") if each[1:] else ("All jobs",)
+        own = map(Line, names, each, ("blue", "orange"), [not each[1:]] * 2)
+        add(add(section, "h2", text=title), "span", text=note)
+        add_chart(section, title, axis, [*own, *more])
+
+    def whole(count: int) -> Line:
+        return Line("The fleet", np.full(_STEPS, float(count)), "faint", is_dashed=True)
+
+    def of_gangs(part: Series) -> list[Line]:
+        return [] if results[1:] else [Line("Gangs", part, "orange")]
+
+    in_use, waiting = [each.gpus for each in lines], [each.waiting_gpus for each in lines]
+    chart("GPUs in use", "", in_use, *of_gangs(lines[0].gang_gpus), whole(summary.gpus))
+    chart("Nodes held", "by any job", [each.nodes for each in lines], whole(summary.nodes))
+    chart("GPUs waited for", "", waiting, *of_gangs(lines[0].waiting_gang_gpus))
+    unit, size = _unit(_longest_wait(lines))
+    note = f"in {unit}, by when a job was submitted"
+    gangs = [each.gang_waits / size for each in lines]
+    chart("Mean wait", note, [each.waits / size for each in lines], *of_gangs(gangs[0]))
+    if results[1:]:
+        chart("Gangs' mean wait", note, gangs)
+
+
+def _longest_wait(lines: Sequence[Timeline]) -> float:
+    return float(np.nan_to_num([(each.waits, each.gang_waits) for each in lines]).max())
 
 
 def _unit(seconds: float) -> tuple[str, int]:
     return next((unit for unit in _UNITS if seconds >= 3 * unit[1]), _UNITS[-1])
 
 
-def _tables(main: Element, tables: words.Tables) -> None:
+def _tables(main: Element, tables: words.Tables, prefix: str, longer: Mapping[str, str]) -> None:
+    headings = ["Name", *(longer.get(each, each) for each in tables.headings)]
     for title, rows in tables.rows.items():
-        section = add(main, "section")
-        add(section, "h2", text=title)
-        table = add(section, "table")
-        for number, cells in enumerate([["", *tables.headings], *rows]):
-            row = add(table, "tr")
-            for cell in cells:
-                add(row, "td" if number else "th", text=cell)
+        add_table(add_section(main, prefix + title), prefix + title, headings, rows)
 
 
-def _list(section: Element, title: str, lines: Sequence[str]) -> None:
-    add(section, "h2", text=title)
-    items = add(section, "ul", "notes")
+def _list(main: Element, title: str, lines: Sequence[str]) -> None:
+    items = add(add_section(main, title), "ul", "notes")
     for line in lines:
         add(items, "li", text=line)

@@ -9,7 +9,9 @@ from typing import assert_never
 from webhook.admission.findings import Finding
 from webhook.capacity.windows import Window
 from webhook.fit.movable import NewHost
+from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import Options, QueueOrder
+from webhook.scheduler.gang.record import key_of
 from webhook.scheduler.operations import (
     Annotate,
     Attach,
@@ -27,6 +29,7 @@ from webhook.scheduler.operations import (
     WithdrawNodeRequest,
 )
 from webhook.scheduler.scheduler import Scheduler
+from webhook.scheduler.status import Gang
 from webhook.simulate.cluster import ActiveJob, Cluster
 from webhook.simulate.faults import NodeFault
 from webhook.simulate.history import Job
@@ -49,40 +52,45 @@ def simulate(
     faults: Sequence[NodeFault] = (),
 ) -> Outcome:
     """`jobs` are in order of submission. It uses up `site`."""
-    return _Simulation(jobs, site, queue_order, on_job_done, costs or Costs(), faults).run()
+    return Simulation(jobs, site, queue_order, on_job_done, costs, faults).run()
 
 
-class _Simulation:
+class Simulation:
     def __init__(
         self,
         jobs: Sequence[Job],
         site: Site,
-        order: QueueOrder,
-        on_job_done: Callable[[], object],
-        costs: Costs,
-        faults: Sequence[NodeFault],
+        order: QueueOrder = "fair",
+        on_job_done: Callable[[], object] = lambda: None,
+        costs: Costs | None = None,
+        faults: Sequence[NodeFault] = (),
+        *,
+        names: Sequence[str] = (),
+        reports: bool = False,
     ) -> None:
+        """With `reports`, `gangs` has the Gang objects that the scheduler would write."""
+        self.gangs: dict[GangKey, Gang] = {}
         self._hardware = site.hardware
         self._context = site.context
         self._on_job_done = on_job_done
         self._offset = max(_EPOCH - math.floor(jobs[0].submitted), 0)
-        self._to_come = [(name_of(number), job) for number, job in enumerate(jobs)][::-1]
-        self._cluster = cluster = Cluster(site, costs)
+        self._to_come = [*zip(names or map(name_of, range(len(jobs))), jobs, strict=True)][::-1]
+        self.cluster = cluster = Cluster(site, costs or Costs())
         cluster.now = math.floor(jobs[0].submitted) + self._offset
         site.context.clock, policies = lambda: cluster.now, site.context.policies
         site.fleet.follow(replace(policies, windows=tuple(map(self._shifted, policies.windows))))
         self._outages = Outages(faults, self._offset, site, cluster)
-        options = Options(queue_order=order, reports=False)
-        self._scheduler = Scheduler(cluster.cache, options, (), cluster.now)
-        site.context.kept_hosts = self._scheduler.gangs.ledger.kept_hosts
-        self._results: dict[str, Run | NeverRan] = {}
+        options = Options(queue_order=order, reports=reports)
+        self.scheduler = Scheduler(cluster.cache, options, (), cluster.now)
+        site.context.kept_hosts = self.scheduler.gangs.ledger.kept_hosts
+        self.results: dict[str, Run | NeverRan] = {}
         self._expected_starts: dict[str, float] = {}
 
     def run(self) -> Outcome:
-        cluster, busy_at = self._cluster, self._cluster.now
+        cluster, busy_at = self.cluster, self.cluster.now
         while self._to_come or cluster.active:
-            next_event = min(self._next_arrival, cluster.next_ending, self._outages.next_at)
-            cluster.now = max(min(next_event, self._scheduler.next_step_at), cluster.now)
+            next_event = self._next_event
+            cluster.now = max(min(next_event, self.scheduler.next_step_at), cluster.now)
             if next_event < math.inf:
                 busy_at = cluster.now
             elif (
@@ -90,22 +98,37 @@ class _Simulation:
                 > self._after_windows(busy_at) + _IDLE_SECONDS + self._longest_hold_out()
             ):
                 break
-            while cluster.next_ending <= cluster.now:
-                self._finish(*cluster.finish_next())
-            self._outages.catch_up()
-            arrivals = []
-            while self._next_arrival <= cluster.now:
-                arrivals.append(self._to_come[-1][0])
-                self._submit(*self._to_come.pop())
-            self._settle()
-            self._note_expected_starts(arrivals)
+            self._catch_up()
         for active in cluster.active.values():
             self._record(active.name, NeverRan(active.job, self._why_it_waits(active)))
-        results = [result for _, result in sorted(self._results.items())]
+        results = [result for _, result in sorted(self.results.items())]
         return Outcome(
             [each for each in results if isinstance(each, Run)],
             [each for each in results if isinstance(each, NeverRan)],
         )
+
+    def advance(self, until: float) -> None:
+        """In place of `run`, for a caller that looks on. The scheduler's timers wait for the next
+        event or look, since nobody would see the reports between."""
+        while self.cluster.now < until:
+            self.cluster.now = max(min(self._next_event, until), self.cluster.now)
+            self._catch_up()
+
+    def _catch_up(self) -> None:
+        cluster = self.cluster
+        while cluster.next_ending <= cluster.now:
+            self._finish(*cluster.finish_next())
+        self._outages.catch_up()
+        arrivals = []
+        while self._next_arrival <= cluster.now:
+            arrivals.append(self._to_come[-1][0])
+            self._submit(*self._to_come.pop())
+        self._settle()
+        self._note_expected_starts(arrivals)
+
+    @property
+    def _next_event(self) -> float:
+        return min(self._next_arrival, self.cluster.next_ending, self._outages.next_at)
 
     @property
     def _next_arrival(self) -> float:
@@ -119,23 +142,23 @@ class _Simulation:
         return window._replace(schedule=schedule._replace(start=start))
 
     def _after_windows(self, moment: float) -> float:
-        upcoming = self._cluster.cache.fleet.windows.upcoming(moment)
+        upcoming = self.cluster.cache.fleet.windows.upcoming(moment)
         return max((each.ends.max().item() for each in upcoming), default=moment)
 
     def _longest_hold_out(self) -> float:
-        owners = self._cluster.cache.owners.by_uid.values()
+        owners = self.cluster.cache.owners.by_uid.values()
         return max((owner.spec.widen_after for owner in owners if owner.spec), default=0)
 
     def _submit(self, name: str, job: Job) -> None:
         if job.gpus > self._hardware.gpus:
             reason = f"It needs more GPUs than the fleet's {self._hardware.gpus:,}."
             self._record(name, NeverRan(job, reason))
-        elif isinstance(denial := self._cluster.submit(job, name), Finding):
+        elif isinstance(denial := self.cluster.submit(job, name), Finding):
             self._record(name, NeverRan(job, f"Denied by {denial.rule}: {denial.message}"))
 
     def _note_expected_starts(self, names: list[str]) -> None:
         """For gangs alone: a forecast for every small job would take most of the time."""
-        scheduler, cluster = self._scheduler, self._cluster
+        scheduler, cluster = self.scheduler, self.cluster
         for name in names:
             for key in scheduler.gangs.of_workload(name):
                 is_waiting = (
@@ -149,7 +172,7 @@ class _Simulation:
         run = Run(
             active.job,
             self._in_history(active.started_at),
-            self._in_history(self._cluster.now),
+            self._in_history(self.cluster.now),
             nodes,
             [
                 each._replace(start=self._in_history(each.start), end=self._in_history(each.end))
@@ -161,7 +184,7 @@ class _Simulation:
         self._record(active.name, run)
 
     def _record(self, name: str, result: Run | NeverRan) -> None:
-        self._results[name] = result
+        self.results[name] = result
         self._on_job_done()
 
     def _in_history(self, moment: float) -> float:
@@ -169,7 +192,7 @@ class _Simulation:
 
     def _settle(self) -> None:
         """kube-scheduler is first to any room, since the pods that it holds need no release."""
-        cluster, scheduler = self._cluster, self._scheduler
+        cluster, scheduler = self.cluster, self.scheduler
         cluster.bind_pods()
         while scheduler.next_step_at <= cluster.now:
             operations = scheduler.step(cluster.now)
@@ -180,7 +203,7 @@ class _Simulation:
 
     def _new_hosts(self) -> dict[str, list[NewHost]]:
         """As admission would read them from the Gang objects. Each victim is a whole Job."""
-        victims = (each for move in self._scheduler.gangs.moves.values() for each in move.victims)
+        victims = (each for move in self.scheduler.gangs.moves.values() for each in move.victims)
         return {
             digest: [NewHost(p.host, p.footprint.priority) for p in v.places]
             for v in victims
@@ -188,7 +211,7 @@ class _Simulation:
         }
 
     def _carry_out(self, operation: Operation) -> None:
-        cluster = self._cluster
+        cluster = self.cluster
         match operation:
             case Release(pod, assignment):
                 cluster.release(pod.uid, assignment)
@@ -206,13 +229,15 @@ class _Simulation:
                 pass  # the fleet is fixed, so the request runs out of time as a failed one does
             case Attach():
                 raise AssertionError("a history has no Deployment")
-            case PutGang() | DeleteGang():
-                raise AssertionError("reports are turned off")
+            case PutGang(gang):
+                self.gangs[key_of(gang)] = gang
+            case DeleteGang(namespace, spec):
+                self.gangs.pop(GangKey(namespace, spec.label, spec.run, spec.revision), None)
             case _:
                 assert_never(operation)
 
     def _evict(self, evict: Evict) -> None:
-        cluster, is_wanted = self._cluster, self._scheduler.is_wanted(evict)
+        cluster, is_wanted = self.cluster, self.scheduler.is_wanted(evict)
         for nomination in evict.nominations if is_wanted else ():
             self._carry_out(nomination)
         for stop in evict.stops if is_wanted else ():
@@ -220,10 +245,10 @@ class _Simulation:
                 cluster.suspend(stop.suspend, evict.reason)
             for pod in stop.pods:
                 cluster.evict(pod.reference.uid, evict.reason)
-        self._scheduler.evicted(evict, None, cluster.now)
+        self.scheduler.evicted(evict, None, cluster.now)
 
     def _why_it_waits(self, active: ActiveJob) -> str:
-        warnings = self._cluster.admission.warnings(active.job, active.name)
+        warnings = self.cluster.admission.warnings(active.job, active.name)
         return " ".join(
             ["It never starts, even on the idle fleet.", *(w.message for w in warnings)]
         )

@@ -1,14 +1,14 @@
 """From the index to a report."""
 
-import time
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 
 from webhook.capacity import layout
 from webhook.capacity.arrays import Mask
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.summary import LevelSummary, accelerator_resources, accelerators, by_pool
-from webhook.scheduler import status
+from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.moves.advice import Advice
 from webhook.views.gangs import GangPods
 from webhook.views.model import (
     CapacityReport,
@@ -23,17 +23,20 @@ from webhook.views.model import (
 )
 from webhook.views.notices import node_notices
 from webhook.views.queue import queue_and_kept_room
-from webhook.views.standings import standings
+from webhook.views.standings import Standing
 from webhook.workloads.claims import serves_accelerators
 
 
 def capacity_report(
-    fleet: Fleet, gang_pods: GangPods, gang_objects: Collection[status.Gang] = ()
+    fleet: Fleet,
+    gang_pods: GangPods,
+    standings: Sequence[Standing],
+    now: float,
+    moves: Mapping[GangKey, Advice] | None = None,
 ) -> CapacityReport:
     gangs = gang_pods.gangs(fleet.layout())
-    moves = gang_pods.adviser.advise(fleet, gang_objects)
-    queue, kept = queue_and_kept_room(standings(gang_objects, fleet.worths), fleet.layout(), moves)
-    in_service = fleet.in_service(now := time.time())
+    queue, kept = queue_and_kept_room(standings, fleet.layout(), moves or {})
+    in_service = fleet.in_service(now)
     nodes = _nodes(fleet, gangs, in_service)
     everywhere = [node for each in nodes.values() for node in each]
     _mark_kept({node.name: node for node in everywhere}, kept)

@@ -1,12 +1,13 @@
 """Gangs, as their pods show them."""
 
-from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from itertools import takewhile
 
 from webhook import keys
 from webhook.capacity.layout import Layout
 from webhook.fit.gang_spec import read_gang_spec
+from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.moves.advice import Adviser
 from webhook.topology.levels import BOTTOM
 from webhook.views.model import Gang
@@ -16,31 +17,53 @@ from webhook.workloads.objects import Json, annotations, dig, labels
 _Path = tuple[tuple[str, str], ...]  # a level's name and a domain's, from broad to narrow
 
 
+@dataclass(slots=True)
+class Members:
+    user: str
+    time_limit: float  # 0 for none
+    is_single: bool  # one pod that takes its turn as a gang does
+    hosts: list[str] = field(default_factory=list)  # for each pod; empty until it is bound
+    uids: list[str] = field(default_factory=list)
+
+
 class GangPods:
     def __init__(self, kinds: Kinds) -> None:
         self.adviser = Adviser(kinds)
+        self.members: dict[GangKey, Members] = {}
         self._kinds = kinds
-        self._hosts: defaultdict[tuple[str, ...], list[str]] = defaultdict(list)
 
     def see(self, pod: Json) -> None:
         self.adviser.see(pod)
-        own = labels(pod)
+        own, notes = labels(pod), annotations(pod)
         if keys.GANG not in own or dig(pod, "status", "phase") in ("Succeeded", "Failed"):
             return
-        terms = read_gang_spec(str(annotations(pod).get(keys.PLACEMENT)))
+        terms = read_gang_spec(str(notes.get(keys.PLACEMENT)))
         kind = self._kinds.by_resource.get(terms.kind) if terms else None
         # The runs and revisions of one workload share a label, but each is a gang.
-        instance = (own.get(label, "") for label in (kind.instance_labels if kind else ()))
-        key = (dig(pod, "metadata", "namespace") or "default", own[keys.GANG], *instance)
-        self._hosts[key].append(dig(pod, "spec", "nodeName") or "")
+        instance = (own.get(kind.run_label, ""), own.get(kind.revision_label, "")) if kind else ()
+        metadata = pod["metadata"]
+        key = GangKey(metadata.get("namespace") or "default", own[keys.GANG], *instance)
+        new = Members(
+            notes.get(keys.SUBMITTER, ""),
+            terms.time_limit if terms else 0,
+            bool(terms and terms.single),
+        )
+        members = self.members.setdefault(key, new)
+        members.hosts.append(dig(pod, "spec", "nodeName") or "")
+        members.uids.append(
+            metadata.get("uid") or f"{metadata.get('namespace', '')}/{metadata.get('name', '')}"
+        )
 
     def gangs(self, layout: Layout) -> list[Gang]:
         """The largest first."""
-        found = [_gang(key[0], key[1], hosts, layout) for key, hosts in sorted(self._hosts.items())]
+        found = [
+            gang_on(key.namespace, key.label, self.members[key].hosts, layout)
+            for key in sorted(self.members)
+        ]
         return sorted(found, key=lambda gang: -gang.pods)
 
 
-def _gang(namespace: str, name: str, hosts: list[str], layout: Layout) -> Gang:
+def gang_on(namespace: str, name: str, hosts: list[str], layout: Layout) -> Gang:
     nodes = sorted(filter(None, set(hosts)))
     return Gang(namespace, name, len(hosts), hosts.count(""), nodes, *locate(nodes, layout))
 

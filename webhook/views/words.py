@@ -12,6 +12,7 @@ from webhook.views.model import (
     KeptRoom,
     Node,
     NodeNotices,
+    Notice,
     Pool,
     QueuedGang,
     Totals,
@@ -171,6 +172,12 @@ def notice_table(nodes: list[NodeNotices]) -> list[list[str]]:
             for state, cause, since, until in map(astuple, node.notices)
         ),
     ]
+
+
+def notice(told: Notice) -> str:
+    since = f", from {_time(told.since)}" if told.since else ""
+    until = f" until {_time(told.until)} UTC" if told.until else " UTC" * bool(since)
+    return f"{told.state.replace('-', ' ')}: {told.cause}{since}{until}"
 
 
 def notice_summary(nodes: list[NodeNotices]) -> str:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from urllib.parse import quote
 
 from webhook.admission.owners import was_placed_above
 from webhook.backends.choice import named_backend
 from webhook.cluster.api import Api, ApiError, if_installed
 from webhook.cluster.gangs import gang_name, read_gangs
-from webhook.cluster.snapshot import read_fleet, read_integrations, read_once
+from webhook.cluster.snapshot import read_fleet, read_integrations
 from webhook.errors import InputError
 from webhook.explain.accounts import Evidence
 from webhook.explain.backends import SOURCES, reasons
@@ -26,12 +25,21 @@ from webhook.workloads.workload import Kind, Workload
 _MOST_OWNERS = 8  # owner references can form a cycle
 
 
-def gather(
-    kubeconfig: Path | None, kind: Kind, name: str, namespace: str | None, policies: PolicySet
+async def read_evidence(
+    api: Api,
+    kind: Kind,
+    name: str,
+    namespace: str | None,
+    policies: PolicySet,
+    *,
+    with_fleet: bool = True,
 ) -> Evidence:
-    return read_once(
-        kubeconfig, lambda api: _Reader(api, namespace or api.namespace, policies).read(kind, name)
-    )
+    """Raises ApiError and InputError."""
+    reader = _Reader(api, namespace or api.namespace, policies)
+    evidence = await reader.read(kind, name)
+    if with_fleet:
+        await reader.add_fleet(evidence)
+    return evidence
 
 
 class _Reader:
@@ -65,12 +73,14 @@ class _Reader:
         if named_backend(workload):
             await self._read_backends(evidence)
             evidence.integrations = await read_integrations(self._api)
+        return evidence
+
+    async def add_fleet(self, evidence: Evidence) -> None:
         with self._doing_without("the fleet's free room"):
             evidence.adviser = adviser = Adviser(self._policies.kinds)
             evidence.fleet = await read_fleet(self._api, self._policies, on_pod=adviser.see)
         if evidence.gangs and not evidence.fleet:
             evidence.neighbours = await self._list(f"{self._scope}/pods")
-        return evidence
 
     async def _decided_at(self, workload: Workload) -> Workload:
         """The top owner, or for a TrainJob that was not placed itself, its JobSet."""
