@@ -37,8 +37,8 @@ _MINUTES = 7  # which passes the time at which room is first kept
 class _FullCluster:
     """Every GPU is taken, and each gang that waits has its own shape and needs several nodes.
 
-    With `shares`, half of the teams have borrowed. That is in pods which can't be stopped, so the
-    other half look for victims again and again.
+    With `shares`, half of the teams have borrowed. Two of those have pods that may be stopped.
+    Nothing stops them here, so the other teams choose their victims again and again.
     """
 
     def __init__(self, gangs: int, shares: int = 0) -> None:
@@ -149,6 +149,9 @@ def _share(team: str, accelerators: int) -> builders.Json:
 def _tenant(node: str, namespace: str) -> bytes:
     pod = builders.pod(f"on-{node}", namespace=namespace, on=node)
     pod["metadata"]["uid"] = objects.uid(node)
+    if namespace in ("team-0", "team-1"):
+        owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": namespace, "uid": namespace}
+        pod["metadata"]["ownerReferences"] = [owner | {"controller": True}]
     return msgspec.json.encode(pod)
 
 

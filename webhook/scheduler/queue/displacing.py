@@ -73,8 +73,10 @@ def reclaimable(gangs: Gangs, teams: Teams, lower: Ids) -> Ids:
     """No owner can take more than the pods in these rows, beside those of a `lower` priority."""
     if not (borrowers := teams.borrowers()):
         return lower
-    rows = np.zeros(len(gangs.cache.fleet.pods.slots), bool)
-    rows[np.concatenate([lower, teams.rows_of(borrowers), gangs.movable.rows()])] = True
+    rows, theirs = np.zeros(len(gangs.cache.fleet.pods.slots), bool), teams.rows_of(borrowers)
+    theirs = theirs[teams.bound.has_controller(theirs)]
+    ending = np.fromiter(teams.bound.ending, np.intp)  # an owner counts on their room too
+    rows[np.concatenate([lower, theirs, ending, gangs.movable.rows()])] = True
     return np.flatnonzero(rows)
 
 
