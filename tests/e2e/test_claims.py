@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.builders import deployment, job, leaves, pod, policy, priority_class
+from tests.builders import deployment, job, leaves, pod, priority_class
 from tests.cluster.objects import plain
 from tests.devices import (
     CHANNEL,
@@ -39,12 +39,6 @@ from tests.harness.gangs import (
 from tests.manifests.samples import closeranks
 
 CLIQUE = "nvidia.com/gpu.clique"
-
-
-@pytest.fixture(scope="module")
-def serve_options():
-    """A replacement that is not held would race the preemptor for the devices."""
-    return {"policies": [policy(singlePods="queue", match={"names": ["serve"]})]}
 
 
 @pytest.fixture

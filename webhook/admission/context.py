@@ -36,6 +36,8 @@ class Context:
     kept_hosts: Callable[[], Collection[str]] = frozenset  # where room is reserved for a gang
     # Where room is reserved for moved work, by its controller's digest.
     new_hosts: Mapping[str, Collection[NewHost]] = field(default_factory=dict)
+    # Of the gangs that are preempting for room that no nomination keeps.
+    preemptor_priorities: Collection[int] = ()
     # Whether a gang waits for nodes that a single pod of this shape and priority could use.
     has_rival: Callable[[PodShape, int], bool] = lambda shape, priority: False
     recent_pods: RecentPods = field(default_factory=RecentPods)

@@ -97,9 +97,9 @@ def _as_a_single_pod(
         return draft.object
     setting = single_pods(owned.subject, owned.policy)
     namespace, now = owned.subject.namespace, owned.subject.context.clock()
-    # A preference would not bind it, and a required term would outlast the window or move.
+    # A preference would not bind it, and a required term would outlast its cause.
     despite_pack = setting == "pack" and (
-        _is_closed_out(owned, fleet, now) or could_take_a_place(owned)
+        _is_closed_out(owned, fleet, now) or could_take_a_place(owned) or _races_a_preemptor(owned)
     )
     behind_a_gang = (
         setting == "pack" and not despite_pack and _is_in_a_gangs_way(owned, fleet, dry_run)
@@ -150,6 +150,12 @@ def _packed(obj: Json, owned: OwnedPod, fleet: Fleet, choices: Preferences) -> J
 def _is_a_node_agent(pod: Json) -> bool:
     owners = sequence(pod, "metadata", "ownerReferences")
     return any(dig(owner, "kind") in _NODE_AGENTS for owner in owners)
+
+
+def _races_a_preemptor(owned: OwnedPod) -> bool:
+    """A victim's replacement would else take back the devices that it has just freed."""
+    role, priorities = owned.pod.roles[0], owned.subject.context.preemptor_priorities
+    return role.claims_devices and any((role.spec.get("priority") or 0) < p for p in priorities)
 
 
 def _is_in_a_gangs_way(owned: OwnedPod, fleet: Fleet, dry_run: bool) -> bool:

@@ -76,7 +76,9 @@ class GangObjects:
         self._queues = (self._urgent, self._ordinary, self._progress)
         self.new_hosts: dict[str, list[NewHost]] = {}
         """The places of moved work, by its controller's digest."""
-        self._moved: dict[Key, tuple[StoredVictim, ...]] = {}
+        self._evictions: dict[Key, tuple[StoredVictim, ...]] = {}
+        self.unnominated: dict[Key, int] = {}
+        """The priority of each preemptor whose room no nomination keeps."""
         self._said_missing = False
         self._failures = 0
 
@@ -159,8 +161,8 @@ class GangObjects:
         self._entries[key].backoff = asyncio.get_running_loop().call_later(seconds, resume)
 
     def _observed(self, key: Key, old: bytes | None, new: bytes | None) -> None:
-        if key in self._moved or (new and b"places" in new):
-            self._note_places(key, new)
+        if key in self._evictions or (new and b"victims" in new):
+            self._note_eviction(key, new)
         if (entry := self._entries.get(key)) is None:
             return
         if new is None or new == entry.assumed:
@@ -172,12 +174,16 @@ class GangObjects:
         else:
             self._enqueue(key)
 
-    def _note_places(self, key: Key, encoded: bytes | None) -> None:
-        self._moved.pop(key, None)
-        if encoded and encoded != _UNKNOWN and (eviction := _decode(encoded).status.eviction):
-            self._moved[key] = eviction.victims
+    def _note_eviction(self, key: Key, encoded: bytes | None) -> None:
+        self._evictions.pop(key, None)
+        self.unnominated.pop(key, None)
+        status = _decode(encoded).status if encoded and encoded != _UNKNOWN else None
+        if status and status.eviction:
+            self._evictions[key] = status.eviction.victims
+            if status.eviction.keeps_suspended:
+                self.unnominated[key] = status.priority
         self.new_hosts.clear()
-        for victim in (each for victims in self._moved.values() for each in victims):
+        for victim in (each for victims in self._evictions.values() for each in victims):
             for digest in victim.controllers:
                 hosts = (NewHost(each.host, each.priority) for each in victim.places)
                 self.new_hosts.setdefault(digest, []).extend(hosts)

@@ -83,6 +83,7 @@ class Replica:
         kept_hosts = lru_cache(maxsize=1)(lambda _second: self._kept_hosts())
         context.kept_hosts = lambda: kept_hosts(int(time.monotonic()))
         context.new_hosts = self.gangs.new_hosts
+        context.preemptor_priorities = self.gangs.unnominated.values()
         context.has_rival = cache.has_rival
         self.informers = Informers(
             api,

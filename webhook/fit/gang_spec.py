@@ -51,7 +51,7 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     min_runtime: float = 0  # seconds from its start in which we don't preempt it
     movable: bool = False  # it may be restarted elsewhere, to clear a domain
     single: bool = False  # one pod that takes its turn only because of singlePods: queue
-    despite_pack: bool = False  # or, where `single`, because a window or a move closes some nodes
+    despite_pack: bool = False  # or, where `single`, while a window or an eviction closes nodes
     behind_a_gang: bool = False  # or because a gang waits for its nodes, and only for so long
     only_pod: bool = False  # of a Job, which can be suspended to stop it
     most_per_node: _Count = 0  # for a single replica: prefer a node with fewer of its fellows
