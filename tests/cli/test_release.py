@@ -112,6 +112,18 @@ def test_what_closeranks_has_suspended_is_resumed_and_what_its_owner_has_is_not(
         assert cluster.get(each)["spec"] == each["spec"]
 
 
+def test_a_replica_that_was_being_moved_is_given_back_to_its_replica_set(cluster, namespace):
+    replica = builders.pod("replica", namespace=namespace)
+    replica["metadata"]["labels"] = {"app": "serve", "closeranks.dev/detached": "5d8f"}
+    replica = cluster.create(replica)
+
+    result = release(cluster.kubeconfig, "--all", "-n", namespace)
+
+    assert (result.exit_code, "Called off the move of 1 replica." in result.stdout) == (0, True)
+    labels = cluster.get(replica)["metadata"]["labels"]
+    assert labels == {"app": "serve", "pod-template-hash": "5d8f"}
+
+
 def test_workloads_that_cannot_be_read_or_resumed_hold_up_no_pod(cluster, namespace, gated, proxy):
     cluster.create(suspended(builders.job(), "train", REQUEUED), namespace)
 

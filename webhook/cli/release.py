@@ -11,11 +11,12 @@ import click
 from webhook import keys
 from webhook.cli import names
 from webhook.cluster.api import Api, ApiError, connect
-from webhook.controllers.evicting import resume
+from webhook.controllers.evicting import attach, resume
 from webhook.controllers.provisioning.controller import delete, stored_objects
 from webhook.controllers.releasing import bare_patch, ungate
 from webhook.errors import InputError
 from webhook.scheduler.cache.owners import is_requeued
+from webhook.scheduler.operations import Attach
 from webhook.wording import counted
 from webhook.workloads.kinds import BUILT_IN
 from webhook.workloads.kinds.pods import POD
@@ -69,7 +70,8 @@ def command(
 
     kube-scheduler then places each pod on its own, so a gang may start in part, and in several
     domains. The pods keep any other gate. A workload that closeranks has suspended, to put it back
-    in the queue, is resumed. Requests for nodes are withdrawn. It needs no running closeranks.
+    in the queue, is resumed. Moves are called off, and requests for nodes are withdrawn. It needs
+    no running closeranks.
     """
     if not everything:
         raise click.UsageError("Say --all. To release one namespace's pods, add --namespace.")
@@ -93,8 +95,11 @@ async def _release(
     async with connect(kubeconfig) as api:
         gated = partial(_gated, api, namespace)
         suspended = partial(_suspended, api, namespace, list(_SUSPENDABLE))
+        detached = partial(_detached, api, namespace)
         if dry_run:
-            pods, workloads = await gated(), await suspended()
+            pods, workloads, replicas = await gated(), await suspended(), await detached()
+            if _name_all(replicas):
+                click.echo(f"Would call off the move of {counted(len(replicas), 'replica')}.")
             if _name_all(workloads):
                 click.echo(f"Would resume {counted(len(workloads), 'workload')}.")
             click.echo(f"Would release {counted(_name_all(pods), 'pod')}.")
@@ -106,6 +111,9 @@ async def _release(
         # Pods first: they are what an emergency is about, whatever else can't be listed.
         released, still_gated = await _in_rounds(gated)
         try:
+            attached, still_detached = await _in_rounds(detached)
+            if attached:
+                click.echo(f"Called off the move of {counted(attached, 'replica')}.")
             resumed, still_suspended = await _in_rounds(suspended)
             if resumed:
                 click.echo(f"Resumed {counted(resumed, 'workload')}.")
@@ -115,6 +123,7 @@ async def _release(
             f"{counted(len(failures), noun)} still {state}, such as {failures[0]}"
             for noun, state, failures in (
                 ("pod", "gated", still_gated),
+                ("replica", "detached from its ReplicaSet", still_detached),
                 ("workload", "suspended", still_suspended),
             )
             if failures
@@ -161,6 +170,17 @@ async def _gated(api: Api, namespace: str | None) -> list[_Held]:
         )
         for pod in pods
     ]
+
+
+async def _detached(api: Api, namespace: str | None) -> list[_Held]:
+    """Nothing else would ever end a replica that a move has taken from its ReplicaSet."""
+    found = []
+    async for pod in api.items(POD.url(namespace), labelSelector=keys.DETACHED):
+        own = pod["metadata"]
+        reference = Reference("v1", POD.kind, own["name"], own["uid"])
+        operation = Attach(own["namespace"], reference, own["labels"][keys.DETACHED])
+        found.append(_Held(f"{own['namespace']}/{own['name']}", partial(attach, api, operation)))
+    return found
 
 
 async def _suspended(api: Api, namespace: str | None, kinds: list[Kind]) -> list[_Held]:

@@ -33,7 +33,7 @@ from webhook.scheduler.queue.order import EquivalenceClass
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason
 
-_MOST_MOVES, _MOST_PODS = 4, 64  # under way at once, since they all pull images and load state
+_MOST_PODS = 64  # in all the moves that are under way
 _MOST_CHOICES = 6  # each is a search of the fleet
 _MOST_FAILURES = 4  # in one cycle
 
@@ -118,7 +118,7 @@ def _move_for(session: Session, gang: GangInfo) -> bool:
     gangs, now = session.gangs, session.now
     rows = of_others(gang, gangs.movable.rows(gang.priority))
     can_bind = all(gang.cache.has_scheduler(each.scheduler_name) for each in gang.constraints)
-    if not (len(rows) and can_bind) or still_stands(gang) or len(gangs.moves) >= _MOST_MOVES:
+    if not (len(rows) and can_bind) or still_stands(gang) or len(gangs.moves) >= config.MOST_MOVES:
         return False
     placement = Placement(gang, next_ranks(gang, now), session.ledger, now, beside=gang.placed)
     room = gangs.snapshot(gang)

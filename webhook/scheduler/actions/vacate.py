@@ -26,8 +26,6 @@ from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Method, Reason
 from webhook.workloads.objects import labels
 
-_MOST_MOVES = 4  # under way at once, since they all pull images and load state
-
 
 def vacate(session: Session) -> Iterator[None]:
     if session.now < session.vacate_at:
@@ -134,7 +132,7 @@ class _Vacating:
     def _move(self, slot: int, rows: Ids, off: Mask, message: str) -> None:
         gangs, ledger = self._gangs, self._session.ledger
         rows = np.intersect1d(rows, gangs.movable.rows()) if len(rows) else rows
-        if self._is_busy(slot) or len(gangs.moves) >= _MOST_MOVES:
+        if self._is_busy(slot) or len(gangs.moves) >= config.MOST_MOVES:
             return
         while len(rows):
             room = ledger.snapshot((), ledger.holders(Reason.QUEUED))
