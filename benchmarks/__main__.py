@@ -18,6 +18,7 @@ from benchmarks.tables import Report
 TITLES = {
     "traces": "Public job traces",
     "shares": "Teams with shares",
+    "nodes": "Node faults and windows",
     "replay": "A busy fleet",
     "kueue": "Beside Kueue",
     "differential": "With and without closeranks",

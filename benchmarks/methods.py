@@ -13,7 +13,7 @@ from benchmarks.histories import node_list
 from tests import builders
 from webhook.policy.loading import load_policies
 from webhook.simulate.history import Job
-from webhook.simulate.nodes import load_sites
+from webhook.simulate.nodes import Site, load_sites
 from webhook.simulate.progress import Costs
 from webhook.simulate.runs import Run
 from webhook.simulate.simulation import simulate
@@ -30,17 +30,22 @@ class Method(NamedTuple):
     limits: bool = False  # gives each job that has none LIMIT_FACTOR times its run time
 
 
+def site_of(hosts: Sequence[Host], *resources: Json) -> Site:
+    with TemporaryDirectory() as folder:
+        policies, fleet = Path(folder, "policies"), Path(folder, "fleet.json")
+        policies.mkdir()
+        for number, resource in enumerate(resources):
+            (policies / f"{number}.json").write_text(json.dumps(resource))
+        fleet.write_text(json.dumps(node_list(hosts)))
+        [site] = load_sites(fleet, load_policies(policies))
+    return site
+
+
 def _closeranks(
     spec: Json, hosts: Sequence[Host], jobs: Sequence[Job], checkpoint: float = math.inf
 ) -> list[Run]:
     """`spec` is that of a PlacementPolicy for all work."""
-    with TemporaryDirectory() as folder:
-        policies, fleet = Path(folder, "policies"), Path(folder, "fleet.json")
-        policies.mkdir()
-        if spec:
-            (policies / "site.yaml").write_text(json.dumps(builders.policy(**spec)))
-        fleet.write_text(json.dumps(node_list(hosts)))
-        [site] = load_sites(fleet, load_policies(policies))
+    site = site_of(hosts, builders.policy(**spec)) if spec else site_of(hosts)
     return simulate(jobs, site, costs=Costs(checkpoint)).runs
 
 
