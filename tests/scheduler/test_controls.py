@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.builders import policy
 from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
 from tests.simulation.histories import check_history_with_holds
 from tests.simulation.model import Workload
@@ -61,6 +62,21 @@ def test_only_an_administrators_top_counts(queue, administrator):
     cluster.run(150)
 
     assert (gated(first), gated(third)) == (administrator, not administrator)
+
+
+def test_a_held_owner_reclaims_nothing_and_top_passes_another_teams_borrower():
+    cluster = cluster_of(a=2)
+    cluster.define(policy("owners", "Share", match={"namespaces": ["owners"]}, accelerators=16))
+    names = "running", "older", "urgent", "owners"
+    running, older, urgent, owner = (Workload(n, 2, seconds=100, namespace=n) for n in names)
+    cluster.control(owner, "Hold")
+    started(cluster, running, older, urgent, owner)
+    cluster.control(urgent, "Top")
+
+    cluster.run(150)
+
+    assert not cluster.evicted
+    assert [gated(each) for each in (older, urgent, owner)] == [True, False, True]
 
 
 @pytest.mark.parametrize("kind", ["Job", "StatefulSet"])
