@@ -95,6 +95,7 @@ def test_a_small_job_is_held_only_while_it_would_take_a_waiting_gangs_room(stage
     await_gang(cluster, large, position=1)
     small = stage.create(job("small", 1, gpus=1))
     await_gated(cluster, small)
+    await_gang(cluster, small, "since a gang waits for the same nodes")
 
     cluster.kubelet.finish(first)
 

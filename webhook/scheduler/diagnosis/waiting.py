@@ -146,6 +146,8 @@ def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
             f"The rollout can't go on: its new revision {why}. No old pod goes before a new one "
             "runs. Raise maxUnavailable, or free some room."
         )
+    if spec.behind_a_gang:
+        return waits(f"The pod takes its turn, since a gang waits for the same nodes. It {why}.")
     return waits(f"The gang {why}.{_none_asked_for(gang)}")
 
 
