@@ -49,7 +49,7 @@ def test_a_jobs_key_is_its_level_and_it_is_still_gated(key):
     assert (admitted.gang_spec["key"], admitted.warned) == (key, [])
     assert (admitted.required, admitted.preferred) == ([], [key])
     assert admitted.object["spec"]["scheduling"] == scheduling(key)
-    assert now(site(), admitted.object).limit == key
+    assert now(site(), admitted.object).broadest_level == key
 
 
 def test_a_pod_group_says_the_same_for_any_kind():
@@ -62,7 +62,7 @@ def test_a_pod_group_says_the_same_for_any_kind():
 def test_nothing_takes_it_past_its_key():
     widening = policy(colocate={"widenTo": "layer-1"}, domain={"whenFull": "start"})
     made = site(policies=[widening])
-    assert now(made, made.store(native_job())).limit == LAYER_2
+    assert now(made, made.store(native_job())).broadest_level == LAYER_2
 
     asked = site().admit(with_setting(native_job(), "level", "layer-1"))
     assert (asked.note("topology-key"), asked.warned) == (LAYER_2, ["ignored-setting"])
@@ -121,7 +121,7 @@ def test_a_group_that_is_not_our_gang_is_left_to_kube_scheduler(workload, group,
 def test_a_pod_group_that_comes_later_is_followed():
     admitted = site().admit(job(**MEMBER))
     assert (admitted.required, "has not been seen" in admitted.text) == ([], True)
-    assert now(site(pod_group()), admitted.object).limit == LAYER_2
+    assert now(site(pod_group()), admitted.object).broadest_level == LAYER_2
     assert now(site(pod_group(count=9)), admitted.object) is None
 
 

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from tests.harness.chart import CHART, DEPLOY
-from webhook.server.metrics import Metrics, Status
+from webhook.server.metrics import Metrics, ProcessState
 
 ALERTS = yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((CHART / "files/dashboard.json").read_text())["panels"]
@@ -19,7 +19,7 @@ NAME = r"\b(?:closeranks|process)_\w+"
 @pytest.fixture(scope="module")
 def families():
     by_level = {"layer-3": 1}
-    status = Status(
+    status = ProcessState(
         index_age_seconds=1,
         free_accelerators=by_level,
         largest_free_domain_accelerators=by_level,

@@ -164,7 +164,7 @@ def test_the_cap_holds_for_all_gangs_together(stage):
     await_placeholders(stage.cluster, 4)
     second = stage.create(job("train-2", 3))
 
-    await_message(stage.cluster, second, "4 are on order for other gangs")
+    await_message(stage.cluster, second, "4 are requested for other gangs")
     stage.kubectl("delete", "job/train-1")
 
     await_gang(stage.cluster, second, phase="Provisioning")

@@ -1,12 +1,12 @@
 from tests.server.reviews import sample
-from webhook.server.metrics import MAX_RULE_LABELS, Metrics, Status
+from webhook.server.metrics import MAX_RULE_LABELS, Metrics, ProcessState
 
 
 def test_status_is_read_at_each_scrape():
-    status = Status()
+    status = ProcessState()
     metrics = Metrics(lambda: status)
     assert sample(metrics, "index_age_seconds") is None
-    status = Status(
+    status = ProcessState(
         index_age_seconds=2.5,
         leader=True,
         free_accelerators={"layer-3": 16},

@@ -89,8 +89,8 @@ class Invariants:
             is_seen = self._cluster.replica.watched_until <= self._cluster.now
             bound = {pod.uid for pod in victim.pods.values() if pod.node}
             is_whole = bound <= {pod.reference.uid for pod in stop.pods}
-            is_exempt = victim.revision or not (victim.gated and is_seen)
-            assert is_whole or is_exempt, f"{victim.name} is preempted in part"
+            may_go_alone = victim.revision or not (victim.gated and is_seen)
+            assert is_whole or may_go_alone, f"{victim.name} is preempted in part"
 
     def _check_all_or_none(self, workload: Workload, pods: list[Pod]) -> None:
         others = (pod for pod in workload.pods.values() if pod not in pods)
@@ -114,7 +114,7 @@ class Invariants:
             and assignment.host in nodes
         }
         is_early = self._cluster.now < workload.created_at + spec.widen_after
-        key = spec.level if is_early else spec.limit
+        key = spec.level if is_early else spec.broadest_level
         largest = max(Counter(node.label(key) for node in nodes.values()).values())
         could_fit = largest * NODE_GPUS >= workload.size * workload.gpus
         is_split = len({node.label(key) for node in hosts.values()}) > 1
@@ -211,7 +211,7 @@ class Invariants:
     def _fits(self, workload: Workload, taken: Counter[str]) -> bool:
         spec = workload.gang_spec
         since = max(pod.created_at for pod in workload.pods.values())
-        key = spec.limit if self._cluster.now > since + spec.widen_after else spec.level
+        key = spec.broadest_level if self._cluster.now > since + spec.widen_after else spec.level
         leaves: Counter[tuple[str, str]] = Counter()
         for node in self._cluster.nodes.values():
             if workload.may_use(node):

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.topology.formats import exact, hypernode, snapshot, topology
-from webhook.controllers.topology.labelling import Claim, marker, plan
+from webhook.controllers.topology.labelling import Labelling, marker, plan
 from webhook.controllers.topology.snapshot import read_snapshot
 from webhook.errors import InputError
 from webhook.topology.levels import Hierarchy, Level
@@ -63,7 +63,7 @@ def test_names_that_no_label_can_hold_are_made_to_fit_and_stay_apart():
 
 def claim(name, wanted, keys="ab", use="claimed", **fields):
     hierarchy = Hierarchy(name, tuple(Level(key, key) for key in keys), use)
-    return Claim(hierarchy, True, wanted, **fields)
+    return Labelling(hierarchy, True, wanted, **fields)
 
 
 def settle(labels, *claims, in_use=()):

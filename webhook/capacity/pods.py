@@ -55,7 +55,7 @@ class PodTable:
         self._names: dict[str, str] = {}  # by uid
         self._nodes = nodes
         self._devices = devices
-        devices.on_holding = self._recount
+        devices.on_holding = self._count_again
         self._held: Bits = np.zeros(_FIRST_CAPACITY, object)
         self._serials = count(1)
         self._spare_rows: list[int] = []
@@ -88,7 +88,7 @@ class PodTable:
     def count_by(self, worths: Worths) -> None:
         self.worths = worths
         for uid in list(self.rows):
-            self._recount(uid)
+            self._count_again(uid)
 
     def counted(self, traits: PodTraits, holding: Holding = NO_HOLDING) -> PodTraits:
         """With its accelerators as policy counts them, and those that its claims have."""
@@ -230,7 +230,7 @@ class PodTable:
         if self.changed_rows is not None and self.traits(row).footprint.accelerators:
             self.changed_rows.add(row)
 
-    def _recount(self, uid: str) -> None:
+    def _count_again(self, uid: str) -> None:
         if (row := self.rows.get(uid)) is not None:
             lifetime = Lifetime(*self.lifetimes.item(row)[1:])
             self._put(uid, self.node(row), self.traits(row), lifetime)

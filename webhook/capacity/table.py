@@ -179,7 +179,7 @@ class NodeTable:
 
     def _taint_id(self, taints: frozenset[Taint]) -> int:
         if taints not in self.taint_sets and len(self.taint_sets) > self.capacity:
-            # Autoscalers put the time in a taint's value, so old sets must be let go.
+            # Autoscalers put the time in a taint's value, so old sets must be dropped.
             in_use, renumbered = np.unique(np.append(0, self.taint_ids), return_inverse=True)
             sets = list(self.taint_sets)
             self.taint_sets = {sets[old]: new for new, old in enumerate(in_use)}

@@ -16,7 +16,7 @@ from webhook.cluster.gangs import GROUP
 from webhook.cluster.snapshot import read_once
 from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
-from webhook.scheduler.cache.controls import Action, Control, Spec, Status
+from webhook.scheduler.cache.controls import Action, Control, ControlStatus, Spec
 from webhook.scheduler.status import WorkloadReference
 from webhook.workloads.workload import Kind
 
@@ -161,7 +161,7 @@ async def _outcome(api: Api, namespace: str, control: str, name: str, action: Ac
     return f"{name}: {status.message}"
 
 
-async def _await_status(api: Api, path: str) -> Status | None:
+async def _await_status(api: Api, path: str) -> ControlStatus | None:
     until = time.monotonic() + _ANSWER_SECONDS
     while time.monotonic() < until:
         await asyncio.sleep(_POLL_SECONDS)

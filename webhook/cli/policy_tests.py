@@ -9,7 +9,7 @@ import click
 from webhook.errors import InputError
 from webhook.manifests.formats.text import note_line, place, printable
 from webhook.manifests.report import Note
-from webhook.manifests.testing.cases import Outcome, run_tests
+from webhook.manifests.testing.cases import CaseResult, run_tests
 from webhook.policy.loading import load_policies
 
 
@@ -40,7 +40,7 @@ def command(folder: Path, verbose: bool) -> None:
     sys.exit(2 if counts["could not be run"] else int(counts["failed"] > 0))
 
 
-def _show(outcome: Outcome, *, verbose: bool) -> None:
+def _show(outcome: CaseResult, *, verbose: bool) -> None:
     verdict, colour = ("FAIL", "red") if outcome.failures else ("ok  ", "green")
     click.echo(f"{click.style(verdict, fg=colour, bold=True)} {printable(outcome.name)}")
     details = [f"{place(note.source, note.line)}: {note.reason}" for note in outcome.failures]

@@ -35,7 +35,7 @@ from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.config import Options, QueueOrder
 from webhook.server.admit import Handlers
 from webhook.server.garbage import freeze_survivors
-from webhook.server.metrics import Metrics, Status
+from webhook.server.metrics import Metrics, ProcessState
 from webhook.server.server import Server
 from webhook.tls.serving import ServerCertificate
 
@@ -170,10 +170,10 @@ class Service:
             return "waiting for a certificate"
         return self._replica.not_ready() if self._replica else None
 
-    def _status(self) -> Status:
+    def _status(self) -> ProcessState:
         now = time.time()
         levels = by_level(self._fleet, now)
-        status = Status(
+        status = ProcessState(
             index_stale=self._fleet.stale,
             free_accelerators={name: level.free for name, level in levels.items()},
             largest_free_domain_accelerators={

@@ -21,7 +21,7 @@ from webhook.simulate.faults import NodeFault, read_faults
 from webhook.simulate.history import History, read_history
 from webhook.simulate.nodes import Site, load_sites
 from webhook.simulate.progress import Costs
-from webhook.simulate.runs import Outcome
+from webhook.simulate.runs import Replayed
 from webhook.simulate.simulation import simulate
 from webhook.simulate.submission import Admission
 from webhook.simulate.summary import Summary, summarise
@@ -176,7 +176,7 @@ def command(
 
 def _simulate(
     history: History, costs: Costs, sites: list[Site], order: QueueOrder, faults: list[NodeFault]
-) -> list[tuple[Outcome, Summary]]:
+) -> list[tuple[Replayed, Summary]]:
     teams = [alone.teams(history.jobs, site) for site in sites]
     jobs = len(history.jobs) * len(sites) + sum(len(team.jobs) for own in teams for team in own)
     with click.progressbar(

@@ -57,7 +57,7 @@ class ApiError(Exception):
         self.retry_after = retry_after
 
 
-class Status(msgspec.Struct):
+class ApiStatus(msgspec.Struct):
     """The API server's own account of a failure."""
 
     code: int = 0
@@ -256,9 +256,9 @@ def _text(value: Param) -> str:
 
 def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
     try:
-        status = msgspec.json.decode(body, type=Status)
+        status = msgspec.json.decode(body, type=ApiStatus)
     except ValueError:  # A load balancer's page, or the plain 404 for an unknown API group.
-        status = Status(message=" ".join(body[:200].decode(errors="replace").split()))
+        status = ApiStatus(message=" ".join(body[:200].decode(errors="replace").split()))
     wait = response.headers.get("Retry-After", "")
     reason = status.reason or (response.reason or "").replace(" ", "")
     return ApiError(

@@ -6,7 +6,7 @@ import msgspec
 
 from webhook.cluster.api import Object
 from webhook.cluster.gangs import GROUP, VERSION, collection_path
-from webhook.scheduler.cache.controls import Control, Spec, Status
+from webhook.scheduler.cache.controls import Control, ControlStatus, Spec
 
 KIND, PLURAL = "Control", "controls"
 LONGEST_REASON = 256
@@ -60,7 +60,7 @@ def from_object(obj: Object) -> Control | None:
     """None for one that this version doesn't understand."""
     try:
         spec = msgspec.convert(obj.get("spec"), Spec)
-        status = msgspec.convert(obj.get("status"), Status | None)
+        status = msgspec.convert(obj.get("status"), ControlStatus | None)
     except msgspec.ValidationError:
         return None
     spec = msgspec.structs.replace(spec, user=spec.user[:253], reason=spec.reason[:LONGEST_REASON])

@@ -7,8 +7,8 @@ from msgspec import inspect
 from webhook.cluster import controls, run_logs, share_usage
 from webhook.cluster.api import Object
 from webhook.cluster.gangs import GROUP, KIND, PLURAL, VERSION
+from webhook.scheduler.cache.controls import ControlStatus
 from webhook.scheduler.cache.controls import Spec as ControlSpec
-from webhook.scheduler.cache.controls import Status as ControlStatus
 from webhook.scheduler.status import Spec, Status
 
 _SUMMARY = (
@@ -153,7 +153,9 @@ def all_crds() -> list[Object]:
     records = _crd(run_logs.KIND, run_logs.PLURAL, run_log, run_logs.COLUMNS)
     # Nothing could make them again, so `helm uninstall` leaves them.
     records["metadata"]["annotations"] = {"helm.sh/resource-policy": "keep"}
-    usage = _root(share_usage.SUMMARY, {"status": share_usage.Status}, share_usage.DESCRIPTIONS)
+    usage = _root(
+        share_usage.SUMMARY, {"status": share_usage.ShareUsageStatus}, share_usage.DESCRIPTIONS
+    )
     shares = _crd(share_usage.KIND, share_usage.PLURAL, usage, share_usage.COLUMNS)
     shares["spec"]["scope"] = "Cluster"
     holds = _crd(controls.KIND, controls.PLURAL, control, controls.COLUMNS)

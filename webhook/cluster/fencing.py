@@ -25,7 +25,7 @@ class Fence:
         self._slow_until = -math.inf
 
     @property
-    def unsettled_seconds(self) -> float:
+    def in_flight_seconds(self) -> float:
         """For how long a write that was sent may still land."""
         return max(0, max([self._in_doubt_until, *self._in_flight.values()]) - time.monotonic())
 

@@ -116,7 +116,7 @@ class Election:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RESIGN_SECONDS), self._writing:
                     if self._acquired is not None:
-                        await until(lambda: not self.fence.unsettled_seconds)
+                        await until(lambda: not self.fence.in_flight_seconds)
                         await self._free(await self._read())
         except ApiError as error:
             log.warning("can't hand over the Lease %s, so it will expire: %s", self._name, error)
@@ -128,7 +128,7 @@ class Election:
             return watches.behind or not self._holds_lease or self._held_since != held_since
 
         # Its own last term is a predecessor like any other.
-        await until(lambda: is_over() or not self.fence.unsettled_seconds)
+        await until(lambda: is_over() or not self.fence.in_flight_seconds)
         moment = time.monotonic()
         watches.hurry()
         await until(lambda: is_over() or watches.have_reached(moment))
@@ -171,7 +171,7 @@ class Election:
             self._leading_until, self._acquired = -math.inf, None
         if watches.behind:
             self._leading_until = -math.inf
-            if not self.fence.unsettled_seconds:
+            if not self.fence.in_flight_seconds:
                 await self._free(lease)
         elif ours or time.monotonic() >= self._taken_until:
             await self._claim(
@@ -204,7 +204,7 @@ class Election:
         seconds = self._lease_seconds + int(3 * self._round_seconds)
         if self.fence.writes_are_slow:
             seconds += WRITE_SECONDS
-        return max(seconds, self.fence.unsettled_seconds + self._lease_seconds * _MARGIN_SHARE)
+        return max(seconds, self.fence.in_flight_seconds + self._lease_seconds * _MARGIN_SHARE)
 
     async def _free(self, lease: Object | None) -> None:
         if lease and self._is_ours(lease["spec"]):

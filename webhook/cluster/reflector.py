@@ -11,7 +11,7 @@ from typing import Literal, Protocol
 
 import msgspec
 
-from webhook.cluster.api import Api, ApiError, Param, Status
+from webhook.cluster.api import Api, ApiError, ApiStatus, Param
 from webhook.cluster.faults import log_fault
 from webhook.cluster.framing import LineSplitter
 from webhook.cluster.freshness import Freshness, Metadata
@@ -252,7 +252,7 @@ class Reflector:
         """One line of a watch."""
         event = _decode_event(line)
         if event.type == "ERROR":
-            status = msgspec.json.decode(event.object, type=Status)
+            status = msgspec.json.decode(event.object, type=ApiStatus)
             if status.code != 429:
                 self._version = self._latest = None  # The same watch would meet the same error.
             raise ApiError(status.code, status.reason, status.message)

@@ -32,7 +32,7 @@ DESCRIPTIONS = {
 COLUMNS = [{"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"}]
 
 
-class Status(msgspec.Struct):
+class ShareUsageStatus(msgspec.Struct):
     shares: list[ShareUsage]
 
 
@@ -44,7 +44,7 @@ async def read_share_usage(api: Api) -> list[ShareUsage] | None:
         if error.status != 404:
             raise
         return None
-    return msgspec.convert(objects[0]["status"], Status).shares if objects else []
+    return msgspec.convert(objects[0]["status"], ShareUsageStatus).shares if objects else []
 
 
 async def write_share_usage(api: Api, shares: Sequence[ShareUsage]) -> None:

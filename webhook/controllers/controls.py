@@ -13,7 +13,7 @@ import msgspec
 from webhook.cluster.api import Api, ApiError, if_installed
 from webhook.cluster.controls import controls_path
 from webhook.cluster.faults import contained
-from webhook.scheduler.cache.controls import Action, Control, Status
+from webhook.scheduler.cache.controls import Action, Control, ControlStatus
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.operations import Event
 from webhook.scheduler.scheduler import Scheduler
@@ -45,7 +45,7 @@ class Controls:
         self._cache = scheduler.gangs.cache
         self._tell = tell
         self._requeueing: dict[Control, list[GangInfo]] = {}
-        self._answers: dict[Control, Status] = {}  # until the watch shows them
+        self._answers: dict[Control, ControlStatus] = {}  # until the watch shows them
         self._look_at: dict[Control, float] = {}
 
     async def run(self) -> None:
@@ -83,7 +83,7 @@ class Controls:
             fields = {"namespace": control.namespace, "object": control.name, "error": str(error)}
             log.warning("can't write a Control yet", extra=fields)
 
-    def _answer(self, control: Control, now: float) -> Status | None:
+    def _answer(self, control: Control, now: float) -> ControlStatus | None:
         """None while it is being carried out."""
         spec = control.spec
         if control in self._requeueing:
@@ -91,31 +91,31 @@ class Controls:
         gangs, owner = self._gangs(control), self._cache.owners.by_uid.get(spec.workload.uid)
         is_queued = gangs or (owner and owner.roles and owner.namespace == control.namespace)
         if not (is_queued or spec.action is Action.RESUME):
-            return Status(False, _NOT_QUEUED)
+            return ControlStatus(False, _NOT_QUEUED)
         if spec.action is Action.REQUEUE:
             if why_not := self._scheduler.requeue(gangs, control, now):
-                return Status(False, why_not)
+                return ControlStatus(False, why_not)
             self._requeueing[control] = gangs
             return None
         if spec.action is Action.TOP and not spec.administrator:
-            return Status(False, "only an administrator may put work first")
+            return ControlStatus(False, "only an administrator may put work first")
         if spec.action is Action.TOP and not any(gang.waiting for gang in gangs):
-            return Status(False, "it is not waiting")
+            return ControlStatus(False, "it is not waiting")
         reason, done, effect = _DONE[spec.action]
         if spec.action is Action.HOLD and any(gang.placed for gang in gangs):
             effect = " Its running pods go on, but no other starts until it is resumed."
         message = f"{done} by {control.author}{control.why}.{effect}"
         workload = Reference(*msgspec.structs.astuple(spec.workload))
         self._tell(Event(control.namespace, workload, reason, message, spec.action is Action.HOLD))
-        return Status(True, message)
+        return ControlStatus(True, message)
 
-    def _outcome_of_requeue(self, control: Control) -> Status | None:
+    def _outcome_of_requeue(self, control: Control) -> ControlStatus | None:
         keys = [gang.key for gang in self._requeueing[control]]
         if any(key in self._scheduler.gangs.evictions for key in keys):
             return None
         if why := next(filter(None, map(self._scheduler.why_it_is_not_evicted, keys)), None):
-            return Status(False, why)
-        return Status(True, "Its pods are ending. It keeps its place in the queue.")
+            return ControlStatus(False, why)
+        return ControlStatus(True, "Its pods are ending. It keeps its place in the queue.")
 
     def _is_spent(self, control: Control) -> bool:
         if not (control.status and control.status.accepted):

@@ -57,7 +57,9 @@ def follow_devices(api: Api, cache: Cache, on_change: Callable[[], None]) -> lis
         fleet.serve_extended_resources()
         template_changed()
 
-    def claim_changed(key: Key, old: claims.Claim | None, new: claims.Claim | None) -> None:
+    def claim_changed(
+        key: Key, old: claims.ResourceClaim | None, new: claims.ResourceClaim | None
+    ) -> None:
         cache.change_device_claim(key, old, new)
         on_change()
 

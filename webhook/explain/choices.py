@@ -55,7 +55,9 @@ def level_choice(
     why = list(_why_this_level(subject, placed, key, plan, is_open))
     if spec and spec.widen_to is not None:
         after = f" after {spec.widen_after:g} s" if spec.widen_after else ""
-        why.append(f"With no room, it widens to {levels.name(spec.limit) or 'any nodes'}{after}.")
+        why.append(
+            f"With no room, it widens to {levels.name(spec.broadest_level) or 'any nodes'}{after}."
+        )
     if not (own or spec):
         return LevelChoice(levels.name(key), key, "delegated", why)
     # A level that was settled after admission is in no term: the gate holds the gang to it.

@@ -59,7 +59,7 @@ class GangSpec(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     disruptable: bool = False  # the policy lets autoscalers evict its pods
 
     @property
-    def limit(self) -> str:
+    def broadest_level(self) -> str:
         """The broadest level that the pods' affinity allows."""
         return self.level if self.widen_to is None else self.widen_to
 

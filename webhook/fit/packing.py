@@ -79,9 +79,9 @@ class _Sketch:
         for above in range(self._domain.depth + 1, depth + 1):
             branches = pool.starts[above].searchsorted(firsts, "right") - 1
             holds = np.bincount(branches, rooms // pods).astype(np.int64)[branches]
-            size, short = rooms if above == depth else holds, holds < groups_left
+            size, too_small = rooms if above == depth else holds, holds < groups_left
             last = self._last_home.up_to(above).number if self._last_home else -1
-            keys += [branches != last, short * 1, np.where(short, -size, size), branches]
+            keys += [branches != last, too_small * 1, np.where(too_small, -size, size), branches]
         order = np.lexsort(keys[::-1])
         for offset in order[rooms[order] >= pods].tolist():
             yield Domain(pool, depth, numbers[offset])

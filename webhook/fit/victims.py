@@ -155,15 +155,15 @@ class _Search:
             leaves |= is_of_use & usage.has_devices
         scarce = self._request.scarce_resource
         for resource, needed in sorted(self._shape.requests, key=lambda each: each[0] != scarce):
-            short = (self._fits + self._gains) * needed - self._room.amounts[resource]
-            if not short[self._gains > 0].max(initial=0):
+            lacking = (self._fits + self._gains) * needed - self._room.amounts[resource]
+            if not lacking[self._gains > 0].max(initial=0):
                 continue
             held = usage.amounts(resource)
-            short = short - np.bincount(usage.slots[leaves], held[leaves], nodes)
-            pods = np.flatnonzero(is_of_use & ~leaves & (held > 0) & (short[usage.slots] > 0))
+            lacking = lacking - np.bincount(usage.slots[leaves], held[leaves], nodes)
+            pods = np.flatnonzero(is_of_use & ~leaves & (held > 0) & (lacking[usage.slots] > 0))
             pods = pods[np.lexsort((costs[groups[pods]], usage.slots[pods]))]
             slots = usage.slots[pods]
-            leaves[pods[sums_before(held[pods], slots) < short[slots]]] = True
+            leaves[pods[sums_before(held[pods], slots) < lacking[slots]]] = True
         return np.flatnonzero(leaves)
 
     def _clear(self, domain: Domain, chosen: Ids, lacking: int) -> Vacancy | None:

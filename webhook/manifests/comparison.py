@@ -22,18 +22,18 @@ _BOOKKEEPING = (keys.INJECTED, keys.POLICY, keys.PLACEMENT)
 _MOST_FIELDS = 3
 
 
-class Outcome(NamedTuple):
+class Effect(NamedTuple):
     violations: dict[tuple[str, Severity], Finding]
     placement: str
     settings: Json  # that the scheduler follows, which a template shows only with nodes
     object: Json
 
 
-def outcome_of(request: Request, context: Context) -> Outcome:
+def outcome_of(request: Request, context: Context) -> Effect:
     """As if it were sent anew, without what closeranks has written into it."""
     workload = context.policies.kinds.read(request.object)
     if workload is None:
-        return Outcome({}, "", {}, request.object)
+        return Effect({}, "", {}, request.object)
     workload = without_edits(workload)
     decision = decide(request := replace(request, object=workload.object), context)
     violations = {
@@ -44,10 +44,10 @@ def outcome_of(request: Request, context: Context) -> Outcome:
     is_rewritten = decision.object is not request.object
     placed = (each.message for each in decision.findings if each.rule == "placed" and is_rewritten)
     settings = {} if decision.denials else _settings(Subject(request, context, workload))
-    return Outcome(violations, next(placed, ""), settings, decision.object)
+    return Effect(violations, next(placed, ""), settings, decision.object)
 
 
-def differences(before: Outcome, now: Outcome) -> Iterator[Finding]:
+def differences(before: Effect, now: Effect) -> Iterator[Finding]:
     yield from (each for key, each in now.violations.items() if key not in before.violations)
     rules = {rule for rule, _ in now.violations}
     for (rule, severity), each in before.violations.items():

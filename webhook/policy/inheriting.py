@@ -1,7 +1,7 @@
 """The settings that a policy takes from those below it, unless it gives them itself.
 
 They say how a fleet is shared. A policy that only chooses a level for some workloads must not
-exempt those from the fleet's time limit.
+free those from the fleet's time limit.
 """
 
 from collections.abc import Sequence

@@ -85,7 +85,7 @@ class ProvisioningSettings(Model):
     when_busy_after: Duration = 300.0
     """How long a gang waits for a domain that could hold it, before nodes are asked for."""
     max_nodes: int = Field(default=64, ge=1, le=10_000)
-    """The most nodes that may be on order at once, for all gangs together."""
+    """The most nodes that may be requested at once, for all gangs together."""
     timeout: Annotated[Duration, Field(ge=1)] = 1200.0
     """A request whose nodes have not all come by then is withdrawn."""
     class_name: str = Field(default=ATOMIC_SCALE_UP, min_length=1)

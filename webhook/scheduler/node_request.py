@@ -35,7 +35,7 @@ def placeholders_of(cache: Cache, names: Iterable[str]) -> Ids:
 def node_request(
     gang: GangInfo, settings: Provisioning, pod_sets: Iterable[PodSet]
 ) -> NodeRequest | None:
-    """None if its pods name their nodes or their domain, where no new node can be ordered."""
+    """None if its pods name their nodes or their domain, where no new node can be requested."""
     by_shape: dict[PodShape, int] = {}
     for shape, pods in pod_sets:
         if (anywhere := _off_the_network(shape, gang.cache.fleet.levels.network_keys)) is None:

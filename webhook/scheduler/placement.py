@@ -61,14 +61,14 @@ class Placement:
         found = preferring(
             self.allowed(snapshot), self.request, *choices, self._search, lambda a: a.domain.depth
         )
-        limit = self.gang.spec.limit
-        could_widen = may_widen and self._beside and self.request.broadest != limit
+        broadest = self.gang.spec.broadest_level
+        could_widen = may_widen and self._beside and self.request.broadest != broadest
         if found and could_widen and self._rejects(found):
             # It would only fail there, so it doesn't wait for the time to widen.
             wider = Placement(
                 self.gang, self.ranks, self._ledger, self._now, beside=self._beside, gone=self._gone
             )
-            wider.request = replace(wider.request, broadest=limit)
+            wider.request = replace(wider.request, broadest=broadest)
             return wider.on(snapshot)
         return found
 
@@ -193,7 +193,7 @@ class Placement:
             return None
         request = gang.request(whole(gang), self._now)
         roomy = could_hold(
-            self._fleet, replace(request, groups=(*request.groups, more)), gang.spec.limit
+            self._fleet, replace(request, groups=(*request.groups, more)), gang.spec.broadest_level
         )
         return roomy if roomy.any() else None
 
@@ -216,7 +216,7 @@ class Placement:
         """The gang or the partition that these ranks begin, if any, and the level that it needs."""
         gang, partition = self.gang, self.gang.partition(self.ranks[0])
         if not self._beside:
-            return whole(gang), gang.spec.limit
+            return whole(gang), gang.spec.broadest_level
         if partition is None or any(r.pod and gang.partition(r) == partition for r in self._beside):
             return [], ""
         ranks = [rank for rank in whole(gang) if gang.partition(rank) == partition]
@@ -266,8 +266,8 @@ class Placement:
             return None
         planned = [each.host for each in self._ledger.of(self.gang.key).values()]
         so_far = common_domain(layout, [*self._anchors, *planned])
-        limit = pool.depth_of(self.gang.spec.limit) or 0
-        return max(limit, min(allowed, so_far.depth)) if so_far else allowed
+        broadest = pool.depth_of(self.gang.spec.broadest_level) or 0
+        return max(broadest, min(allowed, so_far.depth)) if so_far else allowed
 
     def _siblings(self) -> Iterator[str]:
         """A node of each partition, or each replica group, that it should keep apart from."""

@@ -40,7 +40,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 @dataclass
-class Status:
+class ProcessState:
     """The rest of the process at the time of a scrape. None leaves a series out."""
 
     index_age_seconds: float | None = None
@@ -65,7 +65,7 @@ class Status:
 
 
 class Metrics:
-    def __init__(self, status: Callable[[], Status] = Status) -> None:
+    def __init__(self, status: Callable[[], ProcessState] = ProcessState) -> None:
         self._status = status
         self._denying_rules: set[str] = set()
         self.registry = registry = CollectorRegistry()
@@ -136,7 +136,7 @@ class Metrics:
             log.exception("status could not be read")
 
 
-def _sampled(status: Status) -> Iterator[Metric]:
+def _sampled(status: ProcessState) -> Iterator[Metric]:
     yield _gauge(
         "index_age_seconds",
         "Time since the index was last known to be current.",

@@ -16,7 +16,7 @@ from webhook.capacity.snapshot import add_object
 from webhook.policy.shares import Amount, Share
 from webhook.simulate.history import Job
 from webhook.simulate.nodes import Site
-from webhook.simulate.runs import Outcome
+from webhook.simulate.runs import Replayed
 from webhook.simulate.submission import name_of, shares_of_job
 from webhook.workloads.resources import POD_SLOTS
 
@@ -28,7 +28,7 @@ class Team(NamedTuple):
     site: Site  # its own
 
 
-Play = Callable[[Sequence[Job], Site], Outcome]
+Play = Callable[[Sequence[Job], Site], Replayed]
 _work: list[tuple[Team, Play]] = []  # in a worker
 
 

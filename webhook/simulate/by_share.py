@@ -7,7 +7,7 @@ from statistics import fmean
 import msgspec
 
 from webhook.simulate.alone import Team
-from webhook.simulate.runs import Outcome, Run
+from webhook.simulate.runs import Replayed, Run
 
 SOON_SECONDS = 600
 
@@ -27,7 +27,7 @@ class ShareDelays(msgspec.Struct, frozen=True, rename="camel"):
     gangs_started_soon: int
 
 
-def share_delays(team: Team, shared: Outcome, alone: Sequence[float | None]) -> ShareDelays:
+def share_delays(team: Team, shared: Replayed, alone: Sequence[float | None]) -> ShareDelays:
     """`alone` has the delay of each of the team's jobs, or None for one that never ran."""
     own = {id(job) for job in team.jobs}
     runs = [run for run in shared.runs if id(run.job) in own]

@@ -43,6 +43,6 @@ class NeverRan(NamedTuple):
     reason: str
 
 
-class Outcome(NamedTuple):
+class Replayed(NamedTuple):
     runs: list[Run]  # both in order of submission
     never_ran: list[NeverRan]

@@ -36,7 +36,7 @@ from webhook.simulate.history import Job
 from webhook.simulate.nodes import Site
 from webhook.simulate.outages import Outages
 from webhook.simulate.progress import Costs
-from webhook.simulate.runs import NeverRan, Outcome, Run
+from webhook.simulate.runs import NeverRan, Replayed, Run
 from webhook.simulate.submission import name_of
 
 _EPOCH = 1_000_000_000  # the clock starts no sooner. A history may start at 0, and no clock does.
@@ -50,7 +50,7 @@ def simulate(
     on_job_done: Callable[[], object] = lambda: None,
     costs: Costs | None = None,
     faults: Sequence[NodeFault] = (),
-) -> Outcome:
+) -> Replayed:
     """`jobs` are in order of submission. It uses up `site`."""
     return Simulation(jobs, site, queue_order, on_job_done, costs, faults).run()
 
@@ -86,7 +86,7 @@ class Simulation:
         self.results: dict[str, Run | NeverRan] = {}
         self._expected_starts: dict[str, float] = {}
 
-    def run(self) -> Outcome:
+    def run(self) -> Replayed:
         cluster, busy_at = self.cluster, self.cluster.now
         while self._to_come or cluster.active:
             next_event = self._next_event
@@ -102,7 +102,7 @@ class Simulation:
         for active in cluster.active.values():
             self._record(active.name, NeverRan(active.job, self._why_it_waits(active)))
         results = [result for _, result in sorted(self.results.items())]
-        return Outcome(
+        return Replayed(
             [each for each in results if isinstance(each, Run)],
             [each for each in results if isinstance(each, NeverRan)],
         )

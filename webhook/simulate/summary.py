@@ -13,7 +13,7 @@ from webhook.simulate.faults import NodeFault
 from webhook.simulate.history import History, Job
 from webhook.simulate.nodes import Site
 from webhook.simulate.progress import Costs, spans
-from webhook.simulate.runs import Outcome, Run
+from webhook.simulate.runs import Replayed, Run
 from webhook.wording import counted
 
 K = TypeVar("K", str, int)
@@ -78,7 +78,7 @@ def summarise(
     history: History,
     costs: Costs,
     site: Site,
-    outcome: Outcome,
+    outcome: Replayed,
     faults: Sequence[NodeFault] = (),
     shares: Sequence[ShareDelays] = (),
 ) -> Summary:

@@ -35,7 +35,7 @@ class DeviceClass(NamedTuple):
     created: str
 
 
-class Claim(NamedTuple):
+class ResourceClaim(NamedTuple):
     spec: ClaimSpec
     is_allocated: bool = False
     devices: tuple[tuple[PoolId, tuple[str, ...]], ...] = ()  # that it keeps from others
@@ -50,7 +50,7 @@ class Claim(NamedTuple):
 class Claims:
     classes: MutableMapping[Key, DeviceClass] = field(default_factory=dict)
     templates: MutableMapping[Key, ClaimSpec] = field(default_factory=dict)
-    claims: MutableMapping[Key, Claim] = field(default_factory=dict)
+    claims: MutableMapping[Key, ResourceClaim] = field(default_factory=dict)
 
     def extended_resources(self) -> dict[str, str]:
         """The class that serves each: the newest, and of those the first by name."""
@@ -94,7 +94,7 @@ def read_template(obj: Json) -> ClaimSpec:
     return _spec(mapping(obj, "spec", "spec"))
 
 
-def read_claim(obj: Json) -> Claim:
+def read_claim(obj: Json) -> ResourceClaim:
     allocation = mapping(obj, "status", "allocation")
     results = map(mapping, sequence(allocation, "devices", "results"))
     held = sorted(
@@ -109,7 +109,7 @@ def read_claim(obj: Json) -> Claim:
     pod = next((intern(str(dig(each, "uid"))) for each in owners), "")
     # A claim that was made for a pod goes with it, and nothing else asks where it is.
     terms = () if pod else sequence(allocation, "nodeSelector", "nodeSelectorTerms")
-    return Claim(
+    return ResourceClaim(
         _spec(mapping(obj, "spec")),
         bool(allocation),
         tuple(

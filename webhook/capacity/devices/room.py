@@ -112,7 +112,7 @@ class DeviceRoom:
             fits[position] = counts[state]
 
     def _with_pods(self, slot: int, taken: int, pods: Counter[int]) -> int:
-        """A pod that must wait for devices to come free is owed each one that does."""
+        """A pod that must wait for devices to come free has first call on each one that does."""
         shared, own = self._searches.get(self._models.of_node.item(slot), (_NEVER, _NEVER))
         for search in [shared] * (slot in pods) + [own] * pods[slot]:
             more = allocate(search, taken & search.devices)

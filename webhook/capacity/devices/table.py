@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.capacity.arrays import Bits, Counts, Ids, grown
-from webhook.capacity.devices.claims import Claim
+from webhook.capacity.devices.claims import ResourceClaim
 from webhook.capacity.devices.selectors import Uncountable, selected
 from webhook.capacity.devices.slices import PoolId, Slice
 from webhook.capacity.records import Footprint
@@ -55,7 +55,7 @@ class _Node:
 class _Pool:
     slices: dict[str, Slice] = field(default_factory=dict)  # by name, of any generation
     current: tuple[Slice, ...] = ()
-    claims: dict[Hashable, Claim] = field(default_factory=dict)
+    claims: dict[Hashable, ResourceClaim] = field(default_factory=dict)
 
 
 class DeviceTable:
@@ -111,7 +111,9 @@ class DeviceTable:
         for pool in filter(None, {old, new.pool if new else None}):
             self._settle(pool)
 
-    def change_claim(self, key: Hashable, old: Claim | None, new: Claim | None) -> None:
+    def change_claim(
+        self, key: Hashable, old: ResourceClaim | None, new: ResourceClaim | None
+    ) -> None:
         before, after = ({p for p, _ in each.devices} if each else set() for each in (old, new))
         for pool in before - after:
             del self._pools[pool].claims[key]
@@ -226,7 +228,7 @@ class DeviceTable:
                 )
         self._table.serve(node.slot, dict(+counts))
 
-    def _claims(self, node: _Node) -> Iterator[Claim]:
+    def _claims(self, node: _Node) -> Iterator[ResourceClaim]:
         return (claim for pool in node.pools for claim in self._pools[pool].claims.values())
 
     def _drop_if_unused(self, pool_id: PoolId) -> None:

@@ -9,7 +9,7 @@ from webhook.cluster.api import Api, ApiError
 from webhook.cluster.events import post_event
 from webhook.controllers.topology import labelling
 from webhook.controllers.topology.feeds import open_feed
-from webhook.controllers.topology.labelling import LEVELS_HASH, OWNER, Claim, Plan
+from webhook.controllers.topology.labelling import LEVELS_HASH, OWNER, Labelling, Plan
 from webhook.controllers.topology.source import Reason, Source, SourceState
 from webhook.policy.topology import Topology
 from webhook.topology.tree import NodeLabels
@@ -50,7 +50,7 @@ class TopologySources:
         self._interval_seconds = interval_seconds
         self._sources: dict[str, Source] = {}
         self._plan = Plan()
-        self._planned_for: tuple[list[Claim], NodeLabels, frozenset[str]] | None = None
+        self._planned_for: tuple[list[Labelling], NodeLabels, frozenset[str]] | None = None
         self._states: dict[str, SourceState] = {}
         self._logged: dict[str, object] = {}
         self._posted: dict[str, object] = {}
@@ -93,7 +93,7 @@ class TopologySources:
         for source in self._sources.values():
             await source.refresh(nodes)
         claims = [
-            self._sources[t.name].claim() if t.spec.source() else Claim(t.hierarchy())
+            self._sources[t.name].claim() if t.spec.source() else Labelling(t.hierarchy())
             for t in topologies
         ]
         inputs = claims, nodes, frozenset(self._keys_in_use() if self._label_nodes else ())

@@ -25,7 +25,7 @@ Changes = dict[str, str | None]  # None removes a label
 
 
 @dataclass(frozen=True)
-class Claim:
+class Labelling:
     """A Topology's part in a plan."""
 
     hierarchy: Hierarchy
@@ -58,7 +58,7 @@ def marker(key: str) -> str:
     return f"{_MARKER_PREFIX}{key.rpartition('/')[2][:52]}-{digest(key)}"
 
 
-def plan(claims: Sequence[Claim], nodes: NodeLabels, in_use: Collection[str]) -> Plan:
+def plan(claims: Sequence[Labelling], nodes: NodeLabels, in_use: Collection[str]) -> Plan:
     result = Plan()
     writers = {claim.stamp[OWNER]: claim for claim in claims if claim.writes}
     for node, labels in nodes.items():
@@ -88,7 +88,7 @@ def plan(claims: Sequence[Claim], nodes: NodeLabels, in_use: Collection[str]) ->
 
 
 def _conflicts(
-    node: str, labels: Labels, selecting: list[Claim], listing: list[Claim]
+    node: str, labels: Labels, selecting: list[Labelling], listing: list[Labelling]
 ) -> dict[str, str]:
     """Why each Topology that can't have the node can't."""
     conflicts = {}
@@ -106,7 +106,7 @@ def _conflicts(
 
 
 def _must_wait(
-    labels: Labels, owner: Claim | None, claim: Claim | None, selecting: list[Claim]
+    labels: Labels, owner: Labelling | None, claim: Labelling | None, selecting: list[Labelling]
 ) -> bool:
     """Whether a source that can't be read might want the node's labels as they are.
 

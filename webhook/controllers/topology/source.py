@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from webhook.controllers.topology.feeds import Feed
-from webhook.controllers.topology.labelling import Claim
+from webhook.controllers.topology.labelling import Labelling
 from webhook.controllers.topology.snapshot import Content, Snapshot, read_snapshot
 from webhook.errors import InputError
 from webhook.policy.topology import Topology
@@ -67,9 +67,9 @@ class Source:
         if not self._fault:
             self._good_at = time.monotonic()
 
-    def claim(self) -> Claim:
+    def claim(self) -> Labelling:
         wanted = self.snapshot.labels if self.snapshot and not self._is_stale() else None
-        return Claim(self.topology.hierarchy(), True, wanted, failing=self._fault is not None)
+        return Labelling(self.topology.hierarchy(), True, wanted, failing=self._fault is not None)
 
     def failure(self) -> SourceState | None:
         if not self._fault:

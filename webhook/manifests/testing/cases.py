@@ -33,13 +33,13 @@ from webhook.workloads.objects import Path as FieldPath
 _AMPLE = {"cpu": "192", "memory": "2Ti", "pods": "110"}
 
 
-class Outcome(NamedTuple):
+class CaseResult(NamedTuple):
     name: str
     failures: list[Note]
     findings: tuple[Finding, ...]
 
 
-def run_tests(folder: Path, policies: PolicySet) -> Iterator[Outcome | InputError]:
+def run_tests(folder: Path, policies: PolicySet) -> Iterator[CaseResult | InputError]:
     """A test that can't be run gives its error, and hides no other."""
     for document in policy_documents(folder, KINDS):
         if document.value.get("kind") != TEST_KIND:
@@ -60,13 +60,13 @@ class _Run:
         self._document = document
         self._policies = policies
 
-    def outcome(self, name: str) -> Outcome:
+    def outcome(self, name: str) -> CaseResult:
         case = self._case
         written = _merged(self._object("input", case.input), case.patch)
         if not (workload := self._policies.kinds.read(written)):
             what = f"{written.get('kind')} of {written.get('apiVersion')}"
             reason = f"admission never sees a {what}; a WorkloadKind would describe it"
-            return Outcome(name, [self._note(self._field("input"), reason)], ())
+            return CaseResult(name, [self._note(self._field("input"), reason)], ())
         for path, reason in malformed(workload):
             raise fault(self._document, self._field("input"), f"{dotted(path)}: {reason}")
         request = self._request(written)
@@ -79,7 +79,7 @@ class _Run:
             *wrong_share(case.expect, shares_of(written, request.namespace, context)),
         )
         failures = [self._note((*self._path, "expect", *path), reason) for path, reason in misses]
-        return Outcome(name, failures, (*decision.findings, *of_nodes))
+        return CaseResult(name, failures, (*decision.findings, *of_nodes))
 
     def _request(self, written: Json) -> Request:
         case = self._case

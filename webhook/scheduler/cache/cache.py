@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook import keys
-from webhook.capacity.devices.claims import Claim, Key
+from webhook.capacity.devices.claims import Key, ResourceClaim
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord
 from webhook.fit.gang_spec import GangSpec
@@ -203,7 +203,9 @@ class Cache:
         if self.changes:
             self.changes.claims = True
 
-    def change_device_claim(self, key: Key, old: Claim | None, new: Claim | None) -> None:
+    def change_device_claim(
+        self, key: Key, old: ResourceClaim | None, new: ResourceClaim | None
+    ) -> None:
         self.fleet.devices.change_claim(key, old, new)
         for claim in filter(None, (old, new)):
             for pod in filter(None, map(self.pods.get, (claim.pod, *claim.consumers))):
@@ -227,7 +229,7 @@ class Cache:
 
     def keys_in_use(self) -> set[str]:
         specs = {next(iter(pods.values())).spec for pods in self.gangs.values()}
-        levels = ((s.level, s.limit, s.partition_level, s.spread_level) for s in specs)
+        levels = ((s.level, s.broadest_level, s.partition_level, s.spread_level) for s in specs)
         return {key for keys in levels for key in keys if key}
 
     def _node_changed(self, name: str) -> None:

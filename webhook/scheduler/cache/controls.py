@@ -23,7 +23,7 @@ class Spec(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     reason: str = ""
 
 
-class Status(msgspec.Struct, frozen=True):
+class ControlStatus(msgspec.Struct, frozen=True):
     accepted: bool
     message: str
 
@@ -33,7 +33,7 @@ class Control(NamedTuple):
     name: str
     created: float
     spec: Spec
-    status: Status | None = None
+    status: ControlStatus | None = None
 
     @property
     def author(self) -> str:

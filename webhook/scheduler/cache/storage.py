@@ -33,7 +33,7 @@ class ClaimSpec(NamedTuple):
     selector: Selector = ()
 
 
-class Claim(NamedTuple):
+class VolumeClaim(NamedTuple):
     name: str
     spec: ClaimSpec
     volume: str = ""  # that it is bound to
@@ -74,12 +74,12 @@ class Capacity(NamedTuple):
     largest: int  # volume that can be made there
 
 
-def read_claim(claim: Json) -> Claim:
+def read_claim(claim: Json) -> VolumeClaim:
     metadata, notes = claim["metadata"], annotations(claim)
     volume = dig(claim, "spec", "volumeName") or ""
     is_bound = bool(volume) and _BOUND in notes
     owners = sequence(metadata, "ownerReferences")
-    return Claim(
+    return VolumeClaim(
         name=metadata["name"],
         spec=_spec(claim, dig(claim, "spec", "resources", "requests", "storage")),
         volume=volume if is_bound else "",

@@ -10,10 +10,10 @@ from webhook.scheduler.cache.pods import PodClaim, PodInfo
 from webhook.scheduler.cache.storage import (
     Capacity,
     Choice,
-    Claim,
     ClaimSpec,
     LateClass,
     Volume,
+    VolumeClaim,
     union,
 )
 
@@ -32,7 +32,7 @@ class Supply(NamedTuple):
 
 @dataclass(slots=True)
 class Volumes:
-    claims: Mapping[_Name, Claim] = field(default_factory=dict)
+    claims: Mapping[_Name, VolumeClaim] = field(default_factory=dict)
     volumes: Mapping[_Name, Volume] = field(default_factory=dict)
     late_classes: Mapping[_Name, LateClass] = field(default_factory=dict)
     reporting_drivers: Mapping[_Name, bool] = field(default_factory=dict)
@@ -64,30 +64,30 @@ class Volumes:
         """The names of a bound pod's claims."""
         return [name for _, name in self._used.get(uid, ())]
 
-    def claims_of(self, pod: PodInfo) -> list[Claim]:
+    def claims_of(self, pod: PodInfo) -> list[VolumeClaim]:
         found = (self.claims.get((pod.gang.namespace, each.name)) for each in pod.claims)
         return list(filter(None, found)) if self.known else []
 
-    def claims_like(self, pod: PodInfo, index: int) -> Iterator[Claim]:
+    def claims_like(self, pod: PodInfo, index: int) -> Iterator[VolumeClaim]:
         """Those that the pod with this index will have. A StatefulSet's may be there already."""
         name = f"{pod.name.rpartition('-')[0]}-{index}"
         for claim in self.claims_of(pod):
             if claim.pod == pod.uid:
-                yield Claim(f"{claim.name}/{index}", claim.spec)
+                yield VolumeClaim(f"{claim.name}/{index}", claim.spec)
             elif claim.name.endswith(f"-{pod.name}"):
                 own = pod.gang.namespace, claim.name.removesuffix(pod.name) + name
-                yield self.claims.get(own) or Claim(own[1], claim.spec, self._kept_for(own))
+                yield self.claims.get(own) or VolumeClaim(own[1], claim.spec, self._kept_for(own))
             else:
                 yield claim
 
-    def reach(self, claim: Claim) -> Choice | None:
+    def reach(self, claim: VolumeClaim) -> Choice | None:
         """The nodes on which it could ever be used. None if that can't be told yet."""
         if not claim.volume:
             return self.supply(claim.spec).reach
         volume = self.volumes.get(("", claim.volume))
         return volume.reach if volume else None
 
-    def waits_for_pod(self, claim: Claim) -> bool:
+    def waits_for_pod(self, claim: VolumeClaim) -> bool:
         """Whether it gets its volume only once its pod has a node."""
         return not claim.volume and ("", claim.spec.storage_class) in self.late_classes
 
@@ -115,7 +115,9 @@ class Volumes:
                     return f"the claim {each.name} of pod {pod.name} {why}"
         return None
 
-    def _why_unusable(self, pod: PodInfo, wanted: PodClaim, claim: Claim | None) -> str | None:
+    def _why_unusable(
+        self, pod: PodInfo, wanted: PodClaim, claim: VolumeClaim | None
+    ) -> str | None:
         if claim is None:
             return "is missing"
         if claim.is_unusable:
@@ -128,7 +130,7 @@ class Volumes:
             return None
         return "matches no volume" if self.waits_for_pod(claim) else "is not bound"
 
-    def _is_about_to_bind(self, pod: PodInfo, claim: Claim) -> bool:
+    def _is_about_to_bind(self, pod: PodInfo, claim: VolumeClaim) -> bool:
         volume = self.volumes.get(("", self._kept_for((pod.gang.namespace, claim.name))))
         return not claim.volume and volume is not None and volume.suits(claim.spec)
 

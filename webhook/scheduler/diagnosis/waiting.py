@@ -135,7 +135,7 @@ def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
     if gang.why_widened:
         why += f"; it may take any level, since {gang.why_widened}"
     elif now < gang.widens_at:
-        level = gang.cache.fleet.levels.name(spec.limit) or "any nodes"
+        level = gang.cache.fleet.levels.name(spec.broadest_level) or "any nodes"
         why += f"; it may widen to {level} after {spec.widen_after:g} s"
     if (refusal := state.refusal) and now < refusal.until:
         again = f"It is tried again at {timestamp(refusal.until):%H:%M:%S} UTC."
@@ -193,7 +193,7 @@ def _not_joined(session: Session, gang: GangInfo, placement: Placement, why: str
     subject = "the next" if gang.partition(first) is None else f"partition {gang.partition(first)}"
     message = f"{counted(len(gang.waiting), 'pod')} can't join the gang: {subject} {why}."
     if now < gang.widens_at:
-        level = fleet.levels.name(gang.spec.limit) or "any nodes"
+        level = fleet.levels.name(gang.spec.broadest_level) or "any nodes"
         return waits(f"{message} It may widen to {level} after {gang.spec.widen_after:g} s.")
     is_ending = any(pod not in gang.unreachable for pod in gang.leaving)
     is_early = is_ending or now < gang.waiting_since + config.STUCK_SECONDS

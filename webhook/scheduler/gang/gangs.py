@@ -118,7 +118,7 @@ class Gangs:
         if self.cache.fleet.stale:
             return "closeranks can't see the cluster's current state"
         held, pod = self.options.held_keys(), gang.waiting[0].pod if gang.waiting else None
-        if pod and (pod.spec.level in held or pod.spec.limit in held):
+        if pod and (pod.spec.level in held or pod.spec.broadest_level in held):
             return "the nodes are being relabelled for a change of levels"
         return None
 

@@ -16,7 +16,7 @@ from webhook.scheduler.cache.cache import Cache
 from webhook.scheduler.cache.controls import Action, Control
 from webhook.scheduler.cache.owners import Owner
 from webhook.scheduler.cache.pods import Constraints, GangKey, PodInfo, State
-from webhook.scheduler.cache.storage import Claim
+from webhook.scheduler.cache.storage import VolumeClaim
 from webhook.scheduler.gang.assumed import AssumedPods
 from webhook.scheduler.gang.lifecycle import GangState
 from webhook.scheduler.timers import Timers
@@ -192,8 +192,10 @@ class GangInfo:
         return TopologyRequest(
             groups=groups,
             level=spec.level,
-            broadest=spec.limit if self.has_passed(self.widens_at, now) else spec.level,
-            tree=spec.limit if self.cache.fleet.levels.is_site(spec.limit) else spec.level,
+            broadest=spec.broadest_level if self.has_passed(self.widens_at, now) else spec.level,
+            tree=spec.broadest_level
+            if self.cache.fleet.levels.is_site(spec.broadest_level)
+            else spec.level,
             strategy=spec.strategy,
             partition_level=spec.partition_level,
             spread_level=spec.spread_level,
@@ -238,7 +240,7 @@ class GangInfo:
     def _devices(self) -> dict[object, ResolvedClaims]:
         return {}
 
-    def claims(self, rank: Rank) -> list[Claim]:
+    def claims(self, rank: Rank) -> list[VolumeClaim]:
         pod = rank.pod or self.examples.get(rank.role)
         if pod is None or not pod.claims:
             return []

@@ -80,14 +80,16 @@ def required_level(gang: GangInfo) -> str:
 
 def _as_started(spec: GangSpec, key: str, levels: Levels) -> GangSpec:
     """It may have started at a broader level than it asks for, and its new pods keep to that."""
-    is_broader = key != spec.limit and _contains(levels, key, spec.limit)
+    is_broader = key != spec.broadest_level and _contains(levels, key, spec.broadest_level)
     return _with(spec, level=key, widen_to=None) if is_broader else spec
 
 
 def _no_broader(spec: GangSpec, required: str, levels: Levels) -> GangSpec:
     if not _contains(levels, required, spec.level):
         return _with(spec, level=required, widen_to=None)
-    return spec if _contains(levels, required, spec.limit) else _with(spec, widen_to=required)
+    return (
+        spec if _contains(levels, required, spec.broadest_level) else _with(spec, widen_to=required)
+    )
 
 
 def _contains(levels: Levels, outer: str, inner: str) -> bool:

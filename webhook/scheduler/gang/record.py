@@ -149,7 +149,7 @@ def _lifecycle(
 
 
 def _migrated(gang: Gang, cache: Cache, now: float) -> stored.StoredLifecycle:
-    """Release 0.1 stored no lifecycle. Its other fields say as much as it knew itself."""
+    """closeranks 0.1.0 stored no lifecycle. Its other fields say as much as it knew itself."""
     status, owner = gang.status, cache.owners.by_uid.get(gang.spec.workload.uid)
     if status.start_time is None:
         return stored.StoredLifecycle(
