@@ -123,11 +123,13 @@ def run() -> Report:
     our_seconds, their_seconds = map(min, zip(*rounds, strict=True))
     measure = "Five typical expressions: faster than cel-python's interpreter by"
     slowest = duration(max(runaway_seconds().values()))
+    loops = environment.program(environment.compile("numbers.all(a, numbers.all(b, true))"))
+    unstopped = seconds_of(partial(loops.evaluate, {"numbers": json_to_cel(list(range(200)))}))
+    rows = [
+        (f"closeranks stops the slowest of {len(RUNAWAYS)}", slowest),
+        ("cel-python finishes two nested loops over 200 items", duration(unstopped)),
+    ]
     return Report(
         [at_least(measure, beside(our_seconds, their_seconds), their_seconds / our_seconds, 50)],
-        [
-            Table(
-                ("Runaway expressions", "The slowest is stopped after"), [(len(RUNAWAYS), slowest)]
-            )
-        ],
+        [Table(("Runaway expressions", "After"), rows)],
     )
