@@ -37,11 +37,12 @@ REQUEUED = PREFIX + "requeued"  # we have suspended it, and will resume it
 GANG = PREFIX + "gang"  # a label, and the name of the scheduling gate
 PLACEMENT = PREFIX + "placement"  # what the scheduler needs to know about this pod's gang
 INJECTED = PREFIX + "injected"  # the edits that we made, so that they can be undone
-LIMIT_SECONDS = PREFIX + "limit-seconds"  # the time limit of a pod that is in no gang
+LIMIT_SECONDS = PREFIX + "limit-seconds"  # its time limit; a gang's pod gets it on release
 PACKED = PREFIX + "packed"  # no node has this label: it marks the preferences of `singlePods`
 MOVED = PREFIX + "moved"  # it replaces a pod that was moved
 DETACHED = PREFIX + "detached"  # a label: the revision of a replica that is being replaced
 HOST = PREFIX + "host"  # the node assigned to a released pod
+DOMAINS = PREFIX + "domains"  # of a released pod's node, from the top down, between slashes
 PARTITION = PREFIX + "partition"  # the partition that a released pod was counted in
 
 # Written by users, as an annotation on a node.

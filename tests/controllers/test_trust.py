@@ -10,6 +10,7 @@ from tests.admission.site import Site, with_setting
 from tests.admission.stored import NODES, now, stored
 from tests.builders import LAYER_3, job, policy
 from webhook import keys
+from webhook.capacity.records import PodRecord
 from webhook.controllers.index import PodStore
 from webhook.scheduler.cache.cache import Cache
 from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
@@ -91,11 +92,18 @@ def test_nothing_is_held_in_a_namespace_that_is_not_enabled(kind):
     assert watch.see(pod(kind=kind, notes={keys.HOST: "a-00"})).node == ""
 
 
+def test_the_limit_that_a_gangs_pod_was_told_is_not_read_back():
+    watch = Watch()
+    watch.see(pod(on="a-00", notes={keys.LIMIT_SECONDS: "60"}))
+    pods = watch.cache.fleet.pods
+    assert pods.lifetimes["limit"][pods.rows["uid"]] == float("inf")
+
+
 def test_the_longest_limit_ends_on_a_date():
     watch = Watch()
-    seen = watch.see(pod(on="a-00", notes={keys.LIMIT_SECONDS: "9" * 300}, timeLimit=1e300))
-    pods = watch.cache.fleet.pods
-    assert seen.spec.time_limit == pods.lifetimes["limit"][pods.rows["uid"]]
+    seen = watch.see(pod(on="a-00", timeLimit=1e300))
+    single = {"metadata": {"annotations": {keys.LIMIT_SECONDS: "9" * 300}}}
+    assert seen.spec.time_limit == msgspec.convert(single, PodRecord).lifetime.limit
     assert seen.spec.time_limit == LONGEST_LIMIT_SECONDS
     forever = job(spec={"activeDeadlineSeconds": 2**63 - 1})
     assert now(stored(forever)).time_limit == LONGEST_LIMIT_SECONDS

@@ -70,6 +70,7 @@ BAD = {
     keys.MOVED: ["true"],
     keys.DETACHED: ["no-such"],
     keys.HOST: ["theirs-00", "nowhere"],
+    keys.DOMAINS: ["//\n"],
     keys.PARTITION: ["-1", "999999"],
     keys.CAPACITY_ENDS: ["0000-00-00"],
     keys.NODE_REQUEST: ["0123456789ab"],

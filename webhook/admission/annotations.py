@@ -36,6 +36,7 @@ _KNOWN = frozenset(
         keys.INJECTED,
         keys.PLACEMENT,
         keys.HOST,
+        keys.DOMAINS,
         keys.PARTITION,
         keys.REQUEUED,
         keys.RUNTIME,

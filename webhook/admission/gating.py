@@ -30,6 +30,7 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     draft = Draft(pod)
     # Only the scheduler may say these, and a copied pod still has them.
     draft.remove(annotation_path(keys.HOST))
+    draft.remove(annotation_path(keys.DOMAINS))
     draft.remove(annotation_path(keys.PARTITION))
     spec = stored_spec(pod)
     # The API server refuses a gate on a bound pod.

@@ -63,6 +63,7 @@ class Metadata(_Record):
 
 class _PodAnnotations(_Record):
     limit_seconds: str = msgspec.field(default="", name=keys.LIMIT_SECONDS)
+    placement: str = msgspec.field(default="", name=keys.PLACEMENT)
     moved: str = msgspec.field(default="", name=keys.MOVED)
     submitter: str = msgspec.field(default="", name=keys.SUBMITTER)
 
@@ -287,7 +288,9 @@ class PodRecord(_Record):
         start, deletion = self.status.get("startTime"), self.metadata.deletion_timestamp
         conditions = self.status.get("conditions") or ()
         limit = self.spec.get("activeDeadlineSeconds") or math.inf
-        if (notes := self.metadata.annotations) and notes.limit_seconds.isdecimal():
+        notes = self.metadata.annotations
+        # A gang's limit is in its spec, and may have changed since its pods were told.
+        if notes and notes.limit_seconds.isdecimal() and not notes.placement:
             limit = min(limit, min(float(notes.limit_seconds), LONGEST_LIMIT_SECONDS) or math.inf)
         is_unready = any(c.get("type") == "Ready" and c.get("status") != "True" for c in conditions)
         return Lifetime(

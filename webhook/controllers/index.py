@@ -15,6 +15,7 @@ from webhook.admission.picks import LIFETIME_SECONDS
 from webhook.capacity.records import PodRecord, decode_node, decode_pod
 from webhook.cluster.faults import contained
 from webhook.controllers.origins import origin
+from webhook.controllers.places import BoundElsewhere
 from webhook.fit.gang_spec import GangSpec, without_grants
 from webhook.runs.pods import PodRuns
 from webhook.scheduler.cache.cache import Cache
@@ -74,6 +75,7 @@ class PodStore:
         self._is_unseen = bytearray()  # by row of the index: a set of uids would take megabytes
         self._bare: dict[str, bytes] = {}  # the gated Pods that are their own workloads
         self._is_first_list = True
+        self.bound_elsewhere = BoundElsewhere(cache.fleet)
         self.runs = PodRuns(
             cache.fleet,
             partial(origin, context),
@@ -146,6 +148,8 @@ class PodStore:
         if not (pod.is_bound or self._was_released_by_us(pod, old)):
             pod.node, pod.partition = "", None
         cache.put_pod(pod)
+        if pod.state is State.BOUND and context.is_enabled(pod.gang.namespace):
+            self.bound_elsewhere.see(obj)
         if pod.spec.kind == POD.resource:
             if pod.state is State.GATED:
                 self._bare[uid] = bytes(raw)
@@ -171,6 +175,7 @@ class PodStore:
 
     def _remove(self, uid: str) -> None:
         self.runs.gone(uid)
+        self.bound_elsewhere.forget(uid)
         self._bound.remove(uid)
         self._cache.put_claim_user(uid)
         self._bare.pop(uid, None)

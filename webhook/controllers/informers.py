@@ -74,6 +74,7 @@ class Informers:
         cache.parents = partial(parents, context=context)
         self._pods = PodStore(context, cache, self.changed.set)
         self.pod_runs = self._pods.runs
+        self.bound_elsewhere = self._pods.bound_elsewhere
         self._index = [
             Reflector(api, "/api/v1/nodes", NodeStore(cache, self.changed.set)),
             Reflector(api, "/api/v1/pods", self._pods),

@@ -2,8 +2,10 @@
 
 from webhook import keys
 from webhook.cluster.api import Api, Object, if_installed
+from webhook.controllers.places import place_notes
 from webhook.fit.assignment import PodAssignment
 from webhook.scheduler.cache.pods import PodInfo
+from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.operations import Release
 from webhook.workloads.affinity import PREFERRED, REQUIRED
 from webhook.workloads.kinds.pods import POD
@@ -34,11 +36,13 @@ def bare_patch(uid: str) -> Object:
     return {"metadata": {"uid": uid}, "spec": dict(_WITHOUT_OUR_GATE)}
 
 
-def release_patch(release: Release) -> Object:
+def release_patch(release: Release, gangs: Gangs) -> Object:
     pod, assignment = release.pod, release.assignment
     patch = bare_patch(pod.uid)
     # A pod that was made while the webhook was down may have come with these.
     notes = patch["metadata"]["annotations"] = dict.fromkeys((keys.HOST, keys.PARTITION))
+    spec = gang.spec if (gang := gangs.infos.get(pod.gang)) else pod.spec
+    notes |= place_notes(gangs.cache.fleet, assignment.host if assignment else "", spec.time_limit)
     if assignment and pod.constraints:
         patch["spec"]["affinity"] = {
             "nodeAffinity": _narrowed(pod.constraints.node_affinity, assignment)

@@ -121,6 +121,7 @@ class Scheduling:
                 extras = (
                     run_logs.run(self._election.last_led_at, scheduler.gangs.recent_use.include),
                     Controls(self._api, scheduler, writer.put).run(),
+                    self._informers.bound_elsewhere.put_right(self._api.lane()),
                     MaxRuntimes(self._api, context, pod_runs, writer.put).run(),
                 )
                 parts = writer.run(), provisioner.run(), *map(_apart, extras)

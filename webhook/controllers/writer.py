@@ -114,7 +114,8 @@ class Writer:
             nominated = pod.constraints.nominated if pod.constraints else ""
             if nominated != host and (nominated or release.nominates):
                 await nominate(self._api, pod, host if release.nominates else "")
-            await ungate(self._api, pod.gang.namespace, pod.name, release_patch(release))
+            patch = release_patch(release, self._scheduler.gangs)
+            await ungate(self._api, pod.gang.namespace, pod.name, patch)
         except ApiError as error:
             log.warning("can't release a pod yet", extra=_subject(release) | {"error": str(error)})
             is_denied = is_denial(error) and error.status < 500
@@ -149,7 +150,7 @@ class Writer:
             if exceeded := await over_budget(api, evict.later or evict.stops):
                 return EvictionFailure(exceeded[1], is_denied=True, stop=exceeded[0])
             for release in evict.releases:
-                pod, patch = release.pod, release_patch(release)
+                pod, patch = release.pod, release_patch(release, self._scheduler.gangs)
                 await ungate(api, pod.gang.namespace, pod.name, patch, dry_run=True)
             for stop in (*evict.stops, *evict.later):
                 await stop_victim(api, stop, dry_run=True)

@@ -11,6 +11,7 @@ from webhook.capacity.layout import Domain, Layout, Pool
 from webhook.fit.packing import pack
 from webhook.fit.request import TopologyRequest
 from webhook.fit.snapshot import Snapshot
+from webhook.topology.levels import BOTTOM
 from webhook.workloads.selectors import Requirement
 
 # A score is one int64: siblings nearby, too few spare nodes, free room, then size. Lowest wins.
@@ -130,6 +131,12 @@ def common_domain(layout: Layout, nodes: list[str]) -> Domain | None:
     first, last = min(positions), max(positions)
     around_first = (pool.domain_at(first, depth) for depth in range(len(pool.levels), -1, -1))
     return next(domain for domain in around_first if last < domain.stop)
+
+
+def domains_of(fleet: Fleet, node: str) -> tuple[str, ...]:
+    """From the top down. Empty for a node that has no topology, or has gone."""
+    domain = common_domain(fleet.layout(), [node])
+    return domain.up_to(domain.pool.depth_of(BOTTOM) or 0).path if domain else ()
 
 
 def named(fleet: Fleet, request: TopologyRequest, key: str, value: str) -> Iterator[Domain]:
