@@ -16,6 +16,7 @@ from webhook.errors import InputError
 from webhook.explain import text
 from webhook.explain.accounts import explain_evidence, explain_manifest
 from webhook.explain.model import Explanation
+from webhook.explain.ranks import rank_places
 from webhook.manifests.dry_run import namespace_of, take_in
 from webhook.manifests.formats.text import note_line
 from webhook.manifests.inputs import Manifest
@@ -44,6 +45,7 @@ _PATH = click.Path(path_type=Path)
     help="With -f: the output of `kubectl get nodes,pods -A -o json`, to pick a domain from.",
 )
 @click.option("--cluster", is_flag=True, help="With -f: pick the domain from the live cluster.")
+@click.option("--ranks", is_flag=True, help="Show each rank's node and domains.")
 @click.option("--policies", type=_PATH, metavar="DIR", help="The server's policy folder.")
 @click.option(
     "-n",
@@ -62,6 +64,7 @@ def command(
     files: tuple[str, ...],
     nodes: Path | None,
     cluster: bool,
+    ranks: bool,
     policies: Path | None,
     namespace: str | None,
     kubeconfig: Path | None,
@@ -79,10 +82,12 @@ def command(
         raise click.UsageError("Give either KIND/NAME, such as job/train, or -f FILE.")
     if nodes and (words or cluster or kubeconfig):
         raise click.UsageError("--nodes stands in for a cluster, and goes only with -f.")
+    if ranks and files:
+        raise click.UsageError("--ranks goes only with KIND/NAME, since a file has no pods yet.")
     policy_set = dry_runs.load(policies)
     all_read = True
     if words:
-        accounts = [_stored(words, namespace, kubeconfig, policy_set)]
+        accounts = [_stored(words, namespace, kubeconfig, policy_set, ranks=ranks)]
     else:
         manifests = dry_runs.read_manifests(files, nodes, policies)
         manifests = [_without_malformed(each, policy_set.kinds) for each in manifests]
@@ -105,7 +110,12 @@ def command(
 
 
 def _stored(
-    words: tuple[str, ...], namespace: str | None, kubeconfig: Path | None, policies: PolicySet
+    words: tuple[str, ...],
+    namespace: str | None,
+    kubeconfig: Path | None,
+    policies: PolicySet,
+    *,
+    ranks: bool,
 ) -> Explanation:
     from webhook.cluster.evidence import read_evidence
     from webhook.cluster.snapshot import read_once
@@ -114,7 +124,10 @@ def _stored(
     evidence = read_once(
         kubeconfig, lambda api: read_evidence(api, kind, name, namespace, policies)
     )
-    return explain_evidence(evidence, policies)
+    account = explain_evidence(evidence, policies)
+    if ranks:
+        account.ranks = rank_places(evidence.workload, evidence.pods, evidence.fleet)
+    return account
 
 
 def _written(

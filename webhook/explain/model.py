@@ -106,6 +106,16 @@ class GangReport(_Record):
     move: Advice | None = None  # that would let it start now
 
 
+class RankPlace(_Record):
+    rank: int | None  # None for a pod that has no index
+    role: str
+    gang: str  # its run, replica group or revision, if the workload can have several
+    pod: str
+    state: str
+    node: str  # empty until it is bound
+    domains: list[str]  # from the top down
+
+
 class Event(_Record):
     time: str
     reason: str
@@ -137,3 +147,4 @@ class Explanation(_Record):
     findings: list[Remark] = []
     notes: list[str] = []  # on what was read, and what couldn't be
     condition: Condition | None = None  # by the workload's own word; None while it should run
+    ranks: list[RankPlace] | msgspec.UnsetType = msgspec.UNSET  # only if they are asked for

@@ -7,9 +7,8 @@ from webhook import keys
 from webhook.admission.gangs import placed_roles
 from webhook.capacity.fleet import Fleet
 from webhook.explain.model import GangReport, GangStatus, InTheWay, Reserved, Whereabouts
-from webhook.fit.search import common_domain
+from webhook.fit.search import domains_of
 from webhook.scheduler.status import Gang, Phase
-from webhook.topology.levels import BOTTOM
 from webhook.views.standings import Standing, standing_of
 from webhook.wording import counted
 from webhook.workloads.kinds.apps import DEPLOYMENT
@@ -62,7 +61,8 @@ def own_gangs(
     workload: Workload, pods: list[Json], labelled: Mapping[str, Gang]
 ) -> dict[str, Gang]:
     """A Gang outlives its pods, and that of bare pods names only one of them."""
-    uid, instances = workload.object["metadata"]["uid"], {_instance(workload, pod) for pod in pods}
+    uid = workload.object["metadata"]["uid"]
+    instances = {instance_of(workload, pod) for pod in pods}
     return {
         name: gang
         for name, gang in labelled.items()
@@ -93,7 +93,7 @@ def gang_reports(
     named = {(gang.spec.run, gang.spec.revision): name for name, gang in gangs.items()}
     instances: dict[tuple[str, str], list[Json]] = {}
     for pod in sorted(pods, key=name_of):
-        instances.setdefault(_instance(workload, pod), []).append(pod)
+        instances.setdefault(instance_of(workload, pod), []).append(pod)
     reports = []
     for instance in {**instances, **named}:
         members, name = instances.get(instance, []), named.get(instance, "")
@@ -111,7 +111,7 @@ def gang_reports(
     return reports
 
 
-def _instance(workload: Workload, pod: Json) -> tuple[str, str]:
+def instance_of(workload: Workload, pod: Json) -> tuple[str, str]:
     own, kind = labels(pod), workload.kind
     return own.get(kind.run_label, ""), own.get(kind.revision_label, "")
 
@@ -138,8 +138,7 @@ def _places(pods: list[Json], fleet: Fleet | None) -> list[Whereabouts]:
 
 
 def _bottom_domain(fleet: Fleet, node: str) -> str:
-    domain = common_domain(fleet.layout(), [node])
-    return domain.up_to(domain.pool.depth_of(BOTTOM) or 0).value if domain else ""
+    return "".join(domains_of(fleet, node)[-1:])
 
 
 def _waits(pods: list[Json], gang: Gang | None, last_event: str) -> Iterator[str]:

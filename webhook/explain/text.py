@@ -14,6 +14,7 @@ from webhook.explain.model import (
     GangReport,
     GangStatus,
     InTheWay,
+    RankPlace,
     Reserved,
     Whereabouts,
 )
@@ -97,6 +98,8 @@ def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Paragra
             yield "Reserved", [_reserved(room, now) for room in gang.status.reserved]
     if more := gangs[_GANGS_SHOWN:]:
         yield "Pods", [f"And {counted(len(more), 'more gang')}, which --format json lists."]
+    if isinstance(account.ranks, list):
+        yield "Ranks", [_ranks(account.ranks) if account.ranks else "It has no pods in a gang."]
     if account.roles:
         yield "Gang", list(_gang(account))
     if level := account.level:
@@ -130,6 +133,20 @@ def _pods(gang: GangReport, *, named: bool) -> Iterator[str]:
 
 def _place(place: Whereabouts) -> str:
     return f"{place.pods}{f' in {place.domain},' if place.domain else ''} on {some_of(place.nodes)}"
+
+
+def _ranks(places: list[RankPlace]) -> Table:
+    rows = [
+        [
+            "-" if each.rank is None else str(each.rank),
+            each.pod,
+            each.state,
+            each.node or "-",
+            "/".join(each.domains) or "-",
+        ]
+        for each in places
+    ]
+    return Table(("Rank", "Pod", "State", "Node", "Domains"), rows)
 
 
 def _phase(status: GangStatus, waits: list[str], now: float) -> Iterator[str]:
