@@ -139,6 +139,7 @@ def test_serve_does_its_whole_job_with_the_charts_rights_and_needs_them_all(
     unused.discard(("scheduling.k8s.io", "podgroups", "watch"))  # nor is this one of a served group
     unused -= {right for right in unused if right[1] == "shareusages"}  # see test_shares.py
     unused -= {right for right in unused if right[1] == "controls"}  # see test_controls.py
+    unused -= {right for right in unused if right[1] == "fitqueries"}  # see test_fits.py
     unused.discard(("closeranks.dev", "runlogs", "delete"))  # which waits for 90 days
     # The leader looks for requests for nodes that were left behind, and takes a 403 for none.
     optional = {

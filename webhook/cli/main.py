@@ -22,6 +22,7 @@ COMMANDS = {
     "ui": "ui",
     "explain": "explain",
     "queue": "queue",
+    "fits": "fits",
     "shares": "shares",
     "hold": "controls",
     "resume": "controls",

@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import inspect
 
-from webhook.cluster import controls, run_logs, share_usage
+from webhook.cluster import controls, fit_queries, run_logs, share_usage
 from webhook.cluster.api import Object
 from webhook.cluster.gangs import GROUP, KIND, PLURAL, VERSION
 from webhook.scheduler.cache.controls import ControlStatus
 from webhook.scheduler.cache.controls import Spec as ControlSpec
 from webhook.scheduler.status import Spec, Status
+from webhook.scheduler.what_if import query
 
 _SUMMARY = (
     "A Gang is a set of pods that start together, in one network domain. closeranks makes one for "
@@ -159,7 +160,10 @@ def all_crds() -> list[Object]:
     shares = _crd(share_usage.KIND, share_usage.PLURAL, usage, share_usage.COLUMNS)
     shares["spec"]["scope"] = "Cluster"
     holds = _crd(controls.KIND, controls.PLURAL, control, controls.COLUMNS)
-    return [gang_crd(), holds, records, shares]
+    parts = {"spec": query.Spec, "status": query.Status}
+    asked = _root(fit_queries.SUMMARY, parts, fit_queries.DESCRIPTIONS) | {"required": ["spec"]}
+    queries = _crd(fit_queries.KIND, fit_queries.PLURAL, asked, fit_queries.COLUMNS)
+    return [gang_crd(), holds, records, shares, queries]
 
 
 def gang_crd() -> Object:

@@ -10,6 +10,7 @@ from contextlib import suppress
 from webhook.cluster.api import Api
 from webhook.cluster.lease import Election
 from webhook.controllers.controls import Controls
+from webhook.controllers.fit_queries import FitQueries
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Informers
 from webhook.controllers.max_runtime import MaxRuntimes
@@ -121,6 +122,7 @@ class Scheduling:
                 extras = (
                     run_logs.run(self._election.last_led_at, scheduler.gangs.recent_use.include),
                     Controls(self._api, scheduler, writer.put).run(),
+                    FitQueries(self._api, scheduler, context).run(),
                     self._informers.bound_elsewhere.put_right(self._api.lane()),
                     MaxRuntimes(self._api, context, pod_runs, writer.put).run(),
                 )

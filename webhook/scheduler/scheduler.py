@@ -25,6 +25,8 @@ from webhook.scheduler.reporter import POSITIONS, Reporter
 from webhook.scheduler.session import Session
 from webhook.scheduler.shares.usage import ShareUsage
 from webhook.scheduler.status import Gang
+from webhook.scheduler.what_if.outlook import Outlook
+from webhook.scheduler.what_if.probe import Probe
 
 # Gives a function that says when a slice of work, begun now, has taken long enough.
 Timer = Callable[[], Callable[[], bool]]
@@ -140,6 +142,10 @@ class Scheduler:
             if forecast.starts[key] < math.inf:
                 break
         return forecast.starts.get(key, math.inf)
+
+    def outlook(self, probe: Probe, now: float) -> Outlook:
+        self._session.now = now
+        return Outlook(self._session, probe, now)
 
     def kinds_without_owner(self) -> set[str]:
         """Of the gangs that have been synced since this was last asked."""

@@ -682,3 +682,145 @@ spec:
                       type: array
                       items:
                         type: string
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: fitqueries.closeranks.dev
+  labels:
+    app.kubernetes.io/name: closeranks
+spec:
+  group: closeranks.dev
+  scope: Namespaced
+  names:
+    kind: FitQuery
+    plural: fitqueries
+    singular: fitquery
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    additionalPrinterColumns:
+    - name: GPUs
+      type: integer
+      jsonPath: .spec.gpus
+    - name: User
+      type: string
+      jsonPath: .spec.user
+    schema:
+      openAPIV3Schema:
+        description: A FitQuery asks whether a Job would start now in its namespace, and else when. `closeranks fits` creates it, reads the answer and deletes it. It reserves nothing.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            description: The Job that is asked about.
+            type: object
+            properties:
+              gpus:
+                description: Its accelerators in all. Without it, a range of sizes is answered.
+                type: integer
+                format: int64
+              gpusPerPod:
+                description: Those of each pod. Without it, the Job has the fewest pods that will do.
+                type: integer
+                format: int64
+              timeLimitSeconds:
+                description: Its time limit. Without it, the policy's.
+                type: integer
+                format: int64
+              level:
+                description: As in the annotation closeranks.dev/level.
+                type: string
+              instanceType:
+                description: The only instance type that it may run on.
+                type: string
+              tolerations:
+                description: The keys of the taints that it tolerates, besides its accelerator's.
+                type: array
+                items:
+                  type: string
+              labels:
+                description: Of the Job and its pods, for policies and shares to match.
+                type: object
+                additionalProperties:
+                  type: string
+              priority:
+                description: Of its pods.
+                type: integer
+                format: int64
+              priorityClassName:
+                description: Of its pods.
+                type: string
+              preemptionPolicy:
+                description: Of its pods.
+                type: string
+              user:
+                description: Who would submit it.
+                type: string
+              groups:
+                description: That user's groups.
+                type: array
+                items:
+                  type: string
+          status:
+            description: The answer of closeranks.
+            type: object
+            properties:
+              sizes:
+                description: The answer for each size.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - gpus
+                  - pods
+                  - gpusPerPod
+                  - reason
+                  - message
+                  properties:
+                    gpus:
+                      description: The Job's accelerators in all.
+                      type: integer
+                      format: int64
+                    pods:
+                      description: The number of its pods.
+                      type: integer
+                      format: int64
+                    gpusPerPod:
+                      description: The accelerators of each.
+                      type: integer
+                      format: int64
+                    startsNow:
+                      description: Whether it would start without waiting for other work to finish.
+                      type: boolean
+                    expectedStart:
+                      description: When it would start, where time limits tell.
+                      type: string
+                      format: date-time
+                    position:
+                      description: The place that it would have in the queue, from 1.
+                      type: integer
+                      format: int64
+                    timeLimitSeconds:
+                      description: The time limit that it would have.
+                      type: integer
+                      format: int64
+                    longestLimitSeconds:
+                      description: The longest time limit with which it would start now.
+                      type: integer
+                      format: int64
+                    reason:
+                      description: Free, Backfill, Reclaim or Preemption if it would start now. Else NoRoom, KeptRoom, Quota, ShareLimit, NeverFits or Denied.
+                      type: string
+                    message:
+                      description: The reason, in words.
+                      type: string
+              largestNow:
+                description: The accelerators of the largest such Job that was found to start now.
+                type: integer
+                format: int64
+              error:
+                description: Why there is no answer.
+                type: string

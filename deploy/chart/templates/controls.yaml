@@ -1,4 +1,4 @@
-# Whoever may edit a namespace's workloads may hold, resume and requeue them.
+# Whoever may edit a namespace's workloads may hold, resume and requeue them, and ask what fits.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -10,6 +10,9 @@ rules:
   - apiGroups: [closeranks.dev]
     resources: [controls]
     verbs: [create, delete]
+  - apiGroups: [closeranks.dev]
+    resources: [fitqueries]
+    verbs: [create, get, delete]
 {{- if .Values.guardGates }}
 ---
 # The API server checks this itself, so it holds while closeranks is down.

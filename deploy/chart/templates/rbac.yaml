@@ -53,9 +53,9 @@ rules:
   - apiGroups: [closeranks.dev]
     resources: [runlogs]
     verbs: [get, list, create, patch, delete]
-  # Answering `hold`, `resume`, `top` and `requeue`.
+  # Answering `hold`, `resume`, `top`, `requeue` and `fits`.
   - apiGroups: [closeranks.dev]
-    resources: [controls]
+    resources: [controls, fitqueries]
     verbs: [list, watch, patch, delete]
   # Stopping a notebook at its `maxRuntime`.
   - apiGroups: [kubeflow.org]

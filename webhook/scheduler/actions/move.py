@@ -115,27 +115,35 @@ def _takes_its_place(session: Session, victim: Victim) -> bool:
 
 
 def _move_for(session: Session, gang: GangInfo) -> bool:
+    if (found := worthwhile_move(session, gang)) is None:
+        return False
+    (assignment, moves), now = found, session.now
+    ranks = next_ranks(gang, now)
+    until = now + moves.seconds + config.EVICTION_SECONDS
+    session.apply(gang, gang.state.turn._replace(needed_at=now, preempting=True))
+    keep_turn(session, gang, ranks, assignment.hosts, until)
+    message = f"A gang needs its room in {described(assignment.domain)}."
+    session.evict(gang, Eviction(EvictionReason.MOVE, message, moves.victims, until))
+    return True
+
+
+def worthwhile_move(session: Session, gang: GangInfo) -> tuple[Assignment, Moves] | None:
+    """The cheapest, if it may begin now and the gang would not start as soon without it."""
     gangs, now = session.gangs, session.now
     rows = of_others(gang, gangs.movable.rows(gang.priority))
     can_bind = all(gang.cache.has_scheduler(each.scheduler_name) for each in gang.constraints)
     if not (len(rows) and can_bind) or still_stands(gang) or len(gangs.moves) >= config.MOST_MOVES:
-        return False
+        return None
     placement = Placement(gang, next_ranks(gang, now), session.ledger, now, beside=gang.placed)
     room = gangs.snapshot(gang)
     if placement.fits(room) or not (found := cheapest_move(session, placement, room, rows)):
-        return False
-    assignment, moves = found
+        return None
+    moves = found[1]
     under_way = sum(len(each.pods) for each in gangs.moves.values())
     if under_way and under_way + sum(len(each.pods) for each in moves.victims) > _MOST_PODS:
-        return False
-    if _fits_by(session, placement, room, now + moves.seconds + config.LEAST_GAIN_SECONDS):
-        return False
-    until = now + moves.seconds + config.EVICTION_SECONDS
-    session.apply(gang, gang.state.turn._replace(needed_at=now, preempting=True))
-    keep_turn(session, gang, placement.ranks, assignment.hosts, until)
-    message = f"A gang needs its room in {described(assignment.domain)}."
-    session.evict(gang, Eviction(EvictionReason.MOVE, message, moves.victims, until))
-    return True
+        return None
+    soon = now + moves.seconds + config.LEAST_GAIN_SECONDS
+    return None if _fits_by(session, placement, room, soon) else found
 
 
 def cheapest_move(
