@@ -40,7 +40,7 @@ def current_spec(workload: Workload, namespace: str, context: Context) -> GangSp
     roles = [role for role in written.roles if role.name in stored]
     if why_not_ours(subject, roles):
         return None
-    faults = (*subject.annotations.faults, *partition_faults(subject, written.object))
+    faults = (*subject.annotations.faults, *partition_faults(subject))
     if not roles or any(fault.severity is Severity.ERROR for fault in faults):
         return _granted(first, requested_spec(subject, policy, roles or workload.roles, None))
     # One that has shrunk to a single pod may grow again.

@@ -1,5 +1,6 @@
 """The one decision function, behind the webhook, `mutate`, `lint` and `test`."""
 
+import math
 from dataclasses import replace
 
 from webhook import keys
@@ -30,6 +31,7 @@ from webhook.workloads.objects import Json, annotations
 from webhook.workloads.workload import Workload
 
 _LONGEST_AUDIT_VALUE = 317  # a label key. Anything longer isn't ours.
+_AUDITED = [(key, key.removeprefix(keys.PREFIX)) for key in DECISION]
 
 
 @guarding_requeued
@@ -39,7 +41,7 @@ def decide(request: Request, context: Context) -> Decision:
     kinds = context.policies.kinds
     if (kind := kinds.of(request.object)) is None:
         return Decision(request.object)
-    workload, refusal = read_within_limits(kind, request.object)
+    workload, refusal = read_within_limits(kind, request.object, request.most_bytes)
     if refusal:
         return _refuse(request, context, workload, refusal)
     old = kinds.read(request.old_object) if request.old_object else None
@@ -60,7 +62,7 @@ def review(request: Request, context: Context) -> Decision:
     owner = checked_owner(request, kinds)
     if owner not in (None, CRON_JOB) or (kind := kinds.of(request.object)) is None:
         return Decision(request.object)
-    workload, refusal = read_within_limits(kind, request.object)
+    workload, refusal = read_within_limits(kind, request.object, request.most_bytes)
     if refusal:
         return _refuse(request, context, workload, refusal)
     subject = Subject(request, context, workload)
@@ -96,7 +98,7 @@ def _decide_anew(
     had_edits = subject.workload is not sent
     is_decided = had_edits and old is None and still_holds(subject, sent)
 
-    plan = plan_workload(subject, place=all(f.severity is not Severity.ERROR for f in faults))
+    plan = plan_workload(subject, place=Severity.ERROR not in [f.severity for f in faults])
 
     mutated, unwritten = mutate(subject, plan)
     if old:
@@ -110,7 +112,7 @@ def _decide_anew(
         findings += (*would_be_placed(subject, plan), *scattered(subject))
     if (had_edits or subject.annotations.pin) and not subject.budget.ran_out:
         # A journal can be forged, and our own edits can leave a pin too little room.
-        denials = review(replace(request, object=stored), context).denials
+        denials = review(replace(request, object=stored, most_bytes=math.inf), context).denials
         said = {(each.rule, each.message) for each in findings}
         findings += [each for each in denials if (each.rule, each.message) not in said]
     decision = _decision(stored, findings)
@@ -136,12 +138,11 @@ def _note_pick(subject: Subject, gang: GangPlan) -> None:
 
 
 def _decision(stored: Json, findings: list[Finding]) -> Decision:
-    findings, notes = [*findings, *would_be_denied(findings)], annotations(stored)
-    audit = {
-        key.removeprefix(keys.PREFIX): str(notes[key])[:_LONGEST_AUDIT_VALUE]
-        for key in DECISION
-        if key in notes
-    }
+    notes = annotations(stored)
+    audit = {name: str(notes[key])[:_LONGEST_AUDIT_VALUE] for key, name in _AUDITED if key in notes}
+    if all(found.is_change for found in findings):
+        return Decision(stored, tuple(findings), audit)
+    findings = [*findings, *would_be_denied(findings)]
     previews = {f.rule: f.message for f in findings if f.rule in OUTCOMES or f.rule == "scattered"}
     if rules := sorted({f.rule for f in findings if not f.is_change} - previews.keys()):
         audit["findings"] = ",".join(rules)

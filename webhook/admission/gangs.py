@@ -7,10 +7,14 @@ from webhook.topology.levels import FAILURE_DOMAIN_KEYS, Levels
 from webhook.workloads.affinity import PodTerm
 from webhook.workloads.workload import Role, Workload
 
+_SITES = FAILURE_DOMAIN_KEYS - {keys.HOSTNAME}
+
 
 def working_roles(workload: Workload) -> list[Role]:
     """The roles with accelerators or fabric. Where there are none, all but launchers and heads."""
     roles = workload.roles
+    if len(roles) == 1 and not roles[0].coordinator:
+        return roles.copy()
     equipped = [role for role in roles if role.is_equipped]
     return equipped or [role for role in roles if not role.coordinator]
 
@@ -45,17 +49,17 @@ def is_only_hinted(stored: Workload) -> bool:
 
 
 def is_serving(workload: Workload, annotations: Annotations) -> bool:
-    return annotations.serving or any(
-        term.key != keys.HOSTNAME and role.is_selected_by(term)
-        for role in workload.roles
-        for term in role.terms.parting
-    )
+    for role in workload.roles:
+        for term in role.terms.parting:
+            if term.key != keys.HOSTNAME and role.is_selected_by(term):
+                return True
+    return annotations.serving
 
 
 def own_network_term(role: Role, levels: Levels) -> PodTerm | None:
     """The role's own podAffinity on a network key."""
     terms = [t for t in role.terms.affinity if t.key in levels.network_keys]
-    return strictest(terms, levels)
+    return strictest(terms, levels) if terms else None
 
 
 def strictest(terms: list[PodTerm], levels: Levels) -> PodTerm | None:
@@ -85,11 +89,10 @@ def uncountable(role: Role, roles: list[Role], levels: Levels) -> str | None:
         return role.claims.uncountable
     if role.unreadable:
         return "a resource quantity can't be read"
-    sites = FAILURE_DOMAIN_KEYS - {keys.HOSTNAME}
     for term in role.terms.affinity:
         if term.key in levels.network_keys and not role.is_selected_by(term):
             return "its own podAffinity follows other pods"
-        if term.required and term.key not in levels.network_keys and term.key not in sites:
+        if term.required and term.key not in levels.network_keys and term.key not in _SITES:
             return f"it has its own podAffinity on {term.key!r}"
     for term in role.terms.anti_affinity:
         is_within = any(other.is_selected_by(term) for other in roles)

@@ -3,47 +3,27 @@
 from webhook.admission.subject import Subject
 from webhook.workloads.affinity import PodTerm
 from webhook.workloads.kinds.batch import job_size
-from webhook.workloads.native_groups import NO_GROUP, NativeGroup, group_name, read_group
+from webhook.workloads.native_groups import NO_GROUP, group_name, group_of
 from webhook.workloads.objects import mapping
 from webhook.workloads.workload import Role
 
 
-def group_of(subject: Subject, role: Role) -> NativeGroup | None:
-    """None if its pods name a PodGroup that has not been seen."""
-    job = mapping(subject.workload.object, *role.path[:-1]) if role.path else {}
-    if scheduling := mapping(job, "scheduling"):
-        return read_group(scheduling, default_count=job_size(job))
-    if name := group_name(role.spec):
-        return subject.context.native_groups.get((subject.namespace, name))
-    return NO_GROUP
-
-
-def native_group(subject: Subject) -> NativeGroup:
-    """The first that binds any of its pods."""
-    groups = (group_of(subject, role) for role in subject.workload.roles)
-    return next((group for group in groups if group and group.binds), NO_GROUP)
-
-
 def native_term(subject: Subject) -> PodTerm | None:
     """A group's key says what a required podAffinity to its own pods would."""
-    key = native_group(subject).key
+    key = subject.native_group.key
     return PodTerm(key, required=True, selector=(), path=()) if key else None
-
-
-def unseen_group(subject: Subject) -> str:
-    roles = subject.workload.roles
-    return next((group_name(role.spec) for role in roles if group_of(subject, role) is None), "")
 
 
 def why_not_ours(subject: Subject, gang: list[Role]) -> str | None:
     """Releasing part of a group, or sending its pods to two domains, would hang it. So we place a
     group only where it is our gang."""
-    group, workload = native_group(subject), subject.workload
+    group, workload = subject.native_group, subject.workload
     if not group.binds:
         return None
     if group.has_parent:
         return "its PodGroup is part of a CompositePodGroup"
-    bound = [role for role in workload.roles if group_of(subject, role) != NO_GROUP and role.count]
+    known = subject.namespace, subject.context.native_groups
+    bound = [r for r in workload.roles if group_of(workload, r, *known) != NO_GROUP and r.count]
     if group.min_count > sum(role.count for role in bound):
         return f"its group needs {group.min_count} pods, and it has fewer"
     if not group.key:
@@ -61,13 +41,13 @@ def why_not_ours(subject: Subject, gang: list[Role]) -> str | None:
 
 def is_in_a_native_gang(subject: Subject, pod: Role) -> bool:
     """Or may be. Such a pod must not wait for a turn of its own."""
-    if native_group(subject).binds or pod.spec.get("workloadRef"):  # as Kubernetes 1.35 says it
+    if subject.native_group.binds or pod.spec.get("workloadRef"):  # as Kubernetes 1.35 says it
         return True
     if not (name := group_name(pod.spec)):
         return False
     group = subject.context.native_groups.get((subject.namespace, name))
     # The Job controller gives every Job a group, and the Job has already said what is in it.
-    is_told = subject.workload.kind.group == "batch" and not unseen_group(subject)
+    is_told = subject.workload.kind.group == "batch" and not subject.unseen_group
     return group.binds if group else not is_told
 
 

@@ -1,5 +1,6 @@
 """The question put to admission, and its answer."""
 
+import math
 from dataclasses import dataclass, field
 
 from webhook.admission.findings import Finding, Severity
@@ -16,6 +17,7 @@ class Request:
     user: Json = field(default_factory=dict)  # the review's userInfo
     scale_of: str = ""  # the resource, such as deployments.apps, if the object is its Scale
     field_manager: str = ""  # if the client named one, as kubectl does for each of its commands
+    most_bytes: float = math.inf  # that the object can take as JSON, by the size of its review
 
 
 @dataclass(frozen=True, slots=True)

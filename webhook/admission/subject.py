@@ -19,6 +19,7 @@ from webhook.policy.inheriting import placing_policy
 from webhook.policy.match import Match
 from webhook.workloads.claims import pod_resource_claims
 from webhook.workloads.kinds.batch import CRON_JOB
+from webhook.workloads.native_groups import NO_GROUP, group_name, group_of
 from webhook.workloads.objects import Json, annotations, dig, mapping
 from webhook.workloads.workload import Workload
 
@@ -51,6 +52,13 @@ class Subject:
         resolve_claims(workload, self.namespace, context)
         self.annotations = self._read_annotations()
         self.gang = gang_roles(workload, self.annotations, self.policies)
+        self.native_group = NO_GROUP  # the first that binds any of its pods
+        self.unseen_group = ""  # the first PodGroup that they name, and that has not been seen
+        for role in reversed(workload.roles):
+            if (group := group_of(workload, role, self.namespace, context.native_groups)) is None:
+                self.unseen_group = group_name(role.spec)
+            elif group is not NO_GROUP and group.binds:
+                self.native_group = group
         self.named_backend = named_backend(workload)
         self.placements = [
             p for p in self.policies.placements if self.matches(p.spec.match, p.name)
@@ -60,7 +68,9 @@ class Subject:
 
     def _read_annotations(self) -> Annotations:
         workload, place = self.workload, ("spec", "jobTemplate")
-        inner = annotations(mapping(workload.object, *place)) if workload.kind is CRON_JOB else {}
+        if workload.kind is not CRON_JOB:
+            return read_annotations(workload.annotations, self.policies.levels)
+        inner = annotations(mapping(workload.object, *place))
         read = read_annotations(workload.annotations | inner, self.policies.levels)
         read.faults = [
             replace(fault, path=place + fault.path) if fault.path[-1] in inner else fault

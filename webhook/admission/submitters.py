@@ -1,7 +1,5 @@
 """Who submitted a workload. The API server says so, and whatever the object says is replaced."""
 
-from dataclasses import replace
-
 from webhook import keys
 from webhook.admission.attribution import parents
 from webhook.admission.context import Context
@@ -27,7 +25,7 @@ def with_submitter(decision: Decision, request: Request, context: Context) -> De
         draft.put(annotation_path(keys.SUBMITTER), submitter)
     else:
         draft.remove(annotation_path(keys.SUBMITTER))
-    return replace(decision, object=draft.object)
+    return Decision(draft.object, decision.findings, decision.audit)
 
 
 def _submitter(obj: Json, request: Request, context: Context) -> str:

@@ -15,7 +15,7 @@ _DEADLINE = "activeDeadlineSeconds"
 
 def time_limit(workload: Workload, roles: Iterable[Role], policy: PlacementPolicy) -> float:
     """Seconds until the last of these roles has ended, or 0 if one may never end."""
-    longest = max((_of_role(workload, role, policy) for role in roles), default=math.inf)
+    longest = max([_of_role(workload, role, policy) for role in roles] or [math.inf])
     longest = min(longest, policy.spec.ends_work_after)
     return 0 if longest == math.inf else longest
 
@@ -29,14 +29,20 @@ def _of_role(workload: Workload, role: Role, policy: PlacementPolicy) -> float:
 
 def stated_limit(workload: Workload, role: Role) -> float:
     """The least that its owner has written, or infinity."""
-    holders = {("spec",), ("spec", "runPolicy"), role.path[:-1], (*role.path, "spec")}
-    counts = [dig(workload.object, *holder, _DEADLINE) for holder in holders]
-    counts.append(workload.labels.get(_KUEUE_LIMIT))
-    limits = [float(text) for text in map(str, counts) if _is_count(text)]
-    limits += [
-        _annotated(notes.get(keys.TIME_LIMIT)) for notes in (workload.annotations, role.annotations)
-    ]
-    return min((min(each, LONGEST_LIMIT_SECONDS) for each in limits if each), default=math.inf)
+    obj, least = workload.object, math.inf
+    for count in (
+        dig(obj, "spec", _DEADLINE),
+        dig(obj, "spec", "runPolicy", _DEADLINE),
+        dig(obj, *role.path[:-1], _DEADLINE),
+        dig(obj, *role.path, "spec", _DEADLINE),
+        workload.labels.get(_KUEUE_LIMIT),
+    ):
+        if count is not None and _is_count(text := str(count)):
+            least = min(least, float(text) or math.inf)
+    for notes in (workload.annotations, role.annotations):
+        if keys.TIME_LIMIT in notes:
+            least = min(least, _annotated(notes[keys.TIME_LIMIT]) or math.inf)
+    return least if least == math.inf else min(least, LONGEST_LIMIT_SECONDS)
 
 
 def always_restarts(workload: Workload, role: Role) -> bool:

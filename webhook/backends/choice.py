@@ -26,8 +26,12 @@ def named_backend(workload: Workload) -> Backend | None:
 
 def exclusive_placement(workload: Workload) -> str | None:
     """The annotation by which the workload's own operator gives each group a domain."""
-    obj = workload.object
-    # A JobSet may also say it for one of its Jobs, two steps above the pod template.
-    holders = [obj, *(mapping(obj, *role.path[:-2]) for role in workload.roles if role.path[2:])]
-    found = (key for notes in map(annotations, holders) for key in _EXCLUSIVE if key in notes)
-    return next(found, None)
+    holders = [workload.annotations]
+    for role in workload.roles:
+        if role.path[2:]:  # a JobSet may also say it for one of its Jobs
+            holders.append(annotations(mapping(workload.object, *role.path[:-2])))
+    for notes in holders:
+        for key in _EXCLUSIVE:
+            if key in notes:
+                return key
+    return None

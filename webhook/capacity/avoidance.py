@@ -30,16 +30,13 @@ class Preferences(NamedTuple):
 def avoided(fleet: Fleet, namespace: str, names: Iterable[str], now: float) -> Ids:
     """Their slots, the least bad first. `names` are the workload's, as in `workload_names`."""
     table, failures = fleet.table, fleet.failures
-
-    def slots(nodes: list[str]) -> list[int]:
-        return [table.slots[node] for node in nodes if node in table.slots]
-
-    return in_order(
-        np.flatnonzero(table.cordoned & table.usable_despite_cordon).tolist(),  # if tolerated
-        slots(failures.failed_on(namespace, names, now)),
-        slots(failures.rejecting(now)),
-        fleet.health.slots.tolist(),
-    )
+    failing = failures.failed_on(namespace, names, now) + failures.rejecting(now)
+    slots = [
+        *table.open_to_tolerations,
+        *[table.slots[node] for node in failing if node in table.slots],
+        *fleet.health.slots.tolist(),
+    ]
+    return in_order(slots) if slots else _NONE
 
 
 def has_preferences(fleet: Fleet) -> bool:

@@ -47,6 +47,7 @@ class NodeTable:
         self.cordoned: Mask = np.zeros(self.capacity, bool)
         self.usable: Mask = np.zeros(self.capacity, bool)  # ready, and not cordoned
         self.usable_despite_cordon: Mask = np.zeros(self.capacity, bool)  # ready, and not leaving
+        self.open_to_tolerations: list[int] = []  # the slots that only a cordon closes, in order
         self.taint_ids: Ids = np.zeros(self.capacity, np.int32)
         self.relabelled: Ids = np.zeros(
             self.capacity, np.int64
@@ -175,6 +176,9 @@ class NodeTable:
             self.ready[slot], self.cordoned[slot] = ready, cordoned
             self.usable[slot] = ready and not cordoned
             self.usable_despite_cordon[slot] = ready and not leaving
+            if cordoned or before[1]:
+                only_cordoned = self.cordoned & self.usable_despite_cordon
+                self.open_to_tolerations = np.flatnonzero(only_cordoned).tolist()
             self.touch(slot)
 
     def _taint_id(self, taints: frozenset[Taint]) -> int:

@@ -6,7 +6,6 @@ from dataclasses import replace
 from webhook import keys
 from webhook.admission.gangs import is_serving, own_network_term
 from webhook.admission.gating import stored_spec
-from webhook.admission.native import native_group
 from webhook.admission.plan.model import Colocation
 from webhook.admission.room import open_room
 from webhook.admission.subject import Subject
@@ -77,7 +76,7 @@ def _why_this_level(
 ) -> Iterator[str]:
     levels, policy = subject.policies.levels, placed.annotations.get(keys.POLICY)
     own = next(filter(None, (own_network_term(role, levels) for role in subject.gang)), None)
-    if (native := native_group(subject).key) and not (own and own.key == key):
+    if (native := subject.native_group.key) and not (own and own.key == key):
         asker, asked = "Its Kubernetes group", native
     elif own:
         asker, asked = "Its own podAffinity", own.key

@@ -15,6 +15,7 @@ from webhook.capacity.usage import Usage
 from webhook.workloads.shape import PodShape
 
 _ALL = slice(None)
+_AS_INDEXED = DeviceUse()
 
 
 class Snapshot:
@@ -29,7 +30,7 @@ class Snapshot:
         self.usable: Mask = fleet.table.usable
         self.usable_despite_cordon: Mask = fleet.table.usable_despite_cordon
         self.ports: Mapping[str, Counter[int]] = fleet.table.ports
-        self.devices = DeviceUse()
+        self.devices = _AS_INDEXED
         self.caps: Mapping[PodShape, Counts] = {}  # the most pods that each node may take
 
     def limits(self, shape: PodShape, slots: Ids | slice) -> Counts:

@@ -17,8 +17,8 @@ _OF_GANG = ("time_limit", "min_runtime", "max_runtime", "movable")
 
 def placing_policy(matching: Sequence[PlacementPolicy]) -> PlacementPolicy | None:
     """Of the policies that match a workload, by falling priority."""
-    if not matching:
-        return None
+    if len(matching) < 2:
+        return matching[0] if matching else None
     first, below = matching[0], [each.spec for each in matching[1:] if each.spec.mode != "audit"]
     gang = _inheriting(first.spec.gang, [each.gang for each in below], *_OF_GANG)
     spec = _inheriting(first.spec, below, "single_pods")

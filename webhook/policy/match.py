@@ -61,7 +61,8 @@ class Match(Model):
             return False
         if self.selector and not matches(self.selector.selector(), workload.labels):
             return False
-        return self.covers(candidate.namespace, candidate.namespace_object)
+        is_everywhere = not (self.namespaces or self.namespace_selector)
+        return is_everywhere or self.covers(candidate.namespace, candidate.namespace_object)
 
     def covers(self, namespace: str, namespace_object: Json) -> bool:
         if self.namespaces and not _any_matches(self.namespaces, namespace):

@@ -54,11 +54,12 @@ def admit(
         return "fault", encode_response(review.uid, Decision(request.object, (_FAULT,)))
 
     outcome = "denied" if denials else "patched" if patch else "unchanged"
-    for rule in {finding.rule for finding in denials}:
-        metrics.denied(rule)
-    would = [OUTCOMES[rule] for rule in OUTCOMES if rule in decision.audit] if mutating else []
-    for each in () if request.dry_run else would:
-        metrics.audited(each)
+    if denials:
+        for rule in {finding.rule for finding in denials}:
+            metrics.denied(rule)
+    would = OUTCOMES.keys() & decision.audit if mutating else ()
+    for rule in () if request.dry_run else would:
+        metrics.audited(OUTCOMES[rule])
     if (denials or patch or would or decision.warnings) and log.isEnabledFor(logging.INFO):
         fields = _subject(route, review.uid, request)
         fields["outcome"] = outcome

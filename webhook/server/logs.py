@@ -4,16 +4,17 @@ import json
 import logging
 import sys
 import traceback
-from contextlib import suppress
 from datetime import UTC, datetime
+
+import msgspec
 
 from webhook.errors import InputError
 from webhook.workloads.objects import Json
 
 _LEVELS = ("debug", "info", "warning", "error")
 _RECORD_ATTRIBUTES = {*vars(logging.makeLogRecord({})), "message", "asctime"}
-# It escapes all but ASCII, since some of Unicode steers a terminal.
-_encode = json.JSONEncoder(separators=(",", ":"), default=str).encode
+_encode = msgspec.json.Encoder(enc_hook=str).encode
+_encode_as_ascii = json.JSONEncoder(separators=(",", ":"), default=str).encode
 
 
 def configure_logging(level: str) -> None:
@@ -27,12 +28,23 @@ def configure_logging(level: str) -> None:
 
 def write_line(level: str, logger: str, message: str, fields: Json) -> None:
     """Write one line. The hot path calls this itself, to save the cost of a LogRecord."""
-    now = datetime.now(UTC).isoformat().replace("+00:00", "Z")
-    entry = {"time": now, "level": level, "logger": logger, "message": message}
-    for name, value in fields.items():
-        entry[f"_{name}" if name in entry else name] = value
-    with suppress(OSError):  # a full disk or a closed pipe must not fail an admission
-        sys.stderr.write(_encode(entry) + "\n")
+    head = {"time": datetime.now(UTC), "level": level, "logger": logger, "message": message}
+    if not head.keys().isdisjoint(fields):
+        fields = {f"_{name}" if name in head else name: value for name, value in fields.items()}
+    try:  # noqa: SIM105 (`suppress` costs as much as the encoding)
+        sys.stderr.write(_line(head | fields))
+    except OSError:  # a full disk or a closed pipe must not fail an admission
+        pass
+
+
+def _line(entry: Json) -> str:
+    """Only printable ASCII, since some of Unicode steers a terminal."""
+    try:
+        if (encoded := _encode(entry)).isascii() and b"\x7f" not in encoded:
+            return encoded.decode() + "\n"
+    except (UnicodeEncodeError, TypeError):  # half a surrogate pair, or a key that is no text
+        pass
+    return _encode_as_ascii(entry | {"time": msgspec.to_builtins(entry["time"])}) + "\n"
 
 
 def describe_fault(error: BaseException) -> Json:

@@ -2,10 +2,11 @@
 a domain."""
 
 import logging
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import product
+from itertools import accumulate, product
 
 from prometheus_client import (
     CollectorRegistry,
@@ -16,7 +17,7 @@ from prometheus_client import (
     disable_created_metrics,
     generate_latest,
 )
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 
 from webhook.admission import audit
 from webhook.scheduler.shares.usage import ShareUsage
@@ -64,16 +65,47 @@ class ProcessState:
     topology_sources: Mapping[str, tuple[bool, str]] = field(default_factory=dict)
 
 
+class _Reviews:
+    """Plain numbers: one event loop needs none of the locks that the library takes for each."""
+
+    def __init__(self) -> None:
+        self._outcomes = dict.fromkeys(product(ROUTES, OUTCOMES), 0)
+        self._buckets = {route: [0] * (len(_DURATION_BOUNDS) + 1) for route in ROUTES}
+        self._seconds = dict.fromkeys(ROUTES, 0.0)
+
+    def note(self, route: str, outcome: str, seconds: float) -> None:
+        self._outcomes[route, outcome] += 1
+        self._buckets[route][bisect_left(_DURATION_BOUNDS, seconds)] += 1
+        self._seconds[route] += seconds
+
+    def collect(self) -> Iterator[Metric]:
+        decisions = CounterMetricFamily(
+            "closeranks_admission_decisions",
+            "Reviews answered or shed.",
+            labels=["route", "outcome"],
+        )
+        for labels, count in self._outcomes.items():
+            decisions.add_metric(labels, count)
+        durations = HistogramMetricFamily(
+            "closeranks_admission_duration_seconds",
+            "From a review's arrival to its answer, time in the queue included.",
+            labels=["route"],
+        )
+        bounds = [*map(str, _DURATION_BOUNDS), "+Inf"]
+        for route, counts in self._buckets.items():
+            buckets = list(zip(bounds, accumulate(counts), strict=True))
+            durations.add_metric([route], buckets, self._seconds[route])
+        yield from (decisions, durations)
+
+
 class Metrics:
     def __init__(self, status: Callable[[], ProcessState] = ProcessState) -> None:
         self._status = status
         self._denying_rules: set[str] = set()
         self.registry = registry = CollectorRegistry()
         counter = partial(Counter, namespace="closeranks", registry=registry)
-        histogram = partial(Histogram, namespace="closeranks", registry=registry)
-        decisions = counter(
-            "admission_decisions", "Reviews answered or shed.", ["route", "outcome"]
-        )
+        registry.register(reviews := _Reviews())
+        self.answered = reviews.note
         self._denials = counter(
             "denials", "Denied reviews, once for each rule that denied.", ["rule"]
         )
@@ -87,30 +119,19 @@ class Metrics:
             "Workloads let through that enforcing would treat otherwise.",
             ["outcome"],
         )
-        durations = histogram(
-            "admission_duration_seconds",
-            "From a review's arrival to its answer, time in the queue included.",
-            ["route"],
-            buckets=_DURATION_BOUNDS,
-        )
-        self._gang_waits = histogram(
-            "gang_wait_seconds", "How long each placed gang had waited.", buckets=_WAIT_BOUNDS
+        self._gang_waits = Histogram(
+            "closeranks_gang_wait_seconds",
+            "How long each placed gang had waited.",
+            buckets=_WAIT_BOUNDS,
+            registry=registry,
         )
         # Series start at zero, so that rate() sees their first event.
-        self._decisions = {
-            labels: decisions.labels(*labels) for labels in product(ROUTES, OUTCOMES)
-        }
-        self._durations = {route: durations.labels(route) for route in ROUTES}
         for code in _BAD_REQUEST_CODES:
             self._bad_requests.labels(code)
         for outcome in audit.OUTCOMES.values():
             self._audited.labels(outcome)
         registry.register(self)
         ProcessCollector(registry=registry)
-
-    def answered(self, route: str, outcome: str, seconds: float) -> None:
-        self._decisions[route, outcome].inc()
-        self._durations[route].observe(seconds)
 
     def denied(self, rule: str) -> None:
         if len(self._denying_rules) < MAX_RULE_LABELS:

@@ -21,8 +21,8 @@ class Draft:
 
         A path through a missing list entry is left alone.
         """
-        was = self.get(path)
-        if was != value and self._reachable(path):
+        was = dig(self.object, *path)
+        if was != value and (int not in map(type, path) or self._reachable(path)):
             self._open(path)[path[-1]] = value
         return was
 
@@ -36,7 +36,7 @@ class Draft:
             self.remove(path[:-1])
 
     def _reachable(self, path: Path) -> bool:
-        return int not in map(type, path) or all(
+        return all(
             isinstance(entries := self.get(path[:depth]), list) and 0 <= step < len(entries)
             for depth, step in enumerate(path)
             if isinstance(step, int)
@@ -45,18 +45,15 @@ class Draft:
     def _open(self, path: Path) -> Any:
         """Our own copy of the container that holds the last step of `path`."""
         copies = self._copies
-        if id(self.object) not in copies:
-            self.object = self._copy(self.object, dict)
         parent: Any = self.object
+        if id(parent) not in copies:
+            parent = self.object = parent.copy()
+            copies[id(parent)] = parent
         for step, following in pairwise(path):
             child = parent[step] if type(step) is int else parent.get(step)
             expected = list if type(following) is int else dict
             if id(child) not in copies or type(child) is not expected:
-                child = parent[step] = self._copy(child, expected)
+                child = parent[step] = child.copy() if isinstance(child, expected) else expected()
+                copies[id(child)] = child
             parent = child
         return parent
-
-    def _copy(self, container: Any, expected: type[Any]) -> Any:
-        copy = container.copy() if isinstance(container, expected) else expected()
-        self._copies[id(copy)] = copy
-        return copy

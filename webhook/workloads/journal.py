@@ -179,6 +179,8 @@ class Editor:
         """Where the template is, ready for an edit at `path`."""
         if role is None:
             return ()
+        if role.scaffold is None:
+            return role.path
         scope, field = make_room(self.draft, role), path[:2]
         # A patch's lists replace those that it patches, so it has to repeat them.
         inherited = role.scaffold and field in _HOLDING_LISTS and dig(role.spec, *field[1:])
@@ -214,8 +216,8 @@ def _position(entries: list[Any], value: Any) -> int | None:
 
 
 def _append(draft: Draft, path: Path, value: Any) -> bool:
-    entries = sequence(draft.get(path))
-    if _position(entries, value) is not None:
+    entries = sequence(draft.object, *path)
+    if entries and _position(entries, value) is not None:
         return False
     draft.put(path, [*entries, value])
     return True

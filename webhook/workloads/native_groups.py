@@ -7,7 +7,9 @@ can be bound, all with one value of its key.
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from webhook.workloads.kinds.batch import job_size
 from webhook.workloads.objects import Json, api_group, dig, mapping, name_of
+from webhook.workloads.workload import Role, Workload
 
 GROUP = "scheduling.k8s.io"
 VERSIONS = ("v1", "v1beta1", "v1alpha3", "v1alpha2")  # each release drops the last one's alpha
@@ -45,6 +47,18 @@ def read_pod_group(obj: Json) -> NativeGroup:
 
 def group_name(pod_spec: Json) -> str:
     return str(dig(pod_spec, "schedulingGroup", "podGroupName") or "")
+
+
+def group_of(
+    workload: Workload, role: Role, namespace: str, known: NativeGroups
+) -> NativeGroup | None:
+    """None if its pods name a PodGroup that has not been seen."""
+    job = mapping(workload.object, *role.path[:-1]) if role.path else {}
+    if "scheduling" in job and (scheduling := mapping(job, "scheduling")):
+        return read_group(scheduling, default_count=job_size(job))
+    if "schedulingGroup" in role.spec and (name := group_name(role.spec)):
+        return known.get((namespace, name))
+    return NO_GROUP
 
 
 def groups_among(objects: Iterable[Json], namespace: str) -> NativeGroups:

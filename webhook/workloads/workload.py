@@ -73,8 +73,10 @@ class Role:
 
     @property
     def claims_devices(self) -> bool:
-        by_class = (name.startswith(CLASS_RESOURCE_PREFIX) for name, _ in self.shape.requests)
-        return bool(self.spec.get("resourceClaims")) or any(by_class)
+        for name, _ in self.shape.requests:
+            if name.startswith(CLASS_RESOURCE_PREFIX):
+                return True
+        return bool(self.spec.get("resourceClaims"))
 
     @property
     def is_equipped(self) -> bool:

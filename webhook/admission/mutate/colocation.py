@@ -2,7 +2,6 @@
 
 from webhook import keys
 from webhook.admission.gangs import own_network_term
-from webhook.admission.native import native_group, unseen_group
 from webhook.admission.plan.model import GangPlan
 from webhook.admission.subject import Subject
 from webhook.workloads.affinity import NODE_PREFERENCES, terms_path
@@ -21,7 +20,7 @@ def add_affinity(subject: Subject, gang: GangPlan, editor: Editor) -> None:
         gang.colocation.key,
         gang.colocation.required_key,
     )
-    if native_group(subject).key or unseen_group(subject):
+    if subject.native_group.key or subject.unseen_group:
         required_key = ""  # with required podAffinity, kube-scheduler may miss a group's placement
     peers: Json = {"labelSelector": {"matchLabels": {keys.GANG: workload.gang_label}}}
     if instance := workload.kind.instance_labels:

@@ -1,10 +1,12 @@
 """All that a gang gets: who starts it, its affinity and domain, and the scheduler's spec."""
 
+from functools import partial
+
 from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.findings import Finding, ignored, info, warning
-from webhook.admission.native import native_group, unseen_group, why_not_ours
+from webhook.admission.native import why_not_ours
 from webhook.admission.plan.backend import choose_backend
 from webhook.admission.plan.colocation import plan_colocation
 from webhook.admission.plan.level import LevelResolver
@@ -36,7 +38,7 @@ def plan_gang(
     if why := why_not_ours(subject, roles) or _lacks_its_key(subject):
         findings.append(info("left-alone", f"kube-scheduler places it: {why}."))
         return Colocation(), None
-    if name := unseen_group(subject):
+    if name := subject.unseen_group:
         message = f"Its PodGroup {name[:253]!r} has not been seen. It is read when its pods wait."
         findings.append(info("assumed", message))
     backend, notes, stay_out = choose_backend(subject, policy.spec.gang, roles)
@@ -46,15 +48,17 @@ def plan_gang(
 
     own = binding_term(subject, own_term(roles, subject.policies.levels))
     requested = requested_spec(subject, policy, roles, own)
+    resolver = LevelResolver(subject, roles, requested, own)
     if (fleet := subject.context.fleet) and not (backend and backend.has_topology):
-        request = LevelResolver(subject, roles, requested, own).request
-        requested = in_one_clique(fleet, requested, lambda: request(BOTTOM, BOTTOM))
+        requested = in_one_clique(fleet, requested, partial(resolver.request, BOTTOM, BOTTOM))
+        if requested is not resolver.spec:
+            resolver = LevelResolver(subject, roles, requested, own)
     if backend and backend.states_level(workload):
         reason = f"it already gives {backend.title} a level"
         findings += ignored(annotations.settings, reason, keys.LEVEL, keys.PARTITION_SIZE)
         colocation = Colocation()
     else:
-        colocation = plan_colocation(LevelResolver(subject, roles, requested, own), backend)
+        colocation = plan_colocation(resolver, backend)
         findings += colocation.findings
     if not (colocation.key or backend):
         return colocation, None
@@ -84,7 +88,7 @@ def plan_gang(
 
 def _lacks_its_key(subject: Subject) -> str | None:
     """No other level may stand in for a native group's."""
-    fleet, key = subject.context.fresh_fleet, native_group(subject).key
+    fleet, key = subject.context.fresh_fleet, subject.native_group.key
     return (
         f"no node has its group's key, {key}"
         if fleet and key and not fleet.has_label(key)

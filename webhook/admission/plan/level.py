@@ -6,10 +6,10 @@ from typing import NamedTuple
 from webhook.admission.plan.serving import most_per_node
 from webhook.admission.room import open_room, work_of
 from webhook.admission.subject import Subject
-from webhook.capacity.avoidance import Preferences, avoided, has_preferences, preferences
+from webhook.capacity.avoidance import avoided, has_preferences, preferences
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Pool
-from webhook.fit.avoiding import preferring
+from webhook.fit.avoiding import avoiding, preferring
 from webhook.fit.diagnosis import shortfall
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.request import PodSet, TopologyRequest, partitioned
@@ -45,7 +45,7 @@ class ResolvedLevel(NamedTuple):
     domain: Domain | None = None  # set if one has room now
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class LevelResolver:
     subject: Subject
     roles: list[Role]
@@ -77,10 +77,11 @@ class LevelResolver:
         return self.subject.policies.levels.may_contain(bottom.key, self.spec.level)
 
     def _on_nodes(self, fleet: Fleet, pools: list[Pool], level: str) -> ResolvedLevel:
-        request, idle = self.request(level, level), IdleSnapshot(fleet)
-        domain = self._pick_for_a_service(fleet, request) or self._pick(fleet, request)
-        if home := domain or find(idle, request):
-            return _held(request, domain, home)
+        request = self.request(level, level)
+        if domain := self._pick_for_a_service(fleet, request) or self._pick(fleet, request):
+            return _held(request, domain, domain)
+        if home := find(idle := IdleSnapshot(fleet), request):
+            return _held(request, None, home)
         too_large, is_fixed = shortfall(idle, request), self.own and self.own.required
         home = None if is_fixed else find(idle, self.request(level, self.spec.widen_to or ANYWHERE))
         if home and home.level:
@@ -110,9 +111,10 @@ class LevelResolver:
 
         names = workload.gang_label, f"{workload.kind.kind}/{workload.name}"
         last_choices = avoided(fleet, subject.namespace, names, now)
-        room, liked = open_room(subject, fleet).snapshot, Preferences()
-        if has_preferences(fleet):
-            liked = preferences(fleet, work_of(subject), now)
+        room = open_room(subject, fleet).snapshot
+        if not has_preferences(fleet):
+            return avoiding(room, request, last_choices, search)
+        liked = preferences(fleet, work_of(subject), now)
         return preferring(room, request, last_choices, liked, search, lambda found: found.depth)
 
     def _by_families(self, fleet: Fleet | None) -> ResolvedLevel:
@@ -166,7 +168,7 @@ class LevelResolver:
 
     def _new_request(self, level: str, broadest: str) -> TopologyRequest:
         spec, size = self.spec, self.spec.partition_size
-        pod_sets = tuple(PodSet(self._shape(r), r.count) for r in self.roles if r.count)
+        pod_sets = tuple([PodSet(self._shape(r), r.count) for r in self.roles if r.count])
         pod_sets = pod_sets or (PodSet(self._shape(self.roles[0]), 1),)
         split = size and sum(pod_set.pods for pod_set in pod_sets) // size <= _MOST_PARTITIONS
         widest, levels = spec.widen_to, self.subject.policies.levels

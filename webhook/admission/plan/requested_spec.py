@@ -3,7 +3,7 @@
 import math
 
 from webhook.admission.gangs import own_network_term, strictest
-from webhook.admission.native import native_group, native_term
+from webhook.admission.native import native_term
 from webhook.admission.subject import Subject
 from webhook.admission.time_limit import time_limit
 from webhook.backends.choice import BACKENDS
@@ -19,13 +19,15 @@ from webhook.workloads.workload import Role
 
 def own_term(roles: list[Role], levels: Levels) -> PodTerm | None:
     """The podAffinity of their own that sets the gang's level and strength."""
-    return strictest([term for role in roles if (term := own_network_term(role, levels))], levels)
+    terms = [t for role in roles if role.terms.affinity and (t := own_network_term(role, levels))]
+    return strictest(terms, levels) if terms else None
 
 
 def binding_term(subject: Subject, own: PodTerm | None) -> PodTerm | None:
     """The stricter of their own podAffinity and the key of their native group."""
-    terms = [term for term in (native_term(subject), own) if term]
-    return strictest(terms, subject.policies.levels)
+    if (native := native_term(subject)) and own:
+        return strictest([native, own], subject.policies.levels)
+    return native or own
 
 
 def requested_spec(
@@ -47,7 +49,7 @@ def requested_spec(
     independent = is_independent(subject, policy)
     # The pods of the others are not held when there is no room, and an autoscaler sees them.
     waits = not (independent or domain.when_full == "start")
-    limit = time_limit(subject.workload, roles, policy)
+    limit, fewest = time_limit(subject.workload, roles, policy), _min_partitions(subject)
     return GangSpec(
         kind=kind.resource,
         role=roles[0].name,
@@ -60,7 +62,7 @@ def requested_spec(
         regroup=policy.spec.gang.on_failure == "regroup",
         partition_size=annotations.partition_size,
         partition_level=partition_level,
-        min_partitions=_min_partitions(subject) * _may_start_in_part(subject, policy),
+        min_partitions=fewest if fewest and _may_start_in_part(subject, policy) else 0,
         spread_level=annotations.spread_level
         or ((partition_level or level) if annotations.serving else ""),
         size=roles[0].count if kind is POD else 0,
@@ -77,9 +79,7 @@ def requested_spec(
 def _min_partitions(subject: Subject) -> int:
     """kube-scheduler would bind none of fewer pods than their native group needs."""
     asked, size = subject.annotations.min_partitions, subject.annotations.partition_size
-    return (
-        max(asked, math.ceil(native_group(subject).min_count / size)) if asked and size else asked
-    )
+    return max(asked, math.ceil(subject.native_group.min_count / size)) if asked and size else asked
 
 
 def _may_start_in_part(subject: Subject, policy: PlacementPolicy) -> bool:
@@ -110,7 +110,7 @@ def is_independent(subject: Subject, policy: PlacementPolicy) -> bool:
         return False
     if subject.annotations.opts_in or policy.name in policies.strict_placements:
         return False
-    if native_group(subject).binds:
+    if subject.native_group.binds:
         return False
     role = workload.roles[0]
     if own_network_term(role, policies.levels) or not _may_start_in_part(subject, policy):

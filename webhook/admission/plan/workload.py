@@ -12,6 +12,7 @@ from webhook.admission.plan.serving import across_zones, one_per_node, unmet_spr
 from webhook.admission.plan.single import plan_single
 from webhook.admission.plan.tiers import plan_tiers
 from webhook.admission.subject import Subject
+from webhook.policy.placement import PlacementPolicy
 from webhook.workloads.selectors import Toleration
 from webhook.workloads.workload import Role
 
@@ -27,21 +28,19 @@ def plan_workload(subject: Subject, *, place: bool = True) -> Plan:
         return Plan(tiers, findings=tuple(findings))
 
     gang_roles = subject.gang
-    accelerated = any(role.shape.wants_network for role in workload.roles)
-    by_policy = policy.spec.domain.reservation if gang_roles or accelerated else None
-    reservation = annotations.reservation or by_policy
-    serving = tuple(working_roles(workload)) if annotations.serving else ()
-    nodes = Plan(
-        tiers,
-        audit_only=policy.spec.mode == "audit",
-        requirements=(
-            *(plan_reservation(subject, reservation, findings) if reservation else ()),
-            *(plan_pin(subject) if annotations.pin else ()),
-        ),
-        serving=serving,
-        one_per_node=one_per_node(subject, policy, serving),
-        across_zones=across_zones(subject, serving),
-    )
+    reservation = annotations.reservation or _reservation_by_policy(subject, policy)
+    nodes = Plan(tiers, audit_only=policy.spec.mode == "audit")
+    if reservation or annotations.pin or annotations.serving:
+        serving = tuple(working_roles(workload)) if annotations.serving else ()
+        nodes = nodes._replace(
+            requirements=(
+                *(plan_reservation(subject, reservation, findings) if reservation else ()),
+                *(plan_pin(subject) if annotations.pin else ()),
+            ),
+            serving=serving,
+            one_per_node=one_per_node(subject, policy, serving),
+            across_zones=across_zones(subject, serving),
+        )
     if subject.context.fresh_fleet and is_serving(workload, annotations):
         for role in working_roles(workload):
             findings += unmet_spreads(subject, nodes, role, _narrowed(role, nodes).shape)
@@ -50,6 +49,12 @@ def plan_workload(subject: Subject, *, place: bool = True) -> Plan:
     roles = [_narrowed(role, nodes) for role in gang_roles]
     colocation, gang = plan_gang(subject, policy, roles, findings)
     return nodes._replace(colocation=colocation, gang=gang, findings=tuple(findings))
+
+
+def _reservation_by_policy(subject: Subject, policy: PlacementPolicy) -> str | None:
+    reservation, roles = policy.spec.domain.reservation, subject.workload.roles
+    applies = reservation and (subject.gang or any(role.shape.wants_network for role in roles))
+    return reservation if applies else None
 
 
 def _narrowed(role: Role, plan: Plan) -> Role:

@@ -16,6 +16,8 @@ from webhook.workloads.draft import Draft
 from webhook.workloads.shape import PodShape
 from webhook.workloads.workload import Role, Workload
 
+_DEVICES = PodShape._fields.index("devices")
+
 
 def digest(subject: Subject) -> str:
     """Of all that a decision rests on, except capacity."""
@@ -44,7 +46,7 @@ def _kueue_traits(subject: Subject) -> tuple[object, ...]:
 def _traits(role: Role) -> tuple[object, ...]:
     # Its devices follow the cluster's classes, and are read again at release. What comes after them
     # follows from the other inputs.
-    terms, shape = role.terms.all, role.shape[: PodShape._fields.index("devices")]
+    terms, shape = role.terms.all, role.shape[:_DEVICES]
     return role.count, shape, role.claims_devices, role.one_by_one, role.after, terms
 
 

@@ -17,6 +17,8 @@ from webhook.workloads.objects import (
 )
 from webhook.workloads.workload import Role, Workload
 
+_MARKS = frozenset({keys.INJECTED, keys.PLACEMENT, *DECISION})
+
 
 def journals(workload: Workload) -> dict[Path, Journal]:
     scopes = {(): workload.object} | {role.path: role.template for role in workload.roles}
@@ -25,6 +27,8 @@ def journals(workload: Workload) -> dict[Path, Journal]:
 
 def without_edits(workload: Workload, old: Workload | None = None) -> Workload:
     """The workload as its owner wrote it."""
+    if old is None and not _has_a_key_of_ours(workload):
+        return workload
     found = journals(workload)
     for role, before in pairs(workload, old) if old else ():
         # The journal alone may have been dropped, as by an edit of all annotations.
@@ -42,6 +46,13 @@ def without_edits(workload: Workload, old: Workload | None = None) -> Workload:
     if draft.object is workload.object:
         return workload
     return workload.kind.read(workload.kind, draft.object)
+
+
+def _has_a_key_of_ours(workload: Workload) -> bool:
+    for role in workload.roles:
+        if role.scaffold is not None or role.in_gang or not _MARKS.isdisjoint(role.annotations):
+            return True
+    return not _MARKS.isdisjoint(workload.annotations)
 
 
 def remove_gang_marks(draft: Draft, scope: Path) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from webhook import keys
 from webhook.admission.findings import Finding, change, ignored, warning
 from webhook.admission.gangs import working_roles
-from webhook.admission.native import native_group
 from webhook.admission.plan.model import GangPlan, Plan
 from webhook.admission.plan.regroup import why_no_evictions
 from webhook.admission.plan.requested_spec import own_term
@@ -44,7 +43,7 @@ def gang_findings(subject: Subject, plan: Plan) -> Iterator[Finding]:
         is_overruled = colocation.key and colocation.key_of(level) != colocation.key
         if is_overruled and own_term(gang.roles, subject.policies.levels):
             yield from ignored(settings, "its own podAffinity sets the level", keys.LEVEL)
-        elif is_overruled and native_group(subject).key:
+        elif is_overruled and subject.native_group.key:
             yield from ignored(settings, "its schedulingConstraints set the level", keys.LEVEL)
         yield from _roles_left_out(subject, gang)
     yield from _missing_compute_domains(subject, gang)

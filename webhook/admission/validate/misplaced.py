@@ -6,16 +6,19 @@ from webhook import keys
 from webhook.admission.annotations import SETTINGS, parse_time_limit
 from webhook.admission.findings import Finding, warning
 from webhook.admission.subject import Subject
-from webhook.workloads.objects import Json, mapping
+from webhook.workloads.objects import Json, Path
 
 _SETTINGS = frozenset(SETTINGS)
 
 
-def misplaced_settings(subject: Subject, stored: Json) -> Iterator[Finding]:
+def misplaced_settings(subject: Subject) -> Iterator[Finding]:
     workload = subject.workload
-    places = [(*role.path, "metadata", "annotations") for role in workload.roles if role.path]
-    for place in (("metadata", "labels"), *places):
-        for key, value in mapping(workload.object, *place).items():
+    places: list[tuple[Path, Json]] = [(("metadata", "labels"), workload.labels)]
+    for role in workload.roles:
+        if role.path and role.annotations:
+            places.append(((*role.path, "metadata", "annotations"), role.annotations))
+    for place, given in places:
+        for key, value in given.items():
             if key == keys.TIME_LIMIT and place[-1] == "annotations":  # a pod may have its own
                 try:
                     parse_time_limit(str(value))

@@ -8,10 +8,10 @@ from webhook.admission.gangs import working_roles
 from webhook.admission.subject import Subject
 from webhook.topology.levels import BOTTOM
 from webhook.wording import counted
-from webhook.workloads.objects import Json, annotation_path
+from webhook.workloads.objects import annotation_path
 
 
-def partition_faults(subject: Subject, stored: Json) -> Iterator[Finding]:
+def partition_faults(subject: Subject) -> Iterator[Finding]:
     annotations = subject.annotations
     size = annotations.partition_size
 

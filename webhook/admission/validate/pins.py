@@ -23,7 +23,7 @@ from webhook.workloads.selectors import Requirement, Toleration, node_term
 _NETWORK_NODE_ID = re.compile(r"nn-[0-9a-z]+")
 
 
-def pin_faults(subject: Subject, stored: Json) -> Iterator[Finding]:
+def pin_faults(subject: Subject) -> Iterator[Finding]:
     pin, fleet = subject.annotations.pin, subject.context.fresh_fleet
     if not pin or subject.annotations.skip:
         return
@@ -56,11 +56,13 @@ def pin_faults(subject: Subject, stored: Json) -> Iterator[Finding]:
         yield error("invalid-pin", f"Domain {pin!r} can never hold this workload.", path, remedy)
 
 
-def named_domains(subject: Subject, stored: Json) -> Iterator[Finding]:
-    fleet = subject.context.fresh_fleet
+def named_domains(subject: Subject) -> Iterator[Finding]:
+    fleet, network_keys = subject.context.fresh_fleet, subject.policies.levels.network_keys
     for role in subject.workload.roles:
+        if not role.shape.choices and network_keys.isdisjoint(mapping(role.spec, "nodeSelector")):
+            continue
         for path, requirement in _required_labels(role.template):
-            if requirement.key not in subject.policies.levels.network_keys:
+            if requirement.key not in network_keys:
                 continue
             where = (*role.path, *path)
             values = requirement.values

@@ -18,19 +18,17 @@ from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.objects import Json
 from webhook.workloads.workload import Kind, Workload
 
-# A workload with one of these faults is not placed, even where it is let through.
-_OF_THE_REQUEST = (network_spreads, partition_faults, pin_faults)
 _TOO_COSTLY = "The policies' expressions cost more on it than one review may spend."
 _GROWS = "It broke this rule already, so it may be edited and shrunk, but may not grow."
-_ADVISORY = (named_domains, misplaced_settings, over_quota)
 
 
 def request_faults(subject: Subject) -> list[Finding]:
+    """A workload with one of these is not placed, even where it is let through."""
     obj = subject.request.object
-    return [
-        *subject.annotations.faults,
-        *(f for check in _OF_THE_REQUEST for f in check(subject, obj)),
-    ]
+    faults = [*subject.annotations.faults, *network_spreads(subject, obj)]
+    if subject.annotations.settings:
+        faults += (*partition_faults(subject), *pin_faults(subject))
+    return faults
 
 
 def validate(subject: Subject, stored: Json, found: Iterable[Finding]) -> list[Finding]:
@@ -56,7 +54,8 @@ def _violations_of_child(
 def _settled(subject: Subject, findings: list[Finding]) -> list[Finding]:
     if subject.request.old_object is not None and any(map(_denies, findings)):
         findings = list(_less_standing(subject, subject.request.old_object, findings))
-    findings = [_excused(subject, each) for each in findings]
+    if subject.policies.exceptions:
+        findings = [_excused(subject, each) for each in findings]
     return [
         found
         for found in dict.fromkeys((*findings, *subject.faults))
@@ -83,7 +82,7 @@ def _strictest_mode(subject: Subject) -> Mode:
 def _violations(subject: Subject, stored: Json, found: Iterable[Finding]) -> list[Finding]:
     findings: list[Finding] = []
     if subject.policy:
-        advice = (f for check in _ADVISORY for f in check(subject, stored))
+        advice = *named_domains(subject), *misplaced_settings(subject), *over_quota(subject, stored)
         findings += in_mode(subject.policy.spec.mode, (*found, *advice))
     for tier in subject.policies.tiers:
         findings += in_mode(tier.spec.mode, trespasses(subject, stored, tier))
