@@ -1293,7 +1293,8 @@ webhooks:
     matchConditions:
       - name: changes-what-we-read
         expression: >-
-          request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+          request.operation != 'UPDATE' || request.resource.resource == 'pods'
+          || object.?spec != oldObject.?spec
           || object.metadata.?labels != oldObject.metadata.?labels
           || object.metadata.?annotations != oldObject.metadata.?annotations
           || ('closeranks.dev/requeued' in object.metadata.?annotations.orValue({})
@@ -1359,6 +1360,16 @@ webhooks:
       matchLabels:
         closeranks.dev/enabled: "true"
     reinvocationPolicy: IfNeeded
+    # The API server converts a whole pod to evaluate a condition, and a selector spares it that.
+    # A bare Pod with one of these labels is decided by one of the next two webhooks.
+    objectSelector:
+      matchExpressions:
+        - key: pod-template-hash
+          operator: DoesNotExist
+        - key: controller-revision-hash
+          operator: DoesNotExist
+        - key: batch.kubernetes.io/controller-uid
+          operator: DoesNotExist
     matchConditions:
       - name: has-no-owner
         expression: size(object.metadata.?ownerReferences.orValue([])) == 0
@@ -1426,8 +1437,11 @@ webhooks:
           operator: DoesNotExist
     matchConditions:
       # A pod's limits are its default requests, so those need no look.
-      - name: asks-for-an-accelerator
+      - name: asks-for-an-accelerator-or-has-a-false-label
         expression: >-
+          size(object.metadata.?ownerReferences.orValue([])) == 0 &&
+          ['pod-template-hash', 'controller-revision-hash', 'batch.kubernetes.io/controller-uid'].exists(key,
+          key in object.metadata.?labels.orValue({})) ||
           size(object.spec.?resourceClaims.orValue([])) > 0 ||
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
           c.?resources.?requests.orValue({}).exists(name, c.resources.requests[name] != '0'
@@ -1469,7 +1483,8 @@ webhooks:
     matchConditions:
       - name: changes-what-we-read
         expression: >-
-          request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+          request.operation != 'UPDATE' || request.resource.resource == 'pods'
+          || object.?spec != oldObject.?spec
           || object.metadata.?labels != oldObject.metadata.?labels
           || object.metadata.?annotations != oldObject.metadata.?annotations
           || ('closeranks.dev/requeued' in object.metadata.?annotations.orValue({})
@@ -1626,6 +1641,7 @@ spec:
         To change or remove a Gang, change or delete its workload.
 ---
 # The API server checks this itself, so it costs no call and holds while closeranks is down.
+# It converts both pods for each policy, and again for matchConditions. So this is one, with none.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -1643,20 +1659,18 @@ spec:
           values: [kube-system, "closeranks-system"]
       matchLabels:
         closeranks.dev/enabled: "true"
-    objectSelector:
-      matchExpressions:
-        - key: closeranks.dev/gang
-          operator: Exists
     resourceRules:
       - apiGroups: [""]
         apiVersions: ["v1"]
         resources: ["pods"]
         operations: [UPDATE]
         scope: Namespaced
-  matchConditions:
-    - name: is-not-bound
-      expression: "!has(oldObject.spec.nodeName)"
   variables:
+    - name: waitsInAGang
+      expression: >-
+        !has(oldObject.spec.nodeName)
+        && ('closeranks.dev/gang' in oldObject.metadata.?labels.orValue({})
+        || 'closeranks.dev/gang' in object.metadata.?labels.orValue({}))
     - name: keepsTheGate
       expression: >-
         object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'closeranks.dev/gang')
@@ -1668,38 +1682,13 @@ spec:
         object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
   validations:
     - expression: >-
-        variables.keepsTheGate && variables.keepsThePlace
+        !variables.waitsInAGang || variables.keepsTheGate && variables.keepsThePlace
         || authorizer.group('').resource('pods').check('patch').allowed()
       reason: Forbidden
       message: >-
         Only closeranks, or someone who may patch pods in every namespace, may release a gang's pod
         or change its place. The workload's Events say what it waits for.
----
-# No webhook is called when a pod's annotations are edited.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: closeranks-submitter
-  labels:
-    app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
-spec:
-  failurePolicy: Ignore
-  matchConstraints:
-    namespaceSelector:
-      matchExpressions:
-        - key: kubernetes.io/metadata.name
-          operator: NotIn
-          values: [kube-system, "closeranks-system"]
-      matchLabels:
-        closeranks.dev/enabled: "true"
-    resourceRules:
-      - apiGroups: [""]
-        apiVersions: ["v1"]
-        resources: ["pods"]
-        operations: [UPDATE]
-        scope: Namespaced
-  validations:
+    # No webhook is called when a pod's annotations are edited.
     - expression: >-
         object.metadata.?annotations[?'closeranks.dev/submitter']
         == oldObject.metadata.?annotations[?'closeranks.dev/submitter']
@@ -1738,15 +1727,4 @@ metadata:
     app.kubernetes.io/version: 0.1.0
 spec:
   policyName: closeranks
-  validationActions: [Deny]
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: closeranks-submitter
-  labels:
-    app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
-spec:
-  policyName: closeranks-submitter
   validationActions: [Deny]

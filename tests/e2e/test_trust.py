@@ -1,6 +1,7 @@
 """What a tenant with full rights in its own namespace can't do to others."""
 
 import json
+from contextlib import suppress
 from copy import deepcopy
 
 import pytest
@@ -21,6 +22,7 @@ from tests.harness.gangs import (
     pods_of,
 )
 from tests.server.reviews import review
+from webhook.admission.owners import CONTROLLER_LABELS
 from webhook.workloads.affinity import PREFERRED
 
 GANG, HOST, PLACEMENT = (f"closeranks.dev/{key}" for key in ("gang", "host", "placement"))
@@ -68,7 +70,8 @@ def cluster(control_plane, closeranks):
     """Keeps the install, and frees the nodes for the next test."""
     yield control_plane
     for each in (*control_plane.list("Job"), *control_plane.list("Pod", labelSelector=f"!{GANG}")):
-        control_plane.delete(each)
+        with suppress(Refused):  # an earlier test's may just have ended
+            control_plane.delete(each)
     wait_for(lambda: not control_plane.list("Pod", labelSelector=GANG), "the gangs to go")
     closeranks.await_free(16)
 
@@ -119,6 +122,8 @@ def test_a_tenant_cannot_jump_the_queue(cluster, namespace, tenant):
         {"metadata": {"annotations": {PLACEMENT: None}}},
     ):
         assert "Only closeranks" in denial(tenant, pod, changes)
+    submitter = {"metadata": {"annotations": {"closeranks.dev/submitter": "bob"}}}
+    assert "says who created the pod" in denial(tenant, pod, submitter)
     assert denial(tenant, pod, {"metadata": {"labels": {"own": "business"}}}) == ""
     assert denial(cluster, pod, ungate, dryRun="All") == ""
     skipping = job("skipping", namespace=tenant.namespace, settings={"skip": "true"})
@@ -189,6 +194,36 @@ def test_nothing_that_a_tenant_writes_gets_round_a_denial(cluster, tenant):
     assert "tier-not-allowed" in denial(tenant, pod, tolerate)
     swap = [{"op": "replace", "path": "/spec/containers/0/image", "value": "banned"}]
     assert "That image is banned." in denial(tenant, pod, swap)
+
+
+@pytest.mark.parametrize("label", CONTROLLER_LABELS)
+@pytest.mark.parametrize(
+    ("gpus", "notes"),
+    [(0, {}), (8, {}), (8, {"group": "g", "group-size": "2", "submitter": "bob", "domain": "x"})],
+    ids=["in a tier", "single", "in a group"],
+)
+def test_a_controllers_label_on_a_bare_pod_changes_nothing(cluster, label, gpus, notes):
+    namespace = "vip" if not gpus else "forging"
+    if not cluster.find("Namespace", namespace):
+        cluster.create_namespace(namespace)
+
+    def admitted(labels):
+        pod = builders.pod("bare", namespace=namespace, gpus=gpus, labels=labels)
+        pod["metadata"] |= builders.metadata("bare", namespace, notes)
+        stored = cluster.create(pod, dryRun="All")
+        return stored["spec"], stored["metadata"]["annotations"]
+
+    assert admitted({label: "forged"}) == admitted({})
+
+
+def test_a_controllers_pod_with_no_accelerator_costs_no_call(cluster, namespace, closeranks):
+    web = cluster.create(job("web", 2, namespace=namespace, gpus=0, spec={"suspend": True}))
+    before = closeranks.leader().metric("admission_decisions_total", route="mutate-pod")
+
+    cluster.patch(web, {"spec": {"suspend": False}})
+
+    await_running(cluster, web)
+    assert closeranks.leader().metric("admission_decisions_total", route="mutate-pod") == before
 
 
 def test_other_updates_of_a_pod_are_not_even_reviewed(cluster, tenant, closeranks):

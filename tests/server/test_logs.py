@@ -34,12 +34,13 @@ def test_a_record_is_one_json_line_with_its_extra_fields(logged):
     }
 
 
-@pytest.mark.parametrize("text", ["a\nb\x1b[2J", "\x9b\u2028\u202e", "\ud800"])
+@pytest.mark.parametrize("text", ["a\nb\x1b[2J", "\x9b\u2028\u202e", "\ud800", "\x7f"])
 def test_users_text_stays_text(logged, text):
     log.info("seen", extra={"object": text})
     line = logged()
     assert line.removesuffix("\n").isprintable()
     assert json.loads(line)["object"] == text
+    assert json.loads(line)["time"].endswith("Z")
 
 
 def test_an_exception_is_logged_with_its_type_and_stack(logged):

@@ -31,6 +31,21 @@ def test_histogram_buckets_are_cumulative_and_include_their_bound():
     assert sample(metrics, "gang_wait_seconds_sum") == 1_000_011
 
 
+def test_reviews_are_counted_by_route_and_timed():
+    metrics = Metrics()
+    for seconds in (0.001, 0.002, 60):
+        metrics.answered("mutate", "patched", seconds)
+    buckets = (
+        sample(metrics, "admission_duration_seconds_bucket", route="mutate", le=le)
+        for le in ("0.0005", "0.001", "1.0", "+Inf")
+    )
+    assert list(buckets) == [0, 1, 2, 3]
+    assert sample(metrics, "admission_duration_seconds_sum", route="mutate") == 60.003
+    assert sample(metrics, "admission_duration_seconds_count", route="validate") == 0
+    assert sample(metrics, "admission_decisions_total", route="mutate", outcome="patched") == 3
+    assert sample(metrics, "admission_decisions_total", route="mutate", outcome="denied") == 0
+
+
 def test_rule_labels_are_bounded():
     metrics = Metrics()
     for number in [*range(MAX_RULE_LABELS + 5), 0]:

@@ -5,9 +5,15 @@ from webhook.workloads.kinds import Kinds
 from webhook.workloads.kinds.batch import CRON_JOB
 from webhook.workloads.kinds.pods import POD
 from webhook.workloads.kinds.trainer import TRAIN_JOB
-from webhook.workloads.objects import dig, sequence
+from webhook.workloads.objects import Json, dig, labels, sequence
 from webhook.workloads.workload import Kind, Workload
 
+# Each pod of a built-in controller has one of these. The chart has a copy.
+CONTROLLER_LABELS = (
+    "pod-template-hash",
+    "controller-revision-hash",
+    "batch.kubernetes.io/controller-uid",
+)
 _SERVICE_ACCOUNT = "system:serviceaccount:"
 
 
@@ -22,6 +28,12 @@ def was_placed_above(workload: Workload, kinds: Kinds) -> bool:
     if owner is TRAIN_JOB:
         return any(role.in_gang for role in workload.roles)
     return owner is not None and owner is not CRON_JOB
+
+
+def has_a_false_label(pod: Json) -> bool:
+    """A controller's, though it has no owner. Such a Pod is not sent to /mutate."""
+    is_bare = not sequence(pod, "metadata", "ownerReferences")
+    return is_bare and not labels(pod).keys().isdisjoint(CONTROLLER_LABELS)
 
 
 def _is_from_the_controller(request: Request, owner: Kind) -> bool:

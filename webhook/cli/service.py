@@ -7,12 +7,13 @@ import signal
 import time
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from webhook.admission.context import Context
 from webhook.admission.decide import decide, review
+from webhook.admission.owners import has_a_false_label
 from webhook.admission.picks import RecentPicks
 from webhook.admission.request import Decision, Request
 from webhook.admission.single_pods import mutate_pod
@@ -160,6 +161,14 @@ class Service:
         return with_submitter(decide(request, self._context), request, self._context)
 
     def _mutate_pod(self, request: Request) -> Decision:
+        if not has_a_false_label(request.object):
+            return self._mutate_decided_pod(request)
+        if (first := self._mutate(request)).denials:
+            return first
+        second = self._mutate_decided_pod(replace(request, object=first.object))
+        return Decision(second.object, first.findings + second.findings, first.audit)
+
+    def _mutate_decided_pod(self, request: Request) -> Decision:
         if self._replica is None:
             return Decision(request.object)  # nobody would release it
         decision = mutate_pod(request, self._context, has_leader=self._replica.has_leader)

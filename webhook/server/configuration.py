@@ -4,6 +4,7 @@ from base64 import b64encode
 from collections.abc import Mapping, Sequence
 
 from webhook import keys
+from webhook.admission.owners import CONTROLLER_LABELS
 from webhook.workloads.accelerators import BUILT_IN_PATTERN
 from webhook.workloads.objects import Json
 
@@ -27,9 +28,11 @@ _BUILT_IN_GROUPS = ("", "apps", "batch")
 
 # So that no outage, even in strict mode, holds up the removal of a finalizer.
 # A write that changes nothing may be an owner's, who suspends what we have suspended.
+# Pods have a narrower condition of their own.
 _CHANGED = {
     "name": "changes-what-we-read",
-    "expression": "request.operation != 'UPDATE' || object.?spec != oldObject.?spec"
+    "expression": "request.operation != 'UPDATE' || request.resource.resource == 'pods'"
+    " || object.?spec != oldObject.?spec"
     " || object.metadata.?labels != oldObject.metadata.?labels"
     " || object.metadata.?annotations != oldObject.metadata.?annotations"
     f" || ('{keys.REQUEUED}' in object.metadata.?annotations.orValue({{}})"
@@ -106,11 +109,14 @@ def configurations(
     new_pods = _rules(_PODS, "CREATE")
     in_a_gang = {"matchExpressions": [{"key": keys.GANG, "operator": "Exists"}]}
     in_none = {"matchExpressions": [{"key": keys.GANG, "operator": "DoesNotExist"}]}
+    # The API server converts a whole pod to evaluate a condition, and a selector spares it that.
+    unlabelled = [{"key": key, "operator": "DoesNotExist"} for key in CONTROLLER_LABELS]
+    bare = {"objectSelector": {"matchExpressions": unlabelled}, "matchConditions": [_BARE]}
     single = {"objectSelector": in_none, "matchConditions": [_accelerated(extra_accelerators)]}
 
     mutating = [
         webhook("workloads", "/mutate", workloads, fail=strict, matchConditions=[_CHANGED]),
-        webhook("bare-pods", "/mutate", new_pods, fail=strict, matchConditions=[_BARE]),
+        webhook("bare-pods", "/mutate", new_pods, fail=strict, **bare),
         # These two come last, to see the label that a bare Pod has just been given. They are never
         # strict: a pod without its gate or its preferences still runs.
         webhook("gang-pods", "/mutate-pod", new_pods, fail=False, objectSelector=in_a_gang),
@@ -127,11 +133,14 @@ def configurations(
 
 
 def _accelerated(policy_adds_names: bool) -> Json:
-    """A pod's limits are its default requests, so those need no look."""
+    """Or it is a bare Pod that `bare-pods` has passed over. A pod's limits are its default
+    requests, so those need no look."""
     names = ".*/.*" if policy_adds_names else BUILT_IN_PATTERN
     return {
-        "name": "asks-for-an-accelerator",
-        "expression": "size(object.spec.?resourceClaims.orValue([])) > 0 ||"
+        "name": "asks-for-an-accelerator-or-has-a-false-label",
+        "expression": f"{_BARE['expression']} && {list(CONTROLLER_LABELS)}"
+        ".exists(key, key in object.metadata.?labels.orValue({})) ||"
+        " size(object.spec.?resourceClaims.orValue([])) > 0 ||"
         " (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,"
         " c.?resources.?requests.orValue({}).exists(name, c.resources.requests[name] != '0'"
         f" && name.matches(r'^({names})$')))",

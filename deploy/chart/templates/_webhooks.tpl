@@ -45,11 +45,13 @@ namespaceSelector:
 {{- end }}
 
 {{/* So that no outage, even in strict mode, holds up the removal of a finalizer.
-A write that changes nothing may be an owner's, who suspends what we have suspended. */}}
+A write that changes nothing may be an owner's, who suspends what we have suspended.
+Pods have a narrower condition of their own. */}}
 {{- define "closeranks.changed" -}}
 - name: changes-what-we-read
   expression: >-
-    request.operation != 'UPDATE' || object.?spec != oldObject.?spec
+    request.operation != 'UPDATE' || request.resource.resource == 'pods'
+    || object.?spec != oldObject.?spec
     || object.metadata.?labels != oldObject.metadata.?labels
     || object.metadata.?annotations != oldObject.metadata.?annotations
     || ('closeranks.dev/requeued' in object.metadata.?annotations.orValue({})

@@ -1,5 +1,6 @@
 {{- if .Values.guardGates -}}
 # The API server checks this itself, so it costs no call and holds while closeranks is down.
+# It converts both pods for each policy, and again for matchConditions. So this is one, with none.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -10,16 +11,14 @@ spec:
   failurePolicy: Ignore
   matchConstraints:
     {{- include "closeranks.namespaceSelector" . | nindent 4 }}
-    objectSelector:
-      matchExpressions:
-        - key: closeranks.dev/gang
-          operator: Exists
     resourceRules:
       {{- include "closeranks.rule" (list "" (list "pods") "UPDATE") | nindent 6 }}
-  matchConditions:
-    - name: is-not-bound
-      expression: "!has(oldObject.spec.nodeName)"
   variables:
+    - name: waitsInAGang
+      expression: >-
+        !has(oldObject.spec.nodeName)
+        && ('closeranks.dev/gang' in oldObject.metadata.?labels.orValue({})
+        || 'closeranks.dev/gang' in object.metadata.?labels.orValue({}))
     - name: keepsTheGate
       expression: >-
         object.spec.?schedulingGates.orValue([]).exists(g, g.name == 'closeranks.dev/gang')
@@ -31,37 +30,13 @@ spec:
         object.metadata.?annotations[?key] == oldObject.metadata.?annotations[?key])
   validations:
     - expression: >-
-        variables.keepsTheGate && variables.keepsThePlace
+        !variables.waitsInAGang || variables.keepsTheGate && variables.keepsThePlace
         || authorizer.group('').resource('pods').check('patch').allowed()
       reason: Forbidden
       message: >-
         Only closeranks, or someone who may patch pods in every namespace, may release a gang's pod
         or change its place. The workload's Events say what it waits for.
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  name: closeranks
-  labels:
-    {{- include "closeranks.labels" . | nindent 4 }}
-spec:
-  policyName: closeranks
-  validationActions: [Deny]
----
-# No webhook is called when a pod's annotations are edited.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  name: closeranks-submitter
-  labels:
-    {{- include "closeranks.labels" . | nindent 4 }}
-spec:
-  failurePolicy: Ignore
-  matchConstraints:
-    {{- include "closeranks.namespaceSelector" . | nindent 4 }}
-    resourceRules:
-      {{- include "closeranks.rule" (list "" (list "pods") "UPDATE") | nindent 6 }}
-  validations:
+    # No webhook is called when a pod's annotations are edited.
     - expression: >-
         object.metadata.?annotations[?'closeranks.dev/submitter']
         == oldObject.metadata.?annotations[?'closeranks.dev/submitter']
@@ -72,10 +47,10 @@ spec:
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
-  name: closeranks-submitter
+  name: closeranks
   labels:
     {{- include "closeranks.labels" . | nindent 4 }}
 spec:
-  policyName: closeranks-submitter
+  policyName: closeranks
   validationActions: [Deny]
 {{- end }}

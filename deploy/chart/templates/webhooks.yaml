@@ -1,5 +1,6 @@
 {{- $strict := .Values.webhooks.strict -}}
 {{- $accelerators := `nvidia\.com/(p?gpu|gpu[.-].*|mig-.*)|amd\.com/(gpu|[sdtqc]px_nps[0-9]+)|aws\.amazon\.com/neuron(device)?|google\.com/tpu|habana\.ai/gaudi|gpu\.intel\.com/(i915|xe)|huawei\.com/Ascend.*|(alibabacloud|aliyun)\.com/gpu-count|volcano\.sh/vgpu-number|aws\.amazon\.com/neuroncore|deviceclass\.resource\.kubernetes\.io/.*` -}}
+{{- $controllerLabels := list "pod-template-hash" "controller-revision-hash" "batch.kubernetes.io/controller-uid" -}}
 {{- /* Policy may count any extended resource, and a ConfigMap of the user's can't be read here. */ -}}
 {{- if or .Values.policies.existingConfigMap (contains "Accelerators" (toString .Values.policies.files)) -}}
 {{- $accelerators = ".*/.*" -}}
@@ -17,6 +18,14 @@ webhooks:
       {{- include "closeranks.workloadRules" . | trim | nindent 6 }}
   - {{ include "closeranks.webhook" (list . "bare-pods" "/mutate" $strict) | indent 4 | trim }}
     reinvocationPolicy: IfNeeded
+    # The API server converts a whole pod to evaluate a condition, and a selector spares it that.
+    # A bare Pod with one of these labels is decided by one of the next two webhooks.
+    objectSelector:
+      matchExpressions:
+        {{- range $controllerLabels }}
+        - key: {{ . }}
+          operator: DoesNotExist
+        {{- end }}
     matchConditions:
       - name: has-no-owner
         expression: size(object.metadata.?ownerReferences.orValue([])) == 0
@@ -40,8 +49,11 @@ webhooks:
           operator: DoesNotExist
     matchConditions:
       # A pod's limits are its default requests, so those need no look.
-      - name: asks-for-an-accelerator
+      - name: asks-for-an-accelerator-or-has-a-false-label
         expression: >-
+          size(object.metadata.?ownerReferences.orValue([])) == 0 &&
+          ['{{ join "', '" $controllerLabels }}'].exists(key,
+          key in object.metadata.?labels.orValue({})) ||
           size(object.spec.?resourceClaims.orValue([])) > 0 ||
           (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
           c.?resources.?requests.orValue({}).exists(name, c.resources.requests[name] != '0'
