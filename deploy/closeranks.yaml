@@ -70,9 +70,18 @@ spec:
     - name: Size
       type: integer
       jsonPath: .spec.size
+    - name: GPUs
+      type: integer
+      jsonPath: .status.accelerators
+    - name: Limit
+      type: string
+      jsonPath: .status.timeLimit
     - name: Position
       type: integer
       jsonPath: .status.position
+    - name: Starts-By
+      type: string
+      jsonPath: .status.expectedStart
     - name: Domain
       type: string
       jsonPath: .status.domain
@@ -167,9 +176,16 @@ spec:
                 type: integer
                 format: int64
               expectedStart:
-                description: When it is expected to start, where that can be known.
+                description: Its latest start, if all work runs to its time limit and no new work goes ahead of it. Absent where time limits don't tell.
                 type: string
                 format: date-time
+              accelerators:
+                description: The GPUs or other accelerators that its pods hold or wait for.
+                type: integer
+                format: int64
+              timeLimit:
+                description: How long it is expected to run at most, such as 2h30m.
+                type: string
               priority:
                 description: The priority of its pods.
                 type: integer
@@ -429,7 +445,7 @@ spec:
                 - until
                 properties:
                   reason:
-                    description: Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup or Move.
+                    description: Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup, Maintenance or Move.
                     type: string
                   message:
                     description: What the victims are told.

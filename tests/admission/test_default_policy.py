@@ -123,7 +123,7 @@ def test_with_no_room_now_it_keeps_the_affinity_and_says_what_it_waits_for(site)
     assert (outcome.required, outcome.soft_pins, outcome.note("domain")) == ([LAYER_3], [], None)
     assert outcome.gang_spec["key"] == LAYER_3
     assert outcome.warned == ["no-room"]
-    assert "needs 5 x p5.48xlarge in one layer-3 domain; the best has 4 free" in outcome.text
+    assert "needs 5 x p5.48xlarge in one layer-3 domain; the emptiest has 4 free" in outcome.text
 
 
 @pytest.mark.parametrize(("pods", "key", "domain"), [(8, LAYER_2, "spine-1"), (9, LAYER_1, "core")])
@@ -323,6 +323,20 @@ def test_a_level_against_its_own_zone_spread_is_only_preferred(site):
 def test_a_setting_that_means_nothing_is_denied_at_its_field(site, name, value, rule):
     (denial,) = site.admit(job(settings={name: value})).decision.denials
     assert (denial.rule, denial.path[-1]) == (rule, f"closeranks.dev/{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"), [("priority", "Set priorityClassName"), ("gpus", "use one of level, ")]
+)
+def test_an_annotation_that_is_like_none_of_ours_gets_no_guess(site, name, advice):
+    text = site.admit(job(settings={name: "x"})).text
+    assert advice in text and "did you mean" not in text
+
+
+def test_a_gang_that_may_preempt_is_not_told_for_certain_that_it_will_wait(site):
+    site.fill("large-00", "large-01")
+    assert "will wait: it" in site.admit(job(pods=5)).text
+    assert "unless it can preempt" in site.admit(job(pods=5, priorityClassName="urgent")).text
 
 
 def test_a_misspelt_or_misplaced_setting_gets_a_warning(site):

@@ -161,7 +161,7 @@ def test_the_domain_holds_the_whole_gang_or_the_numbers_are_given():
     assert Site(nodes).admit(job()).note("domain") == "four"
     refused = Site(nodes, policy(domain={"whenFull": "deny"})).fill("four-00").admit(job())
     assert refused.denied == ["no-room"]
-    assert "needs 4 x p5.48xlarge in one layer-3 domain; the best has 3 free" in refused.text
+    assert "needs 4 x p5.48xlarge in one layer-3 domain; the emptiest has 3 free" in refused.text
     widened = Site(nodes, policy(colocate={"widenTo": "layer-2"})).fill("four-00").admit(job())
     assert (widened.required, widened.warned) == ([LAYER_2], [])
 

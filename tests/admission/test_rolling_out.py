@@ -16,7 +16,7 @@ def test_the_audit_log_says_what_enforcing_would_do():
     assert not (fits.changed or waits.changed or waits.denied or waits.warned)
     assert fits.decision.audit.keys() == {"would-be-gang"}
     assert waits.decision.audit["would-be-gang"].startswith("It would be a gang of 5 pods")
-    assert waits.decision.audit["would-wait"].endswith("the best has 4 free.")
+    assert waits.decision.audit["would-wait"].endswith("the emptiest has 4 free.")
     assert waits.decision.audit["would-be-denied"] == "It would be denied by site/cap."
 
 

@@ -31,7 +31,7 @@ def shown():
         "layer-3 11 12 nodes 17",
         "Admitted It gets leaf-c,",
         "+ topologyKey: topology.k8s.aws/network-node-layer-3",
-        "needs 16 x p5.48xlarge in one layer-3 domain; the best has 12 free; 2 nodes are cordoned",
+        "16 x p5.48xlarge in one layer-3 domain; the emptiest has 12 free; 2 nodes are cordoned",
         "+ schedulingGates: + - name: closeranks.dev/gang",
         "Denied topologySpreadConstraints",
     ],

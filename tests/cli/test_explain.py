@@ -86,7 +86,8 @@ def test_a_gang_that_would_wait_is_told_for_what(explain):
     account = explain(job(pods=8), fleet=[*FLEET, pod("more", on="c-00")])
     assert (account["state"], account["backend"]) == ("admitted", "gate")
     assert [found["message"] for found in account["findings"]] == [
-        "The gang will wait: it needs 8 x p5.48xlarge in one layer-3 domain; the best has 7 free."
+        "The gang will wait: it needs 8 x p5.48xlarge in one layer-3 domain; "
+        "the emptiest has 7 free. `closeranks queue` shows its turn."
     ]
 
 

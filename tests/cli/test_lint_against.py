@@ -4,8 +4,14 @@ import json
 
 import pytest
 
-from tests.builders import job, leaves, policy
+from tests.builders import job, leaves, pod, policy
 from tests.manifests.samples import closeranks, lint_json
+from tests.policy_sets import loaded
+from webhook.admission.context import Context
+from webhook.capacity.fleet import Fleet
+from webhook.capacity.snapshot import add_object
+from webhook.manifests.dry_run import DryRun
+from webhook.manifests.report import Report
 
 CAP = {"name": "cap", "require": "workload.accelerators <= 32", "message": "At most 32."}
 ON_P5 = {"nodeSelector": {"node.kubernetes.io/instance-type": "p5.48xlarge"}}
@@ -43,7 +49,7 @@ def files(tmp_path):
             LARGE,
             LARGE | {"gang": {"timeLimit": "1h"}},
             0,
-            "timeLimit is 3600.0, and was the default",
+            "timeLimit is 1h, and was the default",
         ),
         (LARGE, LARGE | {"mode": "audit"}, 0, "Not placed. Before: A gang of 8 pods"),
     ],
@@ -57,6 +63,18 @@ def test_only_what_differs_is_reported(files, tmp_path, with_nodes, before, now,
     assert (exit_code, finding["name"]) == (code, "large")
     assert said in finding["message"]
     assert (report["summary"]["objects"], report["summary"]["changed"]) == (3, 1)
+
+
+def test_a_stored_workload_is_not_told_to_wait_for_the_room_that_it_holds():
+    fleet, gang = Fleet(loaded().levels), job("large", 2, **ON_P5)
+    for each in (*leaves({"a": 2}), pod("large-0", on="a-00"), pod("large-1", on="a-01")):
+        add_object(fleet, each)
+    now, before = (Context(each, fleet) for each in (loaded(), loaded(policy(mode="audit"))))
+
+    DryRun(now, "default", report := Report(), before).audit(gang)
+
+    [result] = report.results
+    assert [each.finding.rule for each in result.findings] == ["placement-changed"]
 
 
 def test_a_new_name_or_a_standing_denial_is_no_difference(files):

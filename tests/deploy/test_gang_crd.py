@@ -11,7 +11,7 @@ from tests.harness.chart import CHART, DEPLOY, NAMESPACE, Installed
 from tests.manifests.samples import closeranks
 from webhook.cluster.crds import all_crds, gang_crd
 from webhook.cluster.gangs import to_object
-from webhook.scheduler.status import Gang, Phase, Spec, Status, WorkloadReference
+from webhook.scheduler.status import Gang, Phase, Spec, Status, WorkloadReference, timestamp
 
 RBAC = "rbac.authorization.k8s.io/v1"
 SYSTEM = "system:serviceaccount:kube-system:"
@@ -74,7 +74,8 @@ def test_tenants_read_gangs_and_only_the_cluster_wide_write_them(cluster, namesp
     kubectl("create", "rolebinding", "view", "--clusterrole=closeranks-view", "--user=viewer")
     uid = cluster.create(config_map("owner"), namespace)["metadata"]["uid"]
     owner = WorkloadReference(api_version="v1", kind="ConfigMap", name="owner", uid=uid)
-    status = Status(phase=Phase.WAITING, position=7, domain="leaf", message="No room.")
+    shown = {"accelerators": 32, "time_limit": "2h30m", "expected_start": timestamp(4e9)}
+    status = Status(phase=Phase.WAITING, position=7, domain="leaf", message="No room.", **shown)
     gang = to_object(
         Gang(namespace=namespace, spec=Spec(workload=owner, size=4, label="a"), status=status)
     )
@@ -100,8 +101,8 @@ def test_tenants_read_gangs_and_only_the_cluster_wide_write_them(cluster, namesp
         assert kubectl(*write, dry, user=user).stderr == ""
 
     heading, row = map(str.split, kubectl("get", "gangs", user="viewer").stdout.splitlines())
-    assert heading == ["NAME", "PHASE", "SIZE", "POSITION", "DOMAIN", "AGE", "REASON"]
-    assert row[1:5] + row[6:] == ["Waiting", "4", "7", "leaf", "No", "room."]
+    assert " ".join(heading) == "NAME PHASE SIZE GPUS LIMIT POSITION STARTS-BY DOMAIN AGE REASON"
+    assert " ".join(row[1:8] + row[9:]) == "Waiting 4 32 2h30m 7 2096-10-02T07:06:40Z leaf No room."
     [selector] = cluster.get("ClusterRole", "view")["aggregationRule"]["clusterRoleSelectors"]
     labels = cluster.get("ClusterRole", "closeranks-view")["metadata"]["labels"]
     assert selector["matchLabels"].items() <= labels.items()

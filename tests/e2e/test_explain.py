@@ -58,7 +58,7 @@ def test_a_running_gang_is_shown_with_its_nodes_and_the_room_that_it_was_picked_
         f"Job/train in {stage.namespace}: placed",
         "  Pods      4 running",
         "            4 in b, on b-00, b-01, b-02, b-03",
-        "  Gang      4 pods, held at the gate until all fit (policy 'default')",
+        "  Gang      4 pods, gang-scheduled by closeranks (policy 'default')",
         f"  Level     layer-3, required ({LAYER_3})",
         "            The policy 'default' asks for the level bottom, which is layer-3 on its "
         "nodes.",
@@ -89,7 +89,7 @@ def test_a_wait_is_told_in_the_schedulers_words_beside_the_room_as_it_is_now(sta
 
     assert (account["state"], account["gangs"][0]["pods"]) == ("waiting", {"gated": 6})
     assert said == (
-        "The gang needs 6 x p5.48xlarge in one layer-3 domain; the best has 4 free; "
+        "The gang needs 6 x p5.48xlarge in one layer-3 domain; the emptiest has 4 free; "
         "2 nodes are cordoned."
     )
     [wait] = waits(account)
@@ -106,13 +106,13 @@ def test_a_pod_stands_for_its_workload_and_a_rollout_shows_both_revisions(stage)
     first, _ = await_running(stage.cluster, serve)
     stage.kubectl("set", "image", "deployment/train", "main=trainer:2")
     await_gated(stage.cluster, serve)
-    await_message(stage.cluster, serve, "the best has 0 free")
+    await_message(stage.cluster, serve, "the emptiest has 0 free")
 
     account = explain(stage, f"po/{first['metadata']['name']}")
 
     assert (account["kind"], account["state"]) == ("Deployment", "waiting")
     assert {state for gang in account["gangs"] for state in gang["pods"]} == {"gated", "running"}
-    assert "the best has 0 free" in waits(account)[0]
+    assert "the emptiest has 0 free" in waits(account)[0]
 
 
 def test_runs_of_one_generate_name_are_told_apart(stage):

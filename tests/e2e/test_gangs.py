@@ -66,7 +66,7 @@ def test_a_gang_waits_holding_nothing_says_why_and_starts_when_it_can(cluster, n
     train = cluster.create(job(pods=6, namespace=namespace))
 
     assert await_event(cluster, train, "Waiting") == (
-        "The gang needs 6 x p5.48xlarge in one layer-3 domain; the best has 4 free; "
+        "The gang needs 6 x p5.48xlarge in one layer-3 domain; the emptiest has 4 free; "
         "2 nodes are cordoned."
     )
     assert all(map(is_gated, await_gated(cluster, train)))
@@ -151,7 +151,7 @@ def test_when_full_start_leaves_the_pods_to_the_scheduler(cluster, namespace, se
     closeranks.await_free(16)
     train = cluster.create(job(pods=3, namespace=namespace))
 
-    assert "whenFull: start" in await_event(cluster, train, "Unpinned")
+    assert "whenFull: start" in await_event(cluster, train, "Ungated")
     wait_for(lambda: sorted(hosts(pods_of(cluster, train))) == ["", "a-01", "a-02"], "two pods")
 
 

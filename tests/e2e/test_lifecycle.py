@@ -84,7 +84,7 @@ def test_a_job_that_is_deleted_or_suspended_after_a_long_wait_has_no_pod_release
     closeranks.await_free(56)
     jobs = [cluster.create(job(name, 8), namespace) for name in ("deleted", "foreground", "paused")]
     for each in jobs:
-        await_event(cluster, each, "Waiting", "the best has 7 free")
+        await_event(cluster, each, "Waiting", "the emptiest has 7 free")
 
     cluster.delete(jobs[0])
     cluster.delete(jobs[1], propagationPolicy="Foreground")

@@ -1,7 +1,6 @@
 """Kept room, time limits, fair turns and quotas, and what a user is told of them."""
 
 import json
-import time
 from datetime import datetime
 
 import pytest
@@ -68,18 +67,22 @@ def test_work_that_ends_in_time_borrows_kept_room_and_is_held_to_its_limit(stage
 
 
 def test_a_waiting_gang_is_told_when_it_starts_or_that_nobody_can_know(stage):
-    _, large = draining(stage)
+    running, large = draining(stage)
     behind = stage.create(job("behind", 4))
 
     await_message(stage.cluster, behind, "can't be estimated")
 
-    wait_for(lambda: await_gang(stage.cluster, large).get("expectedStart"), "a forecast")
+    # Each Gang is written on its own, in no fixed order.
+    wait_for(lambda: await_gang(stage.cluster, large, position=1).get("expectedStart"), "a start")
+    await_gang(stage.cluster, behind, position=2)
     first, second = json.loads(asked(stage, "queue", "--format=json"))["gangs"]
-    start = datetime.fromisoformat(first["expectedStart"]).timestamp()
-    assert start == pytest.approx(time.time() + 3600, abs=120)
+    began = await_gang(stage.cluster, running, timeLimit="1h")["startTime"]
+    waited = datetime.fromisoformat(first["expectedStart"]) - datetime.fromisoformat(began)
+    assert waited.total_seconds() == pytest.approx(3600, abs=60)
     assert (second["name"], second["expectedStart"]) == ("behind", None)
-    await_gang(stage.cluster, large, expectedStart=first["expectedStart"])
-    assert "expected to start in 5" in asked(stage, "explain", "job/large")
+    await_gang(stage.cluster, large, expectedStart=first["expectedStart"], accelerators=32)
+    text = asked(stage, "explain", "job/large")
+    assert "at the latest" in text and "It should end by" in text
 
 
 def test_explain_names_the_fewest_pods_in_the_way_as_far_as_the_reader_may_see(stage):
@@ -107,9 +110,7 @@ def test_explain_names_the_fewest_pods_in_the_way_as_far_as_the_reader_may_see(s
 
     assert in_the_way(cluster.kubeconfig) == (["theirs", "ours"], True)
     assert in_the_way(cluster.kubeconfig_for("ada", stage.namespace)) == (["ours"], False)
-    assert "2 pods, whose leaving would make room in layer-3 domain a" in asked(
-        stage, "explain", "job/large"
-    )
+    assert "in layer-3 domain a, where room is kept for it" in asked(stage, "explain", "job/large")
 
 
 def test_no_room_is_kept_behind_a_service(stage):

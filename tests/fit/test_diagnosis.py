@@ -27,27 +27,30 @@ def test_it_gives_the_need_the_best_on_offer_and_the_nodes_out_of_service():
         cordoned["spec"]["unschedulable"] = True
     fleet = fleet_of(nodes, busy("a-02", "a-03", "a-04"))
     expected = (
-        "needs 16 x p5.48xlarge in one layer-3 domain; the best has 12 free; 2 nodes are cordoned"
+        "needs 16 x p5.48xlarge in one layer-3 domain; "
+        "the emptiest has 12 free; 2 nodes are cordoned"
     )
     assert why(fleet, gang(16)) == expected
     add_object(fleet, leaves({"a": 3}, ready=False)[2])
     assert why(fleet, gang(16)) == f"{expected}; 1 node is not ready"
 
 
-def test_the_best_is_a_domain_that_could_hold_the_gang():
+def test_it_hears_of_a_domain_that_could_hold_the_gang():
     fleet = fleet_of(leaves({"a": 4, "b": 3}), busy("a-00", "a-01", "a-02"))
-    assert why(fleet, gang(4)).endswith("the best has 1 free")
+    assert why(fleet, gang(4)).endswith("the emptiest that is large enough has 1 free")
 
 
 def test_it_never_names_an_instance_type_whose_domains_are_all_too_small():
     older = leaves({"b": 3}, instance_type="p4d.24xlarge")
     fleet = fleet_of(leaves({"a": 4}), older, busy("a-00", "a-01", "a-02"))
-    assert why(fleet, gang(4)) == "needs 4 x p5.48xlarge in one layer-3 domain; the best has 1 free"
+    assert why(fleet, gang(4)) == (
+        "needs 4 x p5.48xlarge in one layer-3 domain; the emptiest that is large enough has 1 free"
+    )
 
 
 def test_where_no_domain_is_large_enough_the_best_is_still_the_freest():
     fleet = fleet_of(leaves({"a": 4, "b": 3}), busy("a-00", "a-01", "a-02"))
-    assert why(fleet, gang(5)).endswith("the best has 3 free")
+    assert why(fleet, gang(5)).endswith("the emptiest has 3 free")
 
 
 def test_a_gang_too_large_for_an_empty_fleet_hears_of_the_largest_domain():
@@ -61,37 +64,37 @@ def test_a_gang_too_large_for_an_empty_fleet_hears_of_the_largest_domain():
     [
         (
             gang(8, broadest="layer-2"),
-            "needs 8 x p5.48xlarge in one layer-2 domain; the best has 6 free",
+            "needs 8 x p5.48xlarge in one layer-2 domain; the emptiest has 6 free",
         ),
-        (gang(8, broadest=ANYWHERE), "needs 8 x p5.48xlarge; the best has 6 free"),
+        (gang(8, broadest=ANYWHERE), "needs 8 x p5.48xlarge; the fleet has 6 free"),
         (
             gang(PodSet(shape(gpus=4), 7)),
-            "needs room for 7 pods in one layer-3 domain; the best has room for 6",
+            "needs room for 7 pods in one layer-3 domain; the emptiest has room for 6",
         ),
         (
             gang(6, partition=2, level="layer-2"),
-            "needs 6 x p5.48xlarge in one layer-2 domain; the best has 6 free, "
-            "but not with each 2 in one bottom domain",
+            "needs 6 x p5.48xlarge in one layer-2 domain; the emptiest has 6 free, "
+            "but not with each partition of 2 in one bottom domain",
         ),
         (
             gang(4, PodSet(shape(gpus=1), 1)),
             "needs room for 5 pods in one layer-3 domain; "
-            "the best has room for 3 of the 4 that are alike",
+            "the emptiest has room for 3 of the 4 that take 8 accelerators each",
         ),
         (
             gang(3, PodSet(shape(gpus=1), 1)),
             "needs room for 4 pods in one layer-3 domain; "
-            "the best has room for each role alone, but not for all of them together",
+            "the emptiest has room for each role alone, but not for all of them together",
         ),
         (
             gang(2, PodSet(shape(gpus=4), 3)),
             "needs room for 5 pods in one layer-3 domain; "
-            "the best has room for each role alone, but not for all of them together",
+            "the emptiest has room for each role alone, but not for all of them together",
         ),
         (
             gang(2, PodSet(shape(gpus=4), 4), partition=2),
             "needs room for 6 pods in one layer-3 domain; "
-            "the best has room for each role alone, but not for all of them together",
+            "the emptiest has room for each role alone, but not for all of them together",
         ),
         (
             gang(PodSet(shape(gpus=9), 1)),
@@ -105,8 +108,15 @@ def test_each_kind_of_gang_is_told_in_its_own_terms(demand, expected):
 
 def test_a_role_of_one_pod_is_spoken_of_in_the_singular():
     fleet = fleet_of(leaves({"a": 3}), busy("a-00", "a-01", "a-02"))
-    expected = "the best has no room for one that is unlike the others"
+    expected = "the emptiest has no room for the pod that takes 8 accelerators"
     assert why(fleet, gang(1, PodSet(shape(gpus=4), 2))).endswith(expected)
+
+
+def test_one_pod_is_told_what_no_node_has_free():
+    fleet = fleet_of(leaves({"a": 2}), busy("a-00", "a-01"))
+    assert why(fleet, gang(PodSet(shape(gpus=1), 1), broadest=ANYWHERE)) == (
+        "needs room for 1 pod, but no node that it may run on has enough free nvidia.com/gpu"
+    )
 
 
 def test_a_gang_that_is_tied_to_a_domain_hears_of_that_one():

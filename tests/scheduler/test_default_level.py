@@ -97,7 +97,7 @@ def test_behind_a_service_that_fills_the_fleet_it_is_shown_to_the_autoscaler(spe
     cluster.run(40)
 
     assert [pod.gated for pod in train.pods.values()] == [not spec] * 2
-    assert not spec or "only an autoscaler can help" in dict(cluster.told(train))["Unpinned"]
+    assert not spec or "only an autoscaler can help" in dict(cluster.told(train))["Ungated"]
 
 
 def test_the_room_that_kueue_has_preempted_for_it_is_used_wherever_it_is():

@@ -1,5 +1,9 @@
 """Room that is kept for a gang's turn: who may borrow it, and when it is given back."""
 
+import random
+
+import pytest
+
 from tests.builders import LAYER_2, LAYER_3
 from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
 from tests.simulation.model import Workload
@@ -169,8 +173,35 @@ def test_a_start_is_expected_when_the_limits_in_its_way_end():
 
     expected = [cluster.status(each).expected_start for each in (second, third, fourth)]
     assert [each and each.timestamp() for each in expected] == [HOUR, HOUR + 600, None]
-    assert cluster.status(fourth).message.endswith("work in its way has no time limit.")
+    assert cluster.status(fourth).message.endswith("what is in its way has no time limit.")
     assert "time limit" not in cluster.status(third).message
+
+
+def test_an_expected_start_counts_the_room_that_is_about_to_be_kept():
+    cluster = cluster_of(a=2)
+    large, small = limited("large", 2, HOUR), limited("small", 1, 5 * HOUR)
+    started(cluster, limited("one", 1, HOUR), limited("two", 1, 2 * HOUR), large, small)
+
+    for seconds in (10, 600):  # before room is kept, and after
+        cluster.run(seconds)
+        expected = [cluster.status(each).expected_start.timestamp() for each in (large, small)]
+        assert expected == [2 * HOUR, 3 * HOUR]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_queue_whose_work_runs_to_its_limits_starts_as_it_was_first_told(seed):
+    chance, cluster = random.Random(seed), cluster_of(a=4, b=4, order="age")
+    started(cluster, *(limited(f"old-{n}", 1, chance.randint(6, 30) * 60) for n in range(8)))
+    queue = [
+        limited(f"new-{n}", chance.randint(1, 4), chance.randint(6, 30) * 60) for n in range(6)
+    ]
+    started(cluster, *queue)
+    cluster.run(10)
+    told = [cluster.status(each).expected_start.timestamp() for each in queue]
+
+    cluster.run(3 * HOUR)
+
+    assert [each.whole_at for each in queue] == pytest.approx(told, abs=30)
 
 
 def test_an_expected_start_moves_up_when_work_ends_early():

@@ -165,7 +165,7 @@ def test_a_gang_that_needs_an_autoscaler_is_shown_to_it():
     cluster.run(50)
 
     assert not any(pod.gated or pod.assignment for pod in large.pods.values())
-    assert "only an autoscaler can help" in dict(cluster.told(large))["Unpinned"]
+    assert "only an autoscaler can help" in dict(cluster.told(large))["Ungated"]
 
 
 def test_a_release_that_fails_is_reported_and_tried_again_with_its_room_kept():
@@ -475,9 +475,9 @@ def test_room_that_is_kept_for_a_gang_further_back_counts_as_free():
     urgent = started(cluster, Workload("urgent", 3, priority=10), late := Workload("late", 2))
     cluster.run(5)
 
-    assert cluster.told(urgent)[-1][1].endswith("the best has 2 free.")
+    assert cluster.told(urgent)[-1][1].endswith("the emptiest has 2 free.")
     assert cluster.told(late)[-1][1].endswith(
-        "the best has 0 free; some room is kept for a gang that is ahead of it."
+        "the emptiest has 0 free; some room is kept for a gang that is ahead of it."
     )
 
 

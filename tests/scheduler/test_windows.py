@@ -1,12 +1,10 @@
 """Gangs beside unwell nodes, probation and windows. The clock starts in 1970."""
 
-import json
-
 import pytest
 
-from tests.admission.site import _loaded
 from tests.admission.test_windows import window
 from tests.capacity.test_health import DAY, HOUR, PROBATION, came_back, marked
+from tests.policy_sets import loaded
 from tests.scheduler.virtual import cluster_of, hosts, reasons, started
 from tests.simulation.model import Workload
 from webhook.scheduler.cache.budgets import Budget
@@ -20,7 +18,7 @@ def closing(minutes, leaf="a", **more):
 
 
 def under(cluster, *policies):
-    cluster.replica.cache.fleet.follow(_loaded(json.dumps(policies)))
+    cluster.replica.cache.fleet.follow(loaded(*policies))
     return cluster
 
 
@@ -178,9 +176,17 @@ def test_work_that_does_not_wait_for_room_still_waits_for_a_window(spec):
     train = started(cluster, limited("train", 1, 3, spec))
     cluster.run(MINUTE)
 
-    assert (hosts(train), "Unpinned" in reasons(cluster, train)) == ([""], False)
+    assert (hosts(train), "Ungated" in reasons(cluster, train)) == ([""], False)
     cluster.run(4 * MINUTE + 1)
     assert hosts(train) == ["a-00"]
+
+
+def test_a_gang_that_is_left_to_kube_scheduler_is_told_what_kept_it_from_free_nodes():
+    cluster = under(cluster_of(a=2))
+    edit(cluster, "a-00")
+    train = started(cluster, Workload("train", 2, spec={"start_when_full": True}))
+
+    assert "has 1 free; a health agent's report rules out" in dict(cluster.told(train))["Ungated"]
 
 
 @pytest.mark.parametrize("lasts", [MINUTE, 3 * MINUTE])

@@ -1,5 +1,6 @@
 """What a workload's owner asks for in annotations."""
 
+import difflib
 import heapq
 import re
 from dataclasses import dataclass, field
@@ -7,7 +8,6 @@ from dataclasses import dataclass, field
 from webhook import keys
 from webhook.admission.findings import Finding, error, warning
 from webhook.policy.durations import parse_duration
-from webhook.policy.files import suggestion
 from webhook.policy.placement import PlacementPolicy, checked_reservation
 from webhook.topology.levels import Levels
 from webhook.workloads.objects import Json, annotation_path
@@ -94,6 +94,20 @@ def _text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
+def _unknown(key: str) -> Finding:
+    name = key.removeprefix(keys.PREFIX)[:63]  # the longest that Kubernetes allows
+    # Without their prefix, which would make any two look alike.
+    settings = [each.removeprefix(keys.PREFIX) for each in SETTINGS]
+    message, remedy = f"Nothing reads the annotation {keys.PREFIX + name!r}", None
+    if "priority" in name:
+        ending, remedy = ".", "Set priorityClassName in the pod template."
+    elif close := difflib.get_close_matches(name, settings, n=1):
+        ending = f"; did you mean {keys.PREFIX + close[0]!r}?"
+    else:
+        ending, remedy = ".", f"Remove it, or use one of {', '.join(settings)}."
+    return warning("unknown-annotation", message + ending, annotation_path(key), remedy)
+
+
 class _Reader:
     """A value that is wrong is reported, and read as absent."""
 
@@ -104,10 +118,7 @@ class _Reader:
 
     def annotations(self) -> Annotations:
         for key in heapq.nsmallest(_MOST_SUGGESTIONS, self._given.keys() - _KNOWN):
-            name = key[:317]  # the longest that Kubernetes allows
-            message = f"Nothing reads the annotation {name!r}{suggestion(name, SETTINGS) or '.'}"
-            path = annotation_path(key)
-            self._faults.append(warning("unknown-annotation", message, path))
+            self._faults.append(_unknown(key))
         self._check_time_limit()
         return Annotations(
             settings={key: self._given[key] for key in SETTINGS if key in self._given},

@@ -15,9 +15,18 @@ from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
 from webhook.scheduler.status import Gang
 from webhook.views.standings import Standing, standings
-from webhook.wording import duration, table
+from webhook.wording import by_when, duration, table
 
-_HEADINGS = ("POSITION", "NAMESPACE", "WORKLOAD", "PODS", "PRIORITY", "WAITING", "STARTS", "REASON")
+_HEADINGS = (
+    "POSITION",
+    "NAMESPACE",
+    "WORKLOAD",
+    "PODS",
+    "PRIORITY",
+    "WAITING",
+    "STARTS BY",
+    "REASON",
+)
 
 
 class _Entry(msgspec.Struct, rename="camel"):
@@ -45,6 +54,8 @@ def command(
     """List the gangs that wait, in order, and say why each does.
 
     A position counts the gangs of every namespace. Only the first hundred have one.
+
+    STARTS BY is the latest start, if all work runs to its time limit and no new work goes ahead.
     """
     scope_of = scope.scope_of(namespace, all_namespaces)
 
@@ -103,7 +114,7 @@ def _row(entry: _Entry, now: float) -> list[str]:
         entry.pods,
         entry.priority,
         duration(entry.waiting_seconds),
-        f"in {duration(start.timestamp() - now)}" if start else "-",
+        by_when(start, now) if start else "-",
         entry.message,
     )
     return [printable(str(cell)) for cell in cells]

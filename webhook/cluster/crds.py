@@ -38,7 +38,12 @@ _DESCRIPTIONS = {
     "status.domain": "The network domain that it was given: the value of the label in topologyKey.",
     "status.topologyKey": "The node label of the level that was settled when it was released.",
     "status.position": "Its place in the queue, from 1. Only the first hundred have one.",
-    "status.expectedStart": "When it is expected to start, where that can be known.",
+    "status.expectedStart": (
+        "Its latest start, if all work runs to its time limit and no new work goes ahead of it. "
+        "Absent where time limits don't tell."
+    ),
+    "status.accelerators": "The GPUs or other accelerators that its pods hold or wait for.",
+    "status.timeLimit": "How long it is expected to run at most, such as 2h30m.",
     "status.priority": "The priority of its pods.",
     "status.waitingPods": "The number of its pods that wait at the scheduling gate.",
     "status.waitingSince": "When those pods began to wait.",
@@ -101,7 +106,7 @@ _DESCRIPTIONS = {
     "status.lifecycle.refusal.digest": "Of those nodes. It preempts nobody until that changes.",
     "status.eviction": "Work that is being stopped for this gang's sake.",
     "status.eviction.reason": (
-        "Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup or Move."
+        "Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup, Maintenance or Move."
     ),
     "status.eviction.message": "What the victims are told.",
     "status.eviction.victims": "Each is a whole gang, or one pod of anything else.",
@@ -128,7 +133,11 @@ _DESCRIPTIONS = {
 _COLUMNS = [
     {"name": "Phase", "type": "string", "jsonPath": ".status.phase"},
     {"name": "Size", "type": "integer", "jsonPath": ".spec.size"},
+    {"name": "GPUs", "type": "integer", "jsonPath": ".status.accelerators"},
+    {"name": "Limit", "type": "string", "jsonPath": ".status.timeLimit"},
     {"name": "Position", "type": "integer", "jsonPath": ".status.position"},
+    # As a date it would be shown as an age, and one in the future as <invalid>.
+    {"name": "Starts-By", "type": "string", "jsonPath": ".status.expectedStart"},
     {"name": "Domain", "type": "string", "jsonPath": ".status.domain"},
     {"name": "Kind", "type": "string", "jsonPath": ".spec.workload.kind", "priority": 1},
     {"name": "Workload", "type": "string", "jsonPath": ".spec.workload.name", "priority": 1},

@@ -15,7 +15,7 @@ from webhook.explain.backends import SOURCES, reasons
 from webhook.explain.choices import gang_spec_of
 from webhook.explain.pods import gang_label, own_pods, pod_selector
 from webhook.policy.policy_set import PolicySet
-from webhook.scheduler.moves.advice import Adviser
+from webhook.views.gangs import GangPods
 from webhook.workloads.kinds import Kinds
 from webhook.workloads.kinds.jobset import JOB_SET
 from webhook.workloads.kinds.trainer import TRAIN_JOB
@@ -77,8 +77,8 @@ class _Reader:
 
     async def add_fleet(self, evidence: Evidence) -> None:
         with self._doing_without("the fleet's free room"):
-            evidence.adviser = adviser = Adviser(self._policies.kinds)
-            evidence.fleet = await read_fleet(self._api, self._policies, on_pod=adviser.see)
+            evidence.gang_pods = seen = GangPods(self._policies.kinds)
+            evidence.fleet = await read_fleet(self._api, self._policies, on_pod=seen.see)
         if evidence.gangs and not evidence.fleet:
             evidence.neighbours = await self._list(f"{self._scope}/pods")
 

@@ -18,7 +18,7 @@ from webhook.cluster.faults import contained
 from webhook.runs.pods import PodRun, PodRuns
 from webhook.runs.views import rfc3339
 from webhook.scheduler.operations import Event
-from webhook.wording import duration
+from webhook.wording import period
 from webhook.workloads.kinds.pods import POD
 
 log = logging.getLogger(__name__)
@@ -108,7 +108,7 @@ class MaxRuntimes:
         else:
             alike = (each for each in self._pods.by_uid.values() if each.origin == first.origin)
             pods = [p for p in alike if p.traits.namespace == namespace and not p.outcome]
-        rule = f"The policy {policy} ends work after {duration(limit)}."
+        rule = f"The policy {policy} ends work after {period(limit)}."
         if known.ends_at == math.inf:
             ends_at = max(first.start + limit, now + _notice(limit))
             message = f"{rule} At {rfc3339(ends_at)}, closeranks will {how.will}. Save your work."

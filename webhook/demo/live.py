@@ -111,7 +111,7 @@ class DemoSource:
             JOB.read(JOB, active.admitted.stored),
             pods=list(_pods(active)),
             fleet=reading.fleet,
-            adviser=reading.gang_pods.adviser,
+            gang_pods=reading.gang_pods,
             gangs={gang_name(gang.spec): gang for gang in own},
         )
         return explain_evidence(evidence, self._policies)

@@ -18,7 +18,7 @@ from webhook.admission.update.undo import without_edits
 from webhook.backends.choice import named_backend
 from webhook.capacity.fleet import Fleet
 from webhook.explain.choices import domain_choice, gang_spec_of, level_choice, why_no_gang
-from webhook.explain.in_the_way import Instance, fewest_in_the_way, on_kept_room
+from webhook.explain.in_the_way import Instance, in_the_fleet, in_the_namespace
 from webhook.explain.model import Event, Explanation, GangReport, InTheWay, Remark, RoleSummary
 from webhook.explain.pods import gang_reports, own_gangs, state_of
 from webhook.explain.state import condition_of, state_of_workload
@@ -27,8 +27,8 @@ from webhook.manifests.dry_run import take_in
 from webhook.manifests.templates import allowing_placeholders
 from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.gang.record import key_of
-from webhook.scheduler.moves.advice import Adviser
 from webhook.scheduler.status import Gang, Status
+from webhook.views.gangs import GangPods
 from webhook.workloads.objects import Json, dig, labels
 from webhook.workloads.workload import Workload
 
@@ -46,7 +46,7 @@ class Evidence:
     pods: list[Json] = field(default_factory=list)  # its own, finished ones too
     events: list[Json] = field(default_factory=list)
     fleet: Fleet | None = None  # for this account alone, which takes the workload's pods out of it
-    adviser: Adviser | None = None  # which has seen the fleet's pods
+    gang_pods: GangPods | None = None  # which has seen the fleet's pods
     neighbours: list[Json] = field(default_factory=list)  # its namespace's pods, failing the fleet
     gangs: dict[str, Gang] | None = None  # with its label, by name; None if they can't be read
     integrations: list[Json] = field(default_factory=list)  # Kueue's queues, and runtimes
@@ -101,7 +101,8 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
         account.notes.append(f"To see why the policy {policy!r} chose this, give --policies.")
     gangs = own_gangs(placed, evidence.pods, evidence.gangs or {})
     in_the_way = _in_the_way(evidence, gangs.values(), context)
-    moves = evidence.adviser.advise(fleet, gangs.values()) if fleet and evidence.adviser else {}
+    seen = evidence.gang_pods
+    moves = seen.adviser.advise(fleet, gangs.values()) if fleet and seen else {}
     if fleet:
         for pod in evidence.pods:
             fleet.pods.remove(pod["metadata"]["uid"])
@@ -133,10 +134,10 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
 def _in_the_way(
     evidence: Evidence, gangs: Iterable[Gang], context: Context
 ) -> dict[Instance, InTheWay]:
-    if evidence.fleet:
-        return fewest_in_the_way(evidence.workload, evidence.pods, evidence.fleet, context)
-    found = ((gang.spec, on_kept_room(gang, evidence.neighbours)) for gang in gangs)
-    return {(spec.run, spec.revision): pods for spec, pods in found if pods}
+    if fleet := evidence.fleet:
+        limits = evidence.gang_pods.time_limits() if evidence.gang_pods else {}
+        return in_the_fleet(evidence.workload, evidence.pods, gangs, fleet, limits, context)
+    return in_the_namespace(gangs, evidence.neighbours, context.policies)
 
 
 def _awaits_its_gang(report: GangReport) -> bool:

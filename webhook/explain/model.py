@@ -86,12 +86,24 @@ class PodInTheWay(_Record):
     priority: int
 
 
+class WorkloadInTheWay(_Record):
+    namespace: str
+    kind: str
+    name: str
+    pods: int  # of those that are in the way
+    accelerators: int
+    priority: int
+    ends_by: datetime | None  # None if it has no time limit
+
+
 class InTheWay(_Record):
-    """The fewest pods whose leaving would make room."""
+    """The pods that must leave the room that is kept for it, or else the fewest that would do."""
 
     pods: list[PodInTheWay]
     domain: str  # in which it would
     is_complete: bool  # or else the reader may see only its own namespace's
+    is_kept: bool
+    workloads: list[WorkloadInTheWay]  # of those pods, the last to end first
 
 
 class GangReport(_Record):

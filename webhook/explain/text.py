@@ -17,13 +17,14 @@ from webhook.explain.model import (
     RankPlace,
     Reserved,
     Whereabouts,
+    WorkloadInTheWay,
 )
 from webhook.manifests.formats.text import printable
 from webhook.scheduler.moves.advice import Advice
-from webhook.wording import counted, duration, some_of, table
+from webhook.wording import by_when, counted, duration, some_of, table
 
 _LABEL_WIDTH = 10
-_PODS_SHOWN = 10
+_WORKLOADS_SHOWN = 10
 _PLACES_SHOWN = 8
 _GANGS_SHOWN = 10
 _COLOURS = {
@@ -32,9 +33,9 @@ _COLOURS = {
     **dict.fromkeys(("placed", "admitted"), "green"),
 }
 _STARTS = {
-    "gate": "held at the gate until all fit",
+    "gate": "gang-scheduled by closeranks",
     "": "started one by one",
-    None: "held at the gate if the nodes allow",
+    None: "gang-scheduled if the nodes allow",
 }
 _RESERVED_FOR = {
     "Released": "on the way there",
@@ -91,7 +92,7 @@ def _paragraphs(account: Explanation, now: float) -> Iterator[tuple[str, Paragra
             yield "Phase", list(_phase(gang.status, gang.waits, now))
         yield "Waiting", gang.waits
         if gang.in_the_way:
-            yield "Behind", list(_in_the_way(gang.in_the_way))
+            yield "Behind", list(_in_the_way(gang.in_the_way, now))
         if gang.move:
             yield "Move", list(_move(gang.move))
         if gang.status:
@@ -154,40 +155,62 @@ def _phase(status: GangStatus, waits: list[str], now: float) -> Iterator[str]:
     if status.position:
         line += f", number {status.position} in the queue"
     if status.expected_start:
-        line += f", expected to start in {duration(status.expected_start.timestamp() - now)}"
+        line += f", expected to start by {by_when(status.expected_start, now)} at the latest"
     yield f"{line} (gang/{status.name})"
     if status.message and status.message not in waits:
         yield status.message
 
 
-def _in_the_way(found: InTheWay) -> Iterator[str | Table]:
-    pods = counted(len(found.pods), "pod")
-    if found.is_complete:
-        yield f"{pods}, whose leaving would make room in {found.domain}:"
+def _in_the_way(found: InTheWay, now: float) -> Iterator[str | Table]:
+    work = _summary(found.workloads)
+    if not found.is_complete:
+        yield f"{work} in the room that is kept for it, and maybe work of other namespaces."
+    elif found.is_kept:
+        yield f"{work} in {found.domain}, where room is kept for it."
     else:
-        yield f"{pods} of this namespace in the room that is kept for it, and maybe others':"
+        yield f"{work}, whose leaving would make room in {found.domain}."
+    ends = [each.ends_by for each in found.workloads if each.ends_by]
+    if unlimited := len(found.workloads) - len(ends):
+        which = f"{unlimited} of them" if ends else "Each" if unlimited > 1 else "It"
+        yield f"{which} {'have' if ends and unlimited > 1 else 'has'} no time limit."
+    else:
+        yield f"{'The last' if len(ends) > 1 else 'It'} should end by {by_when(max(ends), now)}."
     rows = [
-        [f"{pod.namespace}/{pod.name}", pod.node, str(pod.accelerators), str(pod.priority)]
-        for pod in found.pods[:_PODS_SHOWN]
+        [
+            f"{each.namespace}/{each.kind}/{each.name}",
+            *map(str, (each.pods, each.accelerators, each.priority)),
+            by_when(each.ends_by, now) if each.ends_by else "-",
+        ]
+        for each in found.workloads[:_WORKLOADS_SHOWN]
     ]
-    yield Table(("Pod", "Node", "Accelerators", "Priority"), rows)
-    if more := found.pods[_PODS_SHOWN:]:
+    yield Table(("Workload", "Pods", "Accelerators", "Priority", "Ends by"), rows)
+    if more := found.workloads[_WORKLOADS_SHOWN:]:
         yield f"and {len(more)} more, which --format json lists"
+
+
+def _summary(workloads: list[WorkloadInTheWay]) -> str:
+    """Such as: 4 Jobs of research."""
+    kinds = {each.kind for each in workloads}
+    namespaces = sorted({each.namespace for each in workloads})
+    noun = kinds.pop() if len(kinds) == 1 else "workload"
+    return f"{counted(len(workloads), noun)} of {some_of(namespaces)}"
 
 
 def _move(advice: Advice) -> Iterator[str | Table]:
     yield f'It could start now in {advice.domain}, if these had {keys.MOVABLE}: "true":'
     rows = [
         [each.title, str(each.pods), str(each.accelerators), some_of(each.new_nodes)]
-        for each in advice.workloads[:_PODS_SHOWN]
+        for each in advice.workloads[:_WORKLOADS_SHOWN]
     ]
     yield Table(("Workload", "Pods", "Accelerators", "Would go to"), rows)
-    if more := advice.workloads[_PODS_SHOWN:]:
+    if more := advice.workloads[_WORKLOADS_SHOWN:]:
         yield f"and {len(more)} more, which --format json lists"
 
 
 def _reserved(room: Reserved, now: float) -> str:
-    until = f", for another {duration(room.until.timestamp() - now)}" if room.until else ""
+    # Room for its turn is renewed until that comes, so its end would mislead.
+    ends_at = None if room.reason == "Queued" else room.until
+    until = f", for another {duration(ends_at.timestamp() - now)}" if ends_at else ""
     pods = f"{counted(room.pods, 'pod')} {_RESERVED_FOR.get(room.reason, '')}".rstrip()
     return f"Room on {some_of(room.nodes)} for {pods}{until}"
 

@@ -14,14 +14,17 @@ from webhook.fit.search import pools_for
 from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.topology.levels import BOTTOM
 from webhook.wording import counted
+from webhook.workloads.shape import PodShape
 
 
 def described(domain: Domain) -> str:
-    return f"{domain.level.name} domain {domain.value}" if domain.level else "several domains"
+    if domain.level:
+        return f"{domain.level.name} domain {domain.value}"
+    return "several domains" if domain.pool.levels else "nodes that report no topology"
 
 
 def shortfall(snapshot: Snapshot, request: TopologyRequest, within: Domain | None = None) -> str:
-    """Such as: needs 16 x p5.48xlarge in one layer-3 domain; the best has 12 free."""
+    """Such as: needs 16 x p5.48xlarge in one layer-3 domain; the emptiest has 12 free."""
     fleet = snapshot.fleet
     pools = pools_for(fleet, request)[1]
     options = [within] if within else []
@@ -45,9 +48,16 @@ def shortfall(snapshot: Snapshot, request: TopologyRequest, within: Domain | Non
     could = fleet.room(shape).could[best.slots]
     where = described(best) if within else f"one {best.level.name} domain" if best.level else ""
     where = f" in {where}" if best.level else ""
-    subject = (
-        "it" if within else "the largest" if isinstance(snapshot, IdleSnapshot) else "the best"
-    )
+    is_idle = isinstance(snapshot, IdleSnapshot)
+    out_of_service = [] if is_idle else _out_of_service(fleet, best.slots[could > 0])
+    if lacking and request.pods == 1 and not (within or best.level):
+        needs = f"needs room for 1 pod, but no node that it may run on {_has_free(snapshot, shape)}"
+        return "; ".join([needs, *out_of_service])
+    subject = "it" if within else "the largest" if is_idle else "the emptiest"
+    if not best.level:
+        subject = "the fleet"
+    elif not (within or is_idle) and _most_room(snapshot, request, options) > room(best):
+        subject += " that is large enough"
     nodes = _nodes_with_room(snapshot, request, best)
     if (
         best.pool.instance_type
@@ -55,24 +65,40 @@ def shortfall(snapshot: Snapshot, request: TopologyRequest, within: Domain | Non
         and (pods == request.pods or nodes < request.pods)
     ):
         needs = f"needs {request.pods} x {best.pool.instance_type}{where}"
-        has = f"has {nodes}{'' if isinstance(snapshot, IdleSnapshot) else ' free'}"
+        has = f"has {nodes}{'' if is_idle else ' free'}"
         lacking = lacking or [0] * (nodes < request.pods)
     else:
+        if not best.level and len({each.pool.instance_type for each in options}) > 1:
+            where, subject = " on one instance type", best.pool.instance_type or "the emptiest"
         needs = f"needs room for {counted(request.pods, 'pod')}{where}"
         if pods == request.pods:
             has = f"has room for {room(best, short)}"
         elif not lacking:
             has = "has room for each role alone"
         elif pods == 1:
-            has = "has no room for one that is unlike the others"
+            has = f"has no room for the pod that takes {_accelerators(shape)}"
         else:
-            has = f"has room for {room(best, short)} of the {pods} that are alike"
+            alike = f"the {pods} that take {_accelerators(shape)} each"
+            has = f"has room for {room(best, short)} of {alike}"
     clauses = [needs, f"{subject} {has}"]
     if not (lacking or request.simple):
         clauses[-1] += f", but {_why_no_packing(snapshot, request, best)}"
-    if not isinstance(snapshot, IdleSnapshot):
-        clauses += _out_of_service(fleet, best.slots[could > 0])
-    return "; ".join(clauses)
+    return "; ".join([*clauses, *out_of_service])
+
+
+def _accelerators(shape: PodShape) -> str:
+    return counted(shape.accelerators, "accelerator") if shape.accelerators else "no accelerator"
+
+
+def _has_free(snapshot: Snapshot, shape: PodShape) -> str:
+    """The resources that every node lacks, where there are such."""
+    able = snapshot.limits(shape, slice(None)) > 0
+    lacking = [
+        resource
+        for resource, needed in shape.requests
+        if able.any() and snapshot.amounts[resource][able].max() < needed
+    ]
+    return f"has enough free {' or '.join(lacking)}" if lacking else "has room now"
 
 
 def _nodes_with_room(snapshot: Snapshot, request: TopologyRequest, domain: Domain) -> int | None:
@@ -94,6 +120,12 @@ def _roomiest(snapshot: Snapshot, request: TopologyRequest, pool: Pool, depth: i
     return Domain(pool, depth, int(np.lexsort((-total, -free, total < pods))[0]))
 
 
+def _most_room(snapshot: Snapshot, request: TopologyRequest, options: list[Domain]) -> int:
+    """In any domain at the depths of these, however small."""
+    free = snapshot.by_cell(request.pod_sets[0].shape, pools_for(snapshot.fleet, request)[0])
+    return max(int(free[each.pool.cells[each.depth]].max()) for each in options)
+
+
 def _out_of_service(fleet: Fleet, slots: Ids) -> list[str]:
     cordoned = fleet.table.cordoned[slots]
     counts = {
@@ -111,7 +143,7 @@ def _why_no_packing(snapshot: Snapshot, request: TopologyRequest, domain: Domain
     if request.partition_level and pack(snapshot, replace(request, partition_level=""), domain):
         size = max(sum(pod_set.pods for pod_set in group) for group in request.groups)
         level = snapshot.fleet.levels.name(request.partition_level)
-        return f"not with each {size} in one {level} domain"
+        return f"not with each partition of {size} in one {level} domain"
     return "not for all of them together"
 
 

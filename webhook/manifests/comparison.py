@@ -15,11 +15,14 @@ from webhook.admission.plan.single import single_pods
 from webhook.admission.request import Request
 from webhook.admission.subject import Subject
 from webhook.admission.update.undo import without_edits
+from webhook.wording import period
 from webhook.workloads.objects import Json, Path, dotted
 
 # These say who decided and from what, and not what was decided.
 _BOOKKEEPING = (keys.INJECTED, keys.POLICY, keys.PLACEMENT)
 _MOST_FIELDS = 3
+_IN_SECONDS = ("timeLimit", "minRuntime", "widenAfter")
+_ABOUT_WAITING = ("no-room", "deadline")
 
 
 class Effect(NamedTuple):
@@ -29,7 +32,7 @@ class Effect(NamedTuple):
     object: Json
 
 
-def outcome_of(request: Request, context: Context) -> Effect:
+def outcome_of(request: Request, context: Context, *, is_stored: bool = False) -> Effect:
     """As if it were sent anew, without what closeranks has written into it."""
     workload = context.policies.kinds.read(request.object)
     if workload is None:
@@ -40,6 +43,8 @@ def outcome_of(request: Request, context: Context) -> Effect:
         (each.rule, each.severity): each
         for each in decision.findings
         if each.severity is not Severity.INFO or each.would_deny
+        # A stored workload would be told to wait for the room that its own pods hold.
+        if not (is_stored and each.rule in _ABOUT_WAITING)
     }
     is_rewritten = decision.object is not request.object
     placed = (each.message for each in decision.findings if each.rule == "placed" and is_rewritten)
@@ -66,7 +71,7 @@ def differences(before: Effect, now: Effect) -> Iterator[Finding]:
             if before.settings.get(n) != now.settings.get(n)
         ]
         told = (
-            f"{n} is {_text(now.settings.get(n))}, and was {_text(before.settings.get(n))}"
+            f"{n} is {_text(n, now.settings.get(n))}, and was {_text(n, before.settings.get(n))}"
             for n in names
         )
         yield info("placement-changed", f"Its {'; '.join(told)}.")
@@ -97,7 +102,9 @@ def _less_policy(placement: str) -> str:
     return placement.rpartition(" (policy ")[0]
 
 
-def _text(value: object) -> str:
+def _text(name: str, value: object) -> str:
+    if name in _IN_SECONDS and isinstance(value, int | float):
+        return period(value)
     return "the default" if value is None else msgspec.json.encode(value).decode()
 
 

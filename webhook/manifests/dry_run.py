@@ -105,7 +105,7 @@ class DryRun:
         source = f"namespaces/{request.namespace}"
         try:
             if self.against:
-                self._compare(request, self.against, source, lambda _: None)
+                self._compare(request, self.against, source, lambda _: None, is_stored=True)
                 return
             found = [*review(request, self.context).findings, *self._would_change(request)]
         except Exception as error:
@@ -118,9 +118,17 @@ class DryRun:
         self.report.fleet = Result(source, "Nodes", findings=findings)
 
     def _compare(
-        self, request: Request, against: Context, source: str, line_of: Callable[[Path], int | None]
+        self,
+        request: Request,
+        against: Context,
+        source: str,
+        line_of: Callable[[Path], int | None],
+        *,
+        is_stored: bool = False,
     ) -> None:
-        before, now = (outcome_of(request, each) for each in (against, self.context))
+        before, now = (
+            outcome_of(request, each, is_stored=is_stored) for each in (against, self.context)
+        )
         found = allowing_placeholders(list(differences(before, now)), request.object)
         if findings := [Located(each, line_of(each.path)) for each in found]:
             self._record(request, source, findings, changed=True)

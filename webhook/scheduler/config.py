@@ -77,6 +77,9 @@ FORECAST_PAUSE_PER_STEP_SECONDS = 0.02  # and a long one no more of it than a sh
 # An expected start that moves by less than both of these is not worth a write.
 LEAST_MOVE_SECONDS, LEAST_MOVE_SHARE = 30.0, 0.05
 
+# Of the gangs that compete for the same nodes of one instance type. On public traces, more idled
+# the fleet and made nobody's wait shorter.
+MOST_GANGS_WITH_KEPT_ROOM = 2
 MOST_MOVES = 4  # under way at once, since they all pull images and load state
 
 QueueOrder = Literal["fair", "age"]

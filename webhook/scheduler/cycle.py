@@ -17,7 +17,6 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 
 from webhook.capacity.records import RESIDENT
-from webhook.fit.diagnosis import shortfall
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.actions.after_outage import put_right
 from webhook.scheduler.actions.allocate import allocate
@@ -28,14 +27,16 @@ from webhook.scheduler.actions.move import Mover, follow_moves
 from webhook.scheduler.actions.preempt import end_overruns, preempt
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
-from webhook.scheduler.actions.release import release_unpinned
+from webhook.scheduler.actions.release import leave_to_kube_scheduler
 from webhook.scheduler.actions.repair import give_up, leave_failing_node, rehost, retry
 from webhook.scheduler.actions.reserve import reserve
 from webhook.scheduler.actions.vacate import vacate
 from webhook.scheduler.cache.pods import GangKey
+from webhook.scheduler.diagnosis.waiting import why_no_room
 from webhook.scheduler.filters.nodes import open_to_some, would_enter_a_window
 from webhook.scheduler.gang.gathering import next_ranks
 from webhook.scheduler.gang.info import GangInfo
+from webhook.scheduler.placement import Placement
 from webhook.scheduler.queue.displacing import (
     borrowed_replacements,
     lower_priority_replacements,
@@ -151,7 +152,7 @@ class Cycle:
         if gang.is_unmanaged or not (
             would_enter_a_window(gang, session.now) or self._is_held(gang)
         ):
-            release_unpinned(session, gang, self._why_it_does_not_wait(gang))
+            leave_to_kube_scheduler(session, gang, self._why_it_does_not_wait(gang))
 
     def _is_held(self, gang: GangInfo) -> bool:
         """For the sake of a share, though it would else be left to kube-scheduler."""
@@ -171,8 +172,9 @@ class Cycle:
             cause = "an autoscaler may add a node for it"
         if gang.placed:
             return f"there is no room beside the others, and {cause}"
-        request = gang.request(next_ranks(gang, self._session.now), self._session.now)
-        return f"{cause}, and it {shortfall(self._room(gang), request)}"
+        now = self._session.now
+        placement = Placement(gang, next_ranks(gang, now), self._session.ledger, now)
+        return f"{cause}, and it {why_no_room(placement, self._room(gang))}"
 
     def _room(self, gang: GangInfo, ahead: Iterable[GangKey] | None = None) -> Snapshot:
         snapshot = self._gangs.snapshot(gang, ahead)

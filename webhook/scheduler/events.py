@@ -8,7 +8,7 @@ from webhook.scheduler.operations import Event
 from webhook.scheduler.status import LastEvent
 
 WAITING, PLACED, WIDENED, STUCK, DEGRADED = "Waiting", "Placed", "Widened", "Stuck", "Degraded"
-INCOMPLETE, UNPINNED, SPLIT = "Incomplete", "Unpinned", "Split"
+INCOMPLETE, UNGATED, SPLIT = "Incomplete", "Ungated", "Split"
 REGROUPING, REQUEUED, PREEMPTED = "Regrouping", "Requeued", "Preempted"
 PROVISIONING, PROVISIONING_FAILED = "Provisioning", "ProvisioningFailed"
 RECLAIMED = "Reclaimed"

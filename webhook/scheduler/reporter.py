@@ -23,9 +23,10 @@ from webhook.scheduler.status import (
     timestamp,
 )
 from webhook.scheduler.timers import Timers
+from webhook.wording import period
 
 POSITIONS = 100  # a queue that moves up by one costs as many writes
-_NO_ESTIMATE = " Its start can't be estimated, since work in its way has no time limit."
+_NO_ESTIMATE = " Its start can't be estimated, since what is in its way has no time limit."
 
 
 class Reporter:
@@ -147,9 +148,20 @@ class Reporter:
             domain=(domains.pop() or "") if len(domains) == 1 else "",
             position=self._position(key),
             expected_start=timestamp(start) if start and start < math.inf else None,
+            accelerators=_accelerators(gang),
+            time_limit=period(gang.spec.time_limit) if gang.spec.time_limit else "",
             last_event=told,
         )
         return Gang(namespace=key.namespace, spec=spec, status=status)
+
+
+def _accelerators(gang: GangInfo) -> int:
+    """Only the index knows what a bound pod's claims were given."""
+    pods, total = gang.cache.fleet.pods, 0
+    for rank in (*gang.placed, *gang.waiting):
+        row = pods.rows.get(rank.pod.uid) if rank.pod else None
+        total += (gang.footprint(rank) if row is None else pods.traits(row).footprint).accelerators
+    return total
 
 
 def _promises(gang: Gang) -> object:

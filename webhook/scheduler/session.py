@@ -137,7 +137,7 @@ class Session:
             for pod in self.cache.gangs.get(key, {}).values():
                 if pod.state is State.GATED and pod.uid not in assumed:
                     assumed.assume(pod.uid, None, self.now)
-                    told = Event(key.namespace, pod.reference, events.UNPINNED, why, warning=True)
+                    told = Event(key.namespace, pod.reference, events.UNGATED, why, warning=True)
                     self.operations += [Release(pod, None), told]
 
     def _follow_releases(self, gang: GangInfo) -> None:

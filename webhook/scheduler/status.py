@@ -168,6 +168,8 @@ class Status(_Record, frozen=True, kw_only=True):
     topology_key: str = ""  # of that domain
     position: int | None = None  # from 1, for the first hundred in the queue
     expected_start: datetime | None = None
+    accelerators: int = 0
+    time_limit: str = ""  # such as 2h30m
     priority: int = 0
     waiting_pods: int = 0
     waiting_since: datetime | None = None

@@ -106,7 +106,7 @@ class ClusterSource:
         )
         if is_mirrored:
             reading = await self.reading(every_pod=True)
-            evidence.fleet, evidence.adviser = reading.fleet, reading.gang_pods.adviser
+            evidence.fleet, evidence.gang_pods = reading.fleet, reading.gang_pods
         return await asyncio.to_thread(explain_evidence, evidence, policies)
 
     @property

@@ -54,6 +54,11 @@ class GangPods:
             metadata.get("uid") or f"{metadata.get('namespace', '')}/{metadata.get('name', '')}"
         )
 
+    def time_limits(self) -> dict[str, float]:
+        """By pod uid, for those that have one."""
+        limited = (each for each in self.members.values() if each.time_limit)
+        return {uid: each.time_limit for each in limited for uid in each.uids}
+
     def gangs(self, layout: Layout) -> list[Gang]:
         """The largest first."""
         found = [

@@ -102,7 +102,7 @@ def workload(gang: QueuedGang | KeptRoom) -> str:
 def queue_table(queue: list[QueuedGang]) -> list[list[str]]:
     """A heading, and a row for each gang."""
     return [
-        ["Workload", "Position", "Pods", "Priority", "Waiting since", "Expected start"],
+        ["Workload", "Position", "Pods", "Priority", "Waiting since", "Starts by"],
         *(
             [
                 workload(gang),

@@ -46,7 +46,7 @@ def _gang(
     fleet: Fleet, namespace: str, label: str, members: Members, standing: Standing | None
 ) -> Work:
     rows = fleet.pods.rows_of(members.uids).tolist()
-    named = _workload(fleet, min(rows)) if rows else WorkloadName(namespace, "Pod", label)
+    named = workload_of(fleet, min(rows)) if rows else WorkloadName(namespace, "Pod", label)
     start, end = _times(fleet, rows)
     return Work(
         standing.workload if standing else named,
@@ -70,7 +70,7 @@ def _others(fleet: Fleet) -> Iterator[Work]:
             and traits.footprint.priority < RESIDENT
             and not traits.gang
         ):
-            by_workload[_workload(fleet, row)].append(row)
+            by_workload[workload_of(fleet, row)].append(row)
     for name, rows in by_workload.items():
         place = gang_on(name.namespace, name.name, list(map(pods.node, rows)), fleet.layout())
         user, (start, end) = pods.traits(rows[0]).submitter, _times(fleet, rows)
@@ -78,7 +78,7 @@ def _others(fleet: Fleet) -> Iterator[Work]:
         yield Work(name, place, False, user, _accelerators(fleet, rows), start, end, limit)
 
 
-def _workload(fleet: Fleet, row: int) -> WorkloadName:
+def workload_of(fleet: Fleet, row: int) -> WorkloadName:
     traits = fleet.pods.traits(row)
     namespace = traits.namespace or "default"
     if (owner := traits.owner) is None:

@@ -122,5 +122,5 @@ def test_a_job_that_a_pod_submits_is_placed():
 def test_no_message_names_another_tenants_pods():
     site = Site(leaves({"a": 4})).add(pod("secret-model", namespace="rival", on="a-00"))
     text = site.admit(job()).text
-    assert "the best has 3 free" in text
+    assert "the emptiest has 3 free" in text
     assert "secret-model" not in text and "rival" not in text

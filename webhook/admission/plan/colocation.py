@@ -19,6 +19,7 @@ from webhook.topology.levels import BOTTOM, Level, depth_of
 _LOOSEN = "Make that term preferred, or remove it and let closeranks add one."
 _BROADEN = "Shrink the gang, or give its schedulingConstraints a broader key."
 _SUPPLY = "Create it, or for a dry run, give it among the inputs."
+_FOLLOW = "`closeranks queue` shows its turn."
 _STALE = (
     "It gets no domain, as the capacity index is stale. Pods that are created before it is "
     "current again start one by one."
@@ -188,7 +189,10 @@ def _wait_findings(resolver: LevelResolver, fleet: Fleet, level: str) -> Iterato
     if _denies_when_full(subject) and not is_latecomer:
         yield error("no-room", f"There is no room now: it {why}.")
         return
-    yield warning("no-room", f"The gang will wait: it {why}.", remedy="")
+    # Whom it may stop is for the scheduler to say, which knows the priorities and the shares' use.
+    has_priority = any(role.spec.get("priorityClassName") for role in resolver.roles)
+    unless = ", unless it can preempt other work" if has_priority or subject.policies.shares else ""
+    yield warning("no-room", f"The gang will wait{unless}: it {why}.", remedy=_FOLLOW)
     if path := subject.workload.deadline_path:
         seconds = subject.workload.deadline_seconds
         message = f"Its {path[-1]} of {seconds} counts the wait too, so it may fail unstarted."

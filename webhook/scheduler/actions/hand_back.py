@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from webhook.scheduler.actions.release import release_unpinned
+from webhook.scheduler.actions.release import leave_to_kube_scheduler
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 
@@ -16,5 +16,7 @@ def hand_back(session: Session) -> Iterator[None]:
                 break
             if (queued := gangs.queue.gangs.get(key)) and not queued.gang.state.turn.preempting:
                 with session.guarding(key):
-                    release_unpinned(session, queued.gang, "no gang waits for its nodes any longer")
+                    leave_to_kube_scheduler(
+                        session, queued.gang, "no gang waits for its nodes any longer"
+                    )
                 yield

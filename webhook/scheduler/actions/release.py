@@ -86,7 +86,7 @@ def keep_turn(
     gang.has_passed(until, session.now)
 
 
-def release_unpinned(session: Session, gang: GangInfo, why: str) -> None:
+def leave_to_kube_scheduler(session: Session, gang: GangInfo, why: str) -> None:
     """That is no start of ours, so it can't fail as one."""
     now, pods = session.now, pods_of(gang.waiting)
     for pod in pods:
@@ -97,7 +97,7 @@ def release_unpinned(session: Session, gang: GangInfo, why: str) -> None:
     else:
         session.apply(gang, Released(Running(queued_at=gang.queued_at, start_time=now)))
     message = f"Left {counted(len(pods), 'pod')} to kube-scheduler: {why}."
-    announce(gang, gang.waiting, [events.event(gang, events.UNPINNED, message)])
+    announce(gang, gang.waiting, [events.event(gang, events.UNGATED, message)])
     session.sync(gang.key)
 
 

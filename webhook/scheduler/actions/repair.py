@@ -11,7 +11,7 @@ from webhook.fit.snapshot import IdleSnapshot, Snapshot
 from webhook.scheduler import config, events
 from webhook.scheduler.actions.allocate import elsewhere
 from webhook.scheduler.actions.preempt import preempt
-from webhook.scheduler.actions.release import release_unpinned
+from webhook.scheduler.actions.release import leave_to_kube_scheduler
 from webhook.scheduler.cache.pods import GangKey, PodInfo
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
@@ -86,7 +86,7 @@ def give_up(session: Session, gang: GangInfo) -> bool:
         if is_beyond_us and has_waited():
             why = "others of the gang are not held, and may be bound anywhere"
     if why:
-        release_unpinned(session, gang, why)
+        leave_to_kube_scheduler(session, gang, why)
     return bool(why)
 
 

@@ -34,9 +34,7 @@ from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
 from webhook.wording import counted, some_of
 
-# Of those that compete for the same nodes of one instance type. On public traces, more idled the
-# fleet and made nobody's wait shorter.
-_MOST_GANGS, _MOST_SINGLE_PODS = 2, 1
+_MOST_SINGLE_PODS = 1  # with kept room, of those that compete for the same nodes
 _MOST_FAILURES = 8
 _POD_COST = 0.001  # beside one that may never end
 
@@ -50,7 +48,7 @@ class _Plan(NamedTuple):
 def reserve(session: Session) -> Iterator[None]:
     gangs, fleet = session.gangs, session.cache.fleet
     waiting = gangs.queue.waiting_since(
-        session.now - gangs.options.reserve_after_seconds, _MOST_GANGS
+        session.now - gangs.options.reserve_after_seconds, config.MOST_GANGS_WITH_KEPT_ROOM
     )
     planner, failures = _Planner(session), 0
     kept = [key for key in session.ledger.holders(Reason.QUEUED) if _is_preempting(session, key)]
@@ -61,7 +59,7 @@ def reserve(session: Session) -> Iterator[None]:
             continue
         gang, single = queued.gang, queued.gang.spec.single
         with session.guarding(key):
-            most = _MOST_SINGLE_PODS if single else _MOST_GANGS
+            most = _MOST_SINGLE_PODS if single else config.MOST_GANGS_WITH_KEPT_ROOM
             pools = _with_fewer(most, taken[single], fleet, queued.request)
             if not (pools and gang.waits_for_room) or gang.spec.behind_a_gang:
                 continue

@@ -58,12 +58,12 @@ def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
     if placement.on(snapshot):
         return Diagnosis(Phase.WAITING, "There is room for it, and it is about to be released.")
     if gang.state.turn.preempting:
-        where = _kept_domain(gangs, gang) or "its room"
+        where = _kept_place(gangs, gang) or "its room"
         eviction = gang.state.eviction
         who = _LEAVING.get(eviction.reason if eviction else None, "preempted pods")
         return waits(f"The gang waits for {who} to leave {where}, which is kept for it.")
     attempt = session.attempt(gang.key)
-    causes = [_shortfall(placement, snapshot), *_kept_room(gangs, placement)]
+    causes = [why_no_room(placement, snapshot), *_kept_room(gangs, placement)]
     causes += filter(None, [standing(gangs.teams, gang)] if gangs.teams else [])
     causes += filter(None, [attempt.why_it_does_not_preempt, attempt.why_no_room_is_kept])
     why = "; ".join(causes)
@@ -90,7 +90,8 @@ def _gathering(gang: GangInfo) -> Diagnosis:
     return waits(f"The gang has {have} of its {gang.wanted} pods, and {rest}.")
 
 
-def _shortfall(placement: Placement, snapshot: Snapshot) -> str:
+def why_no_room(placement: Placement, snapshot: Snapshot) -> str:
+    """What it lacks, and each filter that keeps it from room that is free."""
     request, bounds = placement.request, placement.bounds
     if bounds == []:
         return "can't be placed, as the gang's nodes lack its level's label"
@@ -104,18 +105,18 @@ def _shortfall(placement: Placement, snapshot: Snapshot) -> str:
     return "; ".join([why, *(f"{cause} rules out some nodes" for cause in causes)])
 
 
-def _kept_domain(gangs: Gangs, gang: GangInfo) -> str | None:
-    own = [each.host for each in gangs.ledger.of(gang.key).values() if each.reason is Reason.QUEUED]
-    if own and (domain := common_domain(gang.cache.fleet.layout(gang.spec.level), own)):
-        depth = min(domain.depth, domain.pool.depth_of(gang.spec.level) or 0)
-        return described(domain.up_to(depth))
-    return None
+def _kept_place(gangs: Gangs, gang: GangInfo) -> str | None:
+    own = {each.host for each in gangs.ledger.of(gang.key).values() if each.reason is Reason.QUEUED}
+    if not (own and (domain := common_domain(gang.cache.fleet.layout(gang.spec.level), [*own]))):
+        return None
+    domain = domain.up_to(min(domain.depth, domain.pool.depth_of(gang.spec.level) or 0))
+    return described(domain) if domain.level else f"room on {counted(len(own), 'node')}"
 
 
 def _kept_room(gangs: Gangs, placement: Placement) -> list[str]:
     gang, ledger = placement.gang, gangs.ledger
-    if domain := _kept_domain(gangs, gang):
-        return [f"{domain} is kept for it as it drains"]
+    if place := _kept_place(gangs, gang):
+        return [f"{place} is kept for it as it drains"]
 
     def is_of_use(reason: Reason, holders: Iterable[GangKey]) -> bool:
         slots = ledger.usage(reason, holders).slots

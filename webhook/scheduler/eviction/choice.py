@@ -12,7 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from webhook.capacity.arrays import Floats, Ids, Mask
-from webhook.capacity.records import RESIDENT
 from webhook.fit.assignment import Assignment, first_assignment
 from webhook.fit.snapshot import Snapshot
 from webhook.fit.victims import Candidates, cheapest_vacancy
@@ -77,10 +76,11 @@ def choose(
     return Protected("a disruption budget or an admission rule", now + config.STUCK_SECONDS)
 
 
-def fewest_pods(placement: Placement, room: Snapshot) -> tuple[Assignment, list[int]] | None:
-    """The rows of the pods whose leaving would let it fit, whatever their priority."""
+def fewest_pods(
+    placement: Placement, room: Snapshot, rows: Ids
+) -> tuple[Assignment, list[int]] | None:
+    """Of these pods, the ones whose leaving would let it fit, whatever their priority."""
     pods = room.fleet.pods
-    rows = of_others(placement.gang, pods.below(RESIDENT))
     others = Occupancy(pods, GangPods(pods, ()), rows, 0)
     search = _Search(placement, room, others, rows, np.ones(len(pods.slots)))
     found = search.cheapest_of(np.ones(len(rows), bool))
