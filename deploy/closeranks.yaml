@@ -169,7 +169,7 @@ spec:
                 description: 'The network domain that it was given: the value of the label in topologyKey.'
                 type: string
               topologyKey:
-                description: The node label of the level that was settled when it was released.
+                description: The node label of the level at which it was released.
                 type: string
               position:
                 description: Its place in the queue, from 1. Only the first hundred have one.
@@ -208,7 +208,7 @@ spec:
                 items:
                   type: string
               owed:
-                description: Ranks that had room and lack it now. Their pods come before the queue.
+                description: Ranks that need a replacement pod. Those pods come before the queue.
                 type: array
                 items:
                   type: integer
@@ -341,7 +341,7 @@ spec:
                         description: As in eviction.reason.
                         type: string
                       pods:
-                        description: Their UIDs.
+                        description: The UIDs of those pods.
                         type: array
                         items:
                           type: string
@@ -433,7 +433,7 @@ spec:
                         type: string
                         format: date-time
                       digest:
-                        description: Of those nodes. It preempts nobody until that changes.
+                        description: Of those nodes' state. It can't preempt until it changes.
                         type: string
               eviction:
                 description: Work that is being stopped for this gang's sake.
@@ -495,7 +495,7 @@ spec:
                                 items:
                                   type: string
                               priority:
-                                description: The pod's. No pod of a lower one takes its place.
+                                description: The pod's priority. No lower one takes its place.
                                 type: integer
                                 format: int64
                         controllers:

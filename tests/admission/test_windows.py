@@ -52,7 +52,7 @@ def test_the_pick_heeds_a_window(limit, lead, best, when_full):
     assert site.admit(limited(limit)).note("domain") == best
     full = site.fill("b-00", "b-01").admit(limited(limit))
     assert full.note("domain") == when_full
-    assert ("the window firmware (2030-01-01 02:00 until" in full.text) == (when_full is None)
+    assert ("Window firmware (2030-01-01 02:00 until" in full.text) == (when_full is None)
 
 
 @pytest.mark.parametrize(

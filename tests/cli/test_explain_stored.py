@@ -149,7 +149,9 @@ def test_with_no_gang_the_latest_event_stands_in():
         for time, message in (("2027-01-02T00:00:00Z", "New."), ("2027-01-01T00:00:00Z", "Old."))
     ]
     account = explain(*["Gated"] * 4, events=events)
-    assert account.gangs[0].waits == ["closeranks holds 4 pods. Its latest Event says: New."]
+    assert account.gangs[0].waits == [
+        "closeranks' scheduling gate holds 4 pods. Its latest Event says: New."
+    ]
     assert "It has no Gang yet" in account.notes[0]
 
 
@@ -168,7 +170,7 @@ def test_a_new_annotation_justifies_only_the_level_that_follows_it(nodes):
     assert (followed.key, followed.why) == (LAYER_2, [f"{asker} {request}"])
     assert (kept.key, kept.why) == (
         LAYER_3,
-        ["It was settled at layer-3.", f"{asker} now {request}"],
+        ["It was released at layer-3.", f"{asker} now {request}"],
     )
 
 

@@ -42,7 +42,13 @@ def test_each_node_is_listed_with_its_cause_its_times_and_its_work(given):
     assert [(node["name"], *node["notices"][0].values()) for node in found] == [
         ("a-00", "unwell", "GpuMemWatch=True", rfc3339(NOW - HOUR), None),
         ("b-00", "in-window", "firmware", rfc3339(NOW - HOUR), rfc3339(NOW + 3 * HOUR)),
-        ("a-01", "probation", "came back", rfc3339(NOW - 2 * HOUR), rfc3339(NOW + 166 * HOUR)),
+        (
+            "a-01",
+            "probation",
+            "recovered from a fault",
+            rfc3339(NOW - 2 * HOUR),
+            rfc3339(NOW + 166 * HOUR),
+        ),
         ("c-00", "window-ahead", "cables", rfc3339(NOW + HOUR), rfc3339(NOW + 5 * HOUR)),
     ]
     assert found[0]["running"] == [

@@ -143,7 +143,7 @@ def test_a_wait_that_is_not_for_room_names_its_cause(stage):
 
     assert "the claim corpus of pod claims-0-" in waits(explain(stage, "job/claims"))[0]
     assert waits(explain(stage, "job/queued"))[1] == (
-        "The scheduling gate x.io/q, which isn't ours, holds 2 pods."
+        "The scheduling gate x.io/q, which isn't closeranks', holds 2 pods."
     )
     account = explain(stage, "job/nowhere")
     assert "didn't match Pod's node affinity/selector" in waits(account)[0]
@@ -171,13 +171,13 @@ def test_a_workload_that_admission_never_saw_says_so(stage):
 
     assert "lacks the label closeranks.dev/enabled=true" in explain(stage, "job/train")["why"][0]
     stage.kubectl("label", "namespace", stage.namespace, "closeranks.dev/enabled=true")
-    assert "Create it anew" in explain(stage, "job/train")["why"][0]
+    assert "Recreate it" in explain(stage, "job/train")["why"][0]
 
 
 def test_a_policy_that_is_not_at_hand_is_not_guessed_at(stage):
     stage.add_nodes(leaves({"a": 4}))
     stage.create(job("patient", spec={"suspend": True}))
-    widens = "With no room, it widens to layer-2 after 600 s."
+    widens = "With no room, it widens to layer-2 after 10m."
 
     without = explain(stage, "job/patient")
     given = explain(stage, "job/patient", "--policies", stage.closeranks.policies)
@@ -202,7 +202,7 @@ def test_someone_who_may_not_read_nodes_or_gangs_still_gets_the_events(stage):
         return result.stdout if result.exit_code == 0 else None
 
     text = wait_for(as_ada, "her rights to take effect")
-    assert f"closeranks holds 2 pods. Its latest Event says: {said}" in " ".join(text.split())
+    assert f"gate holds 2 pods. Its latest Event says: {said}" in " ".join(text.split())
     assert "You may not read its Gang" in text
     assert "You may not read the fleet's free room" in text
 

@@ -139,7 +139,7 @@ def test_a_gang_widens_once_it_has_waited(cluster, namespace, serve):
     pods = await_running(cluster, train)
 
     assert domains(cluster, pods) == {"a", "b"}
-    assert "may widen to layer-2 after 3 s" in await_event(cluster, train, "Waiting")
+    assert "may widen to layer-2 after 3s" in await_event(cluster, train, "Waiting")
     assert "layer-2 domain spine-1" in await_event(cluster, train, "Widened")
     wait_for(lambda: note(cluster, train, "domain") == "spine-1", "the domain to be written back")
     assert note(cluster, train, "topology-key") == LAYER_2

@@ -61,7 +61,9 @@ def test_a_job_a_deployment_and_a_small_gang_make_way_and_run_again_at_once(stag
     assert [domains(cluster, pods) for pods in new] == [{"b"}, {"c"}, {"c"}]
     assert all(keys.MOVED in each["metadata"]["annotations"] for pods in new for each in pods)
     for workload, _ in victims:
-        assert "needs its room in layer-3 domain a" in await_event(cluster, workload, "Moved")
+        assert "needs this workload's room in layer-3 domain a" in await_event(
+            cluster, workload, "Moved"
+        )
     assert all(has_not_failed(cluster, workload) for workload, _ in victims[:2])
     assert "Moved 4 pods" in await_event(cluster, large, "MakingRoom")
     assert not events(cluster, victims[0][0], "Waiting")

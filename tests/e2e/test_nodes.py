@@ -77,7 +77,7 @@ def test_a_packed_pod_waits_for_a_window_and_runs_there_once_it_has_gone(stage):
 
     await_running(cluster, short)
     await_gated(cluster, long)
-    await_message(cluster, long, "the window firmware")
+    await_message(cluster, long, "the MaintenanceWindow firmware")
     use(stage)
     assert hosts(await_running(cluster, long)) == ["a-00"]
 

@@ -101,7 +101,7 @@ def test_a_gang_whose_domains_are_busy_asks_only_after_its_wait(stage):
 
     with Autoscaler(cluster) as autoscaler, Cloud(cluster):
         patient = stage.create(job("train", 2, settings={"level": "layer-3"}, gpus=7))
-        await_message(cluster, patient, "Nodes are asked for once it has waited for 300 s")
+        await_message(cluster, patient, "Nodes are asked for once it has waited for 5m")
         stage.kubectl("delete", "job/train")
         running = await_first_try(cluster, stage.create(job("eager", 2)))
 
@@ -126,7 +126,7 @@ def test_a_request_that_times_out_is_withdrawn_and_the_gang_is_told(stage):
 
     told = await_event(cluster, stored, "ProvisioningFailed")
 
-    assert "2 nodes is withdrawn, since they have not come in 3 s" in told
+    assert "2 nodes is withdrawn, since no nodes have come in 3s" in told
     await_placeholders(cluster, 0)
     await_gated(cluster, stored)
 
@@ -147,7 +147,7 @@ def test_a_gang_that_goes_takes_its_request_along(stage, end):
 @pytest.mark.parametrize(
     ("traits", "why"),
     [
-        ({"pods": 7}, "it lacks 7, and the policy's provisioning.maxNodes is 6"),
+        ({"pods": 7}, "it lacks 7 nodes, and provisioning.maxNodes is 6"),
         ({"nodeSelector": {LAYER_3: "gone"}}, "in a domain, that its pods name"),
         ({"schedulingGates": [{"name": "example.com/later"}]}, "has another scheduling gate"),
         ({"volumes": [{"name": "v", "persistentVolumeClaim": {"claimName": "no"}}]}, "is missing"),
@@ -164,7 +164,7 @@ def test_the_cap_holds_for_all_gangs_together(stage):
     await_placeholders(stage.cluster, 4)
     second = stage.create(job("train-2", 3))
 
-    await_message(stage.cluster, second, "4 are requested for other gangs")
+    await_message(stage.cluster, second, "other gangs have asked for 4 nodes")
     stage.kubectl("delete", "job/train-1")
 
     await_gang(stage.cluster, second, phase="Provisioning")

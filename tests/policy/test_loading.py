@@ -78,7 +78,7 @@ FAULTS = [
     (worths("example.com/npu: -1"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),
     (worths("example.com/npu: 1/0"), 6, "spec.resources", "such as 1, 0.5 or 1/7"),
     (worths("npu: 1"), 6, "spec.resources", "such as example.com/npu"),
-    (f"{worths('a.b/c: 1')}---\n{worths('a.b/c: 2', 'b')}", 13, "spec.resources", "another worth"),
+    (f"{worths('a.b/c: 1')}---\n{worths('a.b/c: 2', 'b')}", 13, "spec.resources", "another number"),
     (policy("colocate:\n  levle: bottom"), 6, "spec.colocate.levle: unknown", "mean 'level'"),
     (policy("colocate:\n  level: layer2"), 6, "spec.colocate.level: ", "mean 'layer-2'"),
     (policy("colocate: {level: layer-2, widenTo: layer-3}"), 5, "spec.colocate.widenTo", "above"),

@@ -147,7 +147,7 @@ def test_a_gang_that_was_refused_preempts_again_only_once_those_nodes_change():
 
     cluster.run(HOUR)
     assert (reasons(cluster, victim).count("Preempted"), victim.is_whole) == (1, True)
-    assert "it preempts nobody, since its last start" in cluster.status(newcomer).message
+    assert "it can't preempt, since its last start" in cluster.status(newcomer).message
     for name in list(cluster.nodes):
         cluster.put_node(Node(name, "a", "spine", gpus=9))
     cluster.run(60)

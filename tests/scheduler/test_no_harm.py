@@ -98,7 +98,7 @@ def test_no_victim_is_stopped_while_another_cant_be(obstacle):
 
     assert answers[0] == (True, [])
     assert (newcomer.is_whole, "Preempted" in reasons(cluster, guarded)) == (True, False)
-    assert not any("minimum run time" in message for _, message in cluster.told(newcomer))
+    assert not any("minRuntime" in message for _, message in cluster.told(newcomer))
 
 
 @pytest.mark.parametrize("gated", [True, False])

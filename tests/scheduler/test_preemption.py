@@ -67,7 +67,7 @@ def test_a_minimum_run_time_puts_preemption_off():
     started(cluster, Workload("young", 2, spec={"min_runtime": 600}), newcomer := urgent(2))
 
     cluster.run(590)
-    assert "a minimum run time protects" in cluster.status(newcomer).message
+    assert "gang.minRuntime protects" in cluster.status(newcomer).message
     cluster.run(20)
 
     assert 600 <= newcomer.whole_at < 605

@@ -185,7 +185,7 @@ def test_a_stale_index_holds_gangs_and_says_so():
     train = started(cluster, Workload("train", 2))
     cluster.run(HOUR / 2)
     assert [message for _, message in cluster.told(train)] == [
-        "The gang is held: closeranks can't see the cluster's current state."
+        "The gang can't start yet: closeranks can't see the cluster's current state."
     ]
 
     cluster.replica.cache.fleet.stale = False
@@ -257,7 +257,7 @@ def test_a_gang_is_regrouped_at_most_once_in_five_minutes():
         cluster.run(60)
 
     assert (hosts(train), len(cluster.evicted)) == (["", "b-01"], 1)
-    assert "it is moved at most once in 300 s" in cluster.told(train)[-1][1]
+    assert "it is moved at most once in 5m" in cluster.told(train)[-1][1]
     cluster.run(300)
     assert hosts(train) == ["c-00", "c-01"]
 

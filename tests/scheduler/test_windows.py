@@ -101,10 +101,13 @@ def test_only_work_that_ends_first_starts_and_the_rest_is_told_when_the_window_e
     cluster.run(30)
 
     assert all(hosts(short))
-    for each, why in ((long, "within its time limit"), (endless, "whose lead time has begun")):
+    for each, why in (
+        (long, "begins before its time limit would end"),
+        (endless, "is too near for work with no time limit"),
+    ):
         status = cluster.status(each)
-        named = "the window firmware (1970-01-01 00:02 until 1970-01-01 00:06 UTC)"
-        assert f"{named}, {why}, rules out" in status.message
+        named = "the MaintenanceWindow firmware (1970-01-01 00:02 until 1970-01-01 00:06 UTC)"
+        assert f"{named}, which {why}, rules out" in status.message
         assert status.expected_start.timestamp() == 6 * MINUTE
     cluster.run(6 * MINUTE)
     assert long.whole_at == endless.whole_at == pytest.approx(6 * MINUTE, abs=1)
@@ -212,7 +215,7 @@ def test_a_window_that_drains_puts_work_back_in_the_queue_but_not_that_of_its_us
     cluster.run(MINUTE)
 
     assert ({pod.workload for pod in cluster.evicted}, hosts(other)) == ({other}, ["", ""])
-    assert any("needed for the window firmware" in told for _, told in cluster.told(other))
+    assert any("by the MaintenanceWindow firmware" in told for _, told in cluster.told(other))
     cluster.run(4 * MINUTE)
     assert (all(hosts(other)), other.failures) == (True, 0)
     assert {gang.spec.workload.kind for gang in cluster.gangs.values()} == {"Job"}

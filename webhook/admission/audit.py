@@ -57,8 +57,9 @@ def outdated_term(subject: Subject, stored: Workload) -> Iterator[Finding]:
     for term in role.terms.affinity:
         if term.required and any(each.key == keys.GANG for each in term.selector or ()):
             message = (
-                "Its pods are independent, but its template still has our required podAffinity. "
-                "While closeranks is down or removed, new pods can run in one domain only."
+                "Its pods are independent, but its template still has the required podAffinity "
+                "that closeranks once added. While closeranks is down or removed, new pods can "
+                "run in one domain only."
             )
             remedy = None if stored.kind is DEPLOYMENT else "Its next run won't have the term."
             yield warning("outdated-term", message, (*role.path, *term.path), remedy)

@@ -44,9 +44,11 @@ def gate(request: Request, context: Context, *, has_leader: bool = True) -> Deci
     if spec.single and spec.size:
         _label_apart(draft)
     if context.fresh_fleet is None or not has_leader:
-        why = "The capacity index is stale" if has_leader else "No replica holds the Lease"
-        message = f"{why}, so this pod is not held for its gang."
-        findings.append(warning("not-counted", message, remedy=""))
+        why = (
+            "closeranks' view of the cluster is stale" if has_leader else "closeranks has no leader"
+        )
+        message = f"{why}, so this pod starts without waiting for its gang."
+        findings.append(warning("not-counted", message, remedy="Tell the platform team."))
     elif GATE not in gates:
         draft.put(GATES, gates := [*gates, GATE])
     # The gate replaces the affinity, which could not be changed later and would tie the pod down.

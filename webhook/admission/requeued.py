@@ -24,7 +24,7 @@ _OUR_MANAGER = "closeranks"
 
 _NOW_THEIRS = "closeranks had suspended it. The suspension is now yours: only you will resume it."
 _DROPPED = f"Only closeranks sets {keys.REQUEUED}, so it is dropped."
-_OTHER_USER = f"Only closeranks sets {keys.REQUEUED}. Its replicas must all run as one user."
+_OTHER_USER = f"Only closeranks sets {keys.REQUEUED}. Run all its replicas as one user."
 
 
 def guarding_requeued(decide: Decider) -> Decider:

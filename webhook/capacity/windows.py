@@ -90,7 +90,9 @@ class Occurrence(NamedTuple):
         if self.window.kind == "CapacityBlock":
             return f"a Capacity Block that drains by {_clock(self.starts.max().item())} UTC"
         what = (
-            "GKE's maintenance" if self.window.kind == "GKE" else f"the window {self.window.name}"
+            "GKE's maintenance"
+            if self.window.kind == "GKE"
+            else f"the MaintenanceWindow {self.window.name}"
         )
         return f"{what} ({_clock(start)} until {_clock(end)} UTC)"
 

@@ -27,7 +27,11 @@ def command() -> None:
     help="A name or address by which the API server reaches the webhook. Repeat for more.",
 )
 @click.option(
-    "--days", default=365, show_default=True, type=click.IntRange(1, 36500), help="The lifetime."
+    "--days",
+    default=365,
+    show_default=True,
+    type=click.IntRange(1, 36500),
+    help="How long the certificates are valid.",
 )
 @click.option("--force", is_flag=True, help="Replace files that are already there.")
 def generate(folder: Path, hosts: tuple[str, ...], days: int, force: bool) -> None:

@@ -37,7 +37,7 @@ _SUSPENDABLE = [
 ]
 
 
-@click.command("release", short_help="Remove our gate from every pod: the emergency exit.")
+@click.command("release", short_help="Ungate every pod: the emergency exit.")
 @click.option("--all", "everything", is_flag=True, help="Every gated pod. Required, as a guard.")
 @click.option(
     "-n",
@@ -66,7 +66,7 @@ def command(
     webhook_configuration: str | None,
     dry_run: bool,
 ) -> None:
-    """Remove our scheduling gate from every pod: the emergency exit.
+    """Remove closeranks' scheduling gate from every pod: the emergency exit.
 
     kube-scheduler then places each pod on its own, so a gang may start in part, and in several
     domains. The pods keep any other gate. A workload that closeranks has suspended, to put it back

@@ -68,7 +68,7 @@ def _own_namespace() -> str:
     type=names.NAMESPACE,
     default=_own_namespace,
     metavar="NAME",
-    help="Its own, for its Lease, Secret and ConfigMaps.  [default: the pod's, or default]",
+    help="Where it keeps its Lease, Secret and ConfigMaps.  [default: the pod's, or default]",
 )
 @click.option(
     "--policies",
@@ -133,13 +133,13 @@ def _own_namespace() -> str:
     default="closeranks",
     show_default=True,
     metavar="IMAGE",
-    help="For the pods that ask an autoscaler for nodes. They run its `sleep`.",
+    help="The image of the pods that ask an autoscaler for nodes. It needs `sleep`.",
 )
 @click.option(
     "--placeholder-priority-class",
     default="",
     metavar="NAME",
-    help="For the same pods: one whose preemptionPolicy is Never.",
+    help="The PriorityClass of those pods. Its preemptionPolicy must be Never.",
 )
 @click.option(
     "--reserve-after",

@@ -82,7 +82,7 @@ _WHAT_JOBS_ARE = "Each is a Job with a made-up name and no labels, in its team's
     type=click.Choice(["fair", "age"]),
     default="fair",
     show_default=True,
-    help="As for `serve`.",
+    help="Within a priority: the namespace with the fewest accelerators first, or the oldest.",
 )
 @click.option(
     "--schedule",

@@ -38,7 +38,9 @@ def period(command: F) -> F:
         type=_Moment(),
         help="An age such as 30d, or a date or a time, in UTC unless it has an offset.",
     )
-    until = click.option("--until", type=_Moment(), help="Likewise. A date means its beginning.")
+    until = click.option(
+        "--until", type=_Moment(), help="As for --since. A date means 00:00 on that day."
+    )
     return since(until(command))
 
 

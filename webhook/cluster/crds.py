@@ -36,7 +36,7 @@ _DESCRIPTIONS = {
     ),
     "status.message": "Why it is in that phase.",
     "status.domain": "The network domain that it was given: the value of the label in topologyKey.",
-    "status.topologyKey": "The node label of the level that was settled when it was released.",
+    "status.topologyKey": "The node label of the level at which it was released.",
     "status.position": "Its place in the queue, from 1. Only the first hundred have one.",
     "status.expectedStart": (
         "Its latest start, if all work runs to its time limit and no new work goes ahead of it. "
@@ -49,7 +49,7 @@ _DESCRIPTIONS = {
     "status.waitingSince": "When those pods began to wait.",
     "status.startTime": "When it was released.",
     "status.hosts": "The node of each rank, in order. Empty for a rank that has none.",
-    "status.owed": "Ranks that had room and lack it now. Their pods come before the queue.",
+    "status.owed": "Ranks that need a replacement pod. Those pods come before the queue.",
     "status.requeues": "How often it was put back in the queue since it last ran.",
     "status.preempting": "Work of a lower priority is leaving the room that is kept for it.",
     "status.backfilled": "It runs in kept room, and goes back in the queue if it overruns.",
@@ -81,7 +81,7 @@ _DESCRIPTIONS = {
     "status.lifecycle.beforeEviction": "The state that it returns to if the eviction is refused.",
     "status.lifecycle.evicting": "Its pods that an eviction names.",
     "status.lifecycle.evicting.reason": "As in eviction.reason.",
-    "status.lifecycle.evicting.pods": "Their UIDs.",
+    "status.lifecycle.evicting.pods": "The UIDs of those pods.",
     "status.lifecycle.queuedAt": "Its place in the queue, which it keeps through evictions.",
     "status.lifecycle.firstInNamespaceSince": "Since when it is its namespace's oldest gang.",
     "status.lifecycle.recreateUntil": "Until when it keeps its place while it has no pod.",
@@ -103,7 +103,7 @@ _DESCRIPTIONS = {
     "status.lifecycle.refusal.message": "What kube-scheduler or the API server said.",
     "status.lifecycle.refusal.nodes": "The nodes that are not tried again for now. Empty for all.",
     "status.lifecycle.refusal.until": "When they are tried again.",
-    "status.lifecycle.refusal.digest": "Of those nodes. It preempts nobody until that changes.",
+    "status.lifecycle.refusal.digest": "Of those nodes' state. It can't preempt until it changes.",
     "status.eviction": "Work that is being stopped for this gang's sake.",
     "status.eviction.reason": (
         "Preemption, Reclaim, Overrun, Quota, Requeue, FailedStart, Regroup, Maintenance or Move."
@@ -120,7 +120,7 @@ _DESCRIPTIONS = {
     "status.eviction.victims.places.host": "The node.",
     "status.eviction.victims.places.requests": "What the pod requests.",
     "status.eviction.victims.places.ports": "The host ports that the pod needs.",
-    "status.eviction.victims.places.priority": "The pod's. No pod of a lower one takes its place.",
+    "status.eviction.victims.places.priority": "The pod's priority. No lower one takes its place.",
     "status.eviction.victims.controllers": "Digests of the controllers whose pods may take them.",
     "status.eviction.victims.fellows": "How many other pods of its controller stay where they are.",
     "status.eviction.until": "What has not been stopped by then is left alone.",

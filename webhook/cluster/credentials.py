@@ -19,6 +19,7 @@ from kubernetes_asyncio.config import incluster_config
 
 from webhook.documents import refuse_special_file
 from webhook.errors import InputError
+from webhook.wording import period
 
 log = logging.getLogger(__name__)
 
@@ -154,7 +155,7 @@ def _locate(kubeconfig: Path | None) -> str | None:
 
 def _describe(error: Exception) -> str:
     if isinstance(error, TimeoutError):
-        return f"its credential plugin gave no answer in {_PLUGIN_TIMEOUT_SECONDS} s"
+        return f"its credential plugin gave no answer in {period(_PLUGIN_TIMEOUT_SECONDS)}"
     if isinstance(error, TypeError | AttributeError | KeyError | AssertionError):
         return "it is not a kubeconfig with clusters, contexts and a current-context"
     return " ".join(str(error).split())

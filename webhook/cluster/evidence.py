@@ -58,7 +58,7 @@ class _Reader:
             )
         workload = await self._decided_at(asked)
         if workload is not asked:
-            self._notes.append(f"It stands for {kind.kind}/{name}, which gets no decision itself.")
+            self._notes.append(f"{kind.kind}/{name} is placed through this workload.")
         evidence = Evidence(workload, notes=self._notes)
         with self._doing_without("its namespace's labels"):
             evidence.namespace = await self._api.get(self._scope)

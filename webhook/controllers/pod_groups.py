@@ -84,7 +84,7 @@ class PodGroups:
             watches.create_task(self._follow(group.api_version).run())
         # Until the watch has seen it, its deletion could go unseen too.
         is_seen = group.key in self._stored[group.api_version].objects
-        with contained("can't see to a PodGroup", *group.key):
+        with contained("can't reconcile a PodGroup", *group.key):
             return self._is_leader() and await self._ensure(group) and is_seen
         return False
 

@@ -147,7 +147,7 @@ class Replica:
                 answer = await self._api.create(_WHO_AM_I, review)
                 self._context.username = answer["status"]["userInfo"]["username"]
             except ApiError as error:
-                log.warning("could not learn our username", extra={"error": str(error)})
+                log.warning("could not learn closeranks' own username", extra={"error": str(error)})
                 await asyncio.sleep(_ASK_AGAIN_SECONDS)
 
     def _workload_changed(self, old: Known | None, new: Known | None) -> None:

@@ -95,7 +95,7 @@ class Writer:
         if isinstance(move, Release):
             await self._release(move)
         elif isinstance(move, Evict):
-            failure = EvictionFailure("closeranks met a fault, which is in its log", is_denied=True)
+            failure = EvictionFailure("closeranks met a bug, and its log has more", is_denied=True)
             try:
                 self._scheduler.evicted(move, await self._evict(move), time.time())
             except Exception:

@@ -66,7 +66,10 @@ def explain_manifest(workload: Workload, namespace: str, context: Context) -> Ex
     if any(found.severity is Severity.ERROR for found in findings):
         account.state = "denied"
     elif was_placed_above(workload, context.policies.kinds):
-        account.state, account.why = "left-alone", ["It was decided at its owner."]
+        account.state, account.why = (
+            "left-alone",
+            ["Its owner places it. Explain the owner instead."],
+        )
     elif keys.GANG_SIZE in placed.annotations:
         _describe_gang(account, subject, placed, plan_workload(subject).colocation)
         if not (context.fleet or account.backend):
@@ -126,7 +129,7 @@ def explain_stored(evidence: Evidence, context: Context) -> Explanation:
         account.why = [*account.why, *new] if evidence.pods else new
     if evidence.gangs is not None and any(map(_awaits_its_gang, account.gangs)):
         account.notes.append(
-            "It has no Gang yet. If none comes in seconds, closeranks has no leader."
+            "It has no Gang yet. If none comes in seconds, check that closeranks is running."
         )
     return account
 
@@ -188,7 +191,7 @@ def _why_unseen(subject: Subject, evidence: Evidence) -> list[str]:
     plan = plan_workload(subject).colocation
     if plan and not plan.key:
         return ["Its nodes have no network topology."]
-    remedy = "Roll it" if subject.workload.kind.template == "rolled" else "Create it anew"
+    remedy = "Restart its rollout" if subject.workload.kind.template == "rolled" else "Recreate it"
     return [
         "It would be a gang today. When it was admitted it was smaller, or closeranks was down or "
         f"had other policies. {remedy} to have it placed."

@@ -17,7 +17,7 @@ from webhook.fit.search import pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.status import Status
 from webhook.topology.levels import BOTTOM, Levels, depth_of
-from webhook.wording import counted
+from webhook.wording import counted, period
 from webhook.workloads.workload import Workload
 
 _CANDIDATES_SHOWN = 5
@@ -53,7 +53,7 @@ def level_choice(
     own = [term.required for term in affinity if term.key == key]
     why = list(_why_this_level(subject, placed, key, plan, is_open))
     if spec and spec.widen_to is not None:
-        after = f" after {spec.widen_after:g} s" if spec.widen_after else ""
+        after = f" after {period(spec.widen_after)}" if spec.widen_after else ""
         why.append(
             f"With no room, it widens to {levels.name(spec.broadest_level) or 'any nodes'}{after}."
         )
@@ -95,7 +95,7 @@ def _why_this_level(
     elif asked in (key, levels.name(key)) or (asked == BOTTOM and not (plan and plan.key)):
         yield f"{asker} {request}."
     else:
-        yield f"It was {'admitted' if is_open else 'settled'} at {levels.name(key)}."
+        yield f"It was {'admitted' if is_open else 'released'} at {levels.name(key)}."
         yield f"{asker} now {request}{', which counts at its release' if is_open else ''}."
 
 

@@ -151,15 +151,15 @@ def _waits(pods: list[Json], gang: Gang | None, last_event: str) -> Iterator[str
     if ours := gates.pop(keys.GANG, 0):
         yield _why_gated(ours, gang, last_event)
     for gate, count in sorted(gates.items()):
-        yield f"The scheduling gate {gate}, which isn't ours, holds {counted(count, 'pod')}."
+        yield f"The scheduling gate {gate}, which isn't closeranks', holds {counted(count, 'pod')}."
     pending = Counter(_complaint(pod) for pod in pods if state_of(pod) == "pending")
     for (scheduler, complaint), count in pending.most_common(3):
         said = f"which says: {complaint}" if complaint else "which has not answered yet."
-        yield f"{counted(count, 'pod')} with {scheduler}, {said}"
+        yield f"{counted(count, 'pod')} left to {scheduler}, {said}"
 
 
 def _why_gated(count: int, gang: Gang | None, last_event: str) -> str:
-    held = f"closeranks holds {counted(count, 'pod')}"
+    held = f"closeranks' scheduling gate holds {counted(count, 'pod')}"
     if gang is None:
         return f"{held}. Its latest Event says: {last_event}" if last_event else f"{held}."
     if gang.status.phase is Phase.RUNNING and not gang.status.waiting_pods:

@@ -77,7 +77,8 @@ def differences(before: Effect, now: Effect) -> Iterator[Finding]:
         yield info("placement-changed", f"Its {'; '.join(told)}.")
     elif fields := [dotted(path) for path in _differing(before.object, now.object)]:
         yield info(
-            "placement-changed", f"It is rewritten otherwise at {', '.join(fields[:_MOST_FIELDS])}."
+            "placement-changed",
+            f"It is rewritten differently at {', '.join(fields[:_MOST_FIELDS])}.",
         )
 
 

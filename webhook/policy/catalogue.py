@@ -176,13 +176,13 @@ _RULES = (
     ),
     Rule(
         "outdated-term",
-        "An independent workload's stored template has our required podAffinity. Only `lint "
+        "An independent workload's stored template has an old required podAffinity. Only `lint "
         "--cluster` says this.",
         "Run `kubectl rollout restart` on it, while closeranks is up.",
     ),
     Rule(
         "requeued",
-        "A write has taken over a suspension of ours, or has set the annotation that marks one.",
+        "A write has taken over closeranks' suspension, or has set the annotation that marks it.",
         "",
     ),
     Rule(
@@ -217,6 +217,6 @@ _RULES = (
     Rule("would-wait", "As a gang, it would wait for a domain.", _AS_MEANT),
     Rule("would-be-denied", "Enforcing would deny it.", _AS_MEANT),
     Rule("scattered", "Its pods run in several bottom domains.", "Restart it to have it placed."),
-    Rule("placement-changed", "The policies of `--against` place it otherwise.", _AS_MEANT),
+    Rule("placement-changed", "The policies of `--against` place it differently.", _AS_MEANT),
 )
 RULES = {rule.id: rule for rule in _RULES}

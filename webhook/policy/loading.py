@@ -176,7 +176,7 @@ def _worths(resources: _Resources) -> Worths:
         for name, worth in table.spec.resources.items():
             earlier, where = stated.setdefault(name, (worth, document))
             if earlier != worth:
-                reason = f"{where.source}:{where.line} gives it another worth"
+                reason = f"{where.source}:{where.line} counts it as another number of accelerators"
                 raise fault(document, ("spec", "resources", name), reason)
     in_order = sorted(stated, key=lambda name: ("*" in name, -len(name), name))
     return tuple((name, stated[name][0]) for name in in_order)

@@ -142,7 +142,7 @@ class Placement:
             request = gang.request(everyone, self._now)
             if (roomy := could_hold(self._fleet, request, level)).any():
                 caps = roomy * np.iinfo(np.int16).max
-                cause = f"the need for a domain that could one day hold all {len(everyone)}"
+                cause = f"the need for a domain that could one day hold all {len(everyone)} pods"
                 found.append(Filter(cause, dict.fromkeys(shapes, caps)))
         if (larger := self._could_hold_its_growth()) is not None and not gang.spec.level_is_default:
             caps = larger * np.iinfo(np.int16).max

@@ -133,7 +133,7 @@ class Session:
             if gang := self.gangs.infos.get(key):
                 self.withdraw_node_request(gang)
             assumed = self.gangs.assumed(key)
-            why = "Left to kube-scheduler, after a fault that is in closeranks' log."
+            why = "Left to kube-scheduler, after a bug in closeranks. Its log has more."
             for pod in self.cache.gangs.get(key, {}).values():
                 if pod.state is State.GATED and pod.uid not in assumed:
                     assumed.assume(pod.uid, None, self.now)

@@ -51,7 +51,7 @@ def _probation(fleet: Fleet, now: float) -> Iterator[tuple[int, Notice]]:
     probation = fleet.probation
     for slot in probation.slots(now).tolist():
         for cause, times in zip(
-            ("came back", "gangs failed here first"), probation.causes, strict=True
+            ("recovered from a fault", "gangs failed here first"), probation.causes, strict=True
         ):
             if (since := times.item(slot)) and (until := since + probation.seconds) > now:
                 yield slot, Notice("probation", cause, _time(since), _time(until))

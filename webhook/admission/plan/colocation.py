@@ -15,14 +15,15 @@ from webhook.capacity.fleet import Fleet
 from webhook.fit.gang_spec import ANYWHERE
 from webhook.fit.search import find
 from webhook.topology.levels import BOTTOM, Level, depth_of
+from webhook.wording import period
 
 _LOOSEN = "Make that term preferred, or remove it and let closeranks add one."
 _BROADEN = "Shrink the gang, or give its schedulingConstraints a broader key."
 _SUPPLY = "Create it, or for a dry run, give it among the inputs."
 _FOLLOW = "`closeranks queue` shows its turn."
 _STALE = (
-    "It gets no domain, as the capacity index is stale. Pods that are created before it is "
-    "current again start one by one."
+    "It gets no domain, as closeranks' view of the cluster is stale. Pods that are created "
+    "before it is current again start one by one."
 )
 
 
@@ -194,6 +195,6 @@ def _wait_findings(resolver: LevelResolver, fleet: Fleet, level: str) -> Iterato
     unless = ", unless it can preempt other work" if has_priority or subject.policies.shares else ""
     yield warning("no-room", f"The gang will wait{unless}: it {why}.", remedy=_FOLLOW)
     if path := subject.workload.deadline_path:
-        seconds = subject.workload.deadline_seconds
-        message = f"Its {path[-1]} of {seconds} counts the wait too, so it may fail unstarted."
+        deadline = period(subject.workload.deadline_seconds)
+        message = f"Its {path[-1]} ({deadline}) counts the wait too, so it may fail unstarted."
         yield warning("deadline", message, path)

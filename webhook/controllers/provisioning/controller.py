@@ -109,7 +109,7 @@ class Provisioner:
                 async with self._writing:
                     is_busy = time.monotonic() < self._quiet_until or await self._reconcile()
             except ApiError as error:
-                log.warning("can't see to requests for nodes yet", extra={"error": str(error)})
+                log.warning("can't reconcile requests for nodes yet", extra={"error": str(error)})
             with suppress(TimeoutError):
                 async with asyncio.timeout(_BUSY_SECONDS if is_busy else _IDLE_SECONDS):
                     await self._changed.wait()

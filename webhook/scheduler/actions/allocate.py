@@ -25,7 +25,7 @@ from webhook.scheduler.operations import Operation, Started
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Reason
-from webhook.wording import counted
+from webhook.wording import counted, period
 
 Room = Callable[[], Snapshot]  # what the gang may have, which each release makes less
 
@@ -234,10 +234,10 @@ def _announce_start(
 ) -> None:
     waited = max(session.now - gang.queued_at, 0)
     message = f"Released {counted(len(released), 'pod')} into {described(domain)}"
-    message += f", after {waited:.0f} s" if waited >= 1 else ""
+    message += f", after {period(round(waited))}" if waited >= 1 else ""
     message += f"; room is kept for {kept} more" if kept else ""
     if (run := gang.state.run) and run.borrowed_until < math.inf:
-        message += "; it borrows kept room, for its time limit"
+        message += "; it borrows kept room, so it may be stopped if it overruns its time limit"
     message += "; pods of lower priority will be preempted" * preempts
     admitted_at = domain.pool.depth_of(pods_of(released)[0].spec.level) or 0
     reason = events.WIDENED if domain.depth < admitted_at else events.PLACED

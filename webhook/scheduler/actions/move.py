@@ -122,7 +122,7 @@ def _move_for(session: Session, gang: GangInfo) -> bool:
     until = now + moves.seconds + config.EVICTION_SECONDS
     session.apply(gang, gang.state.turn._replace(needed_at=now, preempting=True))
     keep_turn(session, gang, ranks, assignment.hosts, until)
-    message = f"A gang needs its room in {described(assignment.domain)}."
+    message = f"A waiting gang needs this workload's room in {described(assignment.domain)}."
     session.evict(gang, Eviction(EvictionReason.MOVE, message, moves.victims, until))
     return True
 

@@ -10,6 +10,7 @@ from functools import partial
 
 import numpy as np
 
+from webhook import keys
 from webhook.capacity.arrays import Ids, Mask
 from webhook.capacity.records import RESIDENT
 from webhook.fit.assignment import Assignment
@@ -45,7 +46,7 @@ def preempt(session: Session, gang: GangInfo) -> None:
     before, attempt.why_it_does_not_preempt = attempt.why_it_does_not_preempt, ""
     for each in () if gang.key in session.gangs.moves else displacements(session.gangs, gang):
         if still_stands(gang):
-            attempt.why_it_does_not_preempt = "it preempts nobody, since its last start was refused"
+            attempt.why_it_does_not_preempt = "it can't preempt, since its last start was refused"
         elif _take_room(session, gang, each):
             return
     if gang.state.turn.preempting:
@@ -233,11 +234,14 @@ def _take(
         session.sync(gang.key)
         return
     where = described(assignment.domain)
-    message = f"A gang of priority {gang.priority} needs its room in {where}."
+    message = f"A gang of priority {gang.priority} needs this workload's room in {where}."
     if reason is EvictionReason.RECLAIM:
-        message = f"A team that is within its share needs its room back in {where}."
+        message = f"It ran on borrowed room in {where}, which a team within its share needs back."
     if reason is EvictionReason.OVERRUN:
-        message = f"It has overrun its time limit in {where}, where it had borrowed kept room."
+        message = (
+            f"It has overrun its time limit in {where}, in room that is kept for another gang. "
+            f"Raise {keys.TIME_LIMIT} if it needs longer."
+        )
     # A nomination keeps neither devices, nor room for pods that don't exist yet.
     keeps_suspended = _has_claims(assignment) or not all(rank.pod for rank in ranks)
     until = now + config.EVICTION_SECONDS

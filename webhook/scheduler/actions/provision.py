@@ -22,7 +22,7 @@ from webhook.scheduler.node_request import node_request
 from webhook.scheduler.operations import RequestNodes
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
-from webhook.wording import counted
+from webhook.wording import counted, period
 
 
 def provision(session: Session, gang: GangInfo) -> None:
@@ -43,7 +43,7 @@ def provision(session: Session, gang: GangInfo) -> None:
     if answer and answer.is_final:
         _withdraw(session, gang, settings, answer.problem)
     elif before.open and gang.has_passed(before.open.since + settings.timeout, now):
-        late = f"they have not come in {settings.timeout:g} s"
+        late = f"no nodes have come in {period(settings.timeout)}"
         _withdraw(session, gang, settings, answer.problem if answer else late)
     else:
         _request(session, gang, placement, room, settings)
@@ -96,10 +96,11 @@ def _why_not(
         return "an autoscaler would find room on nodes that the gang can't use"
     most = request.settings.max_nodes
     if nodes > most:
-        return f"it lacks {nodes}, and the policy's provisioning.maxNodes is {most}"
+        return f"it lacks {counted(nodes, 'node')}, and provisioning.maxNodes is {most}"
     requests = (each.state.node_requests.open for each in session.gangs.provisioning.values())
     if nodes + (others := sum(each.nodes for each in requests if each)) > most:
-        return f"{others} are requested for other gangs, and provisioning.maxNodes is {most}"
+        asked = counted(others, "node")
+        return f"other gangs have asked for {asked}, and provisioning.maxNodes is {most}"
     return ""
 
 
@@ -122,4 +123,5 @@ def _withdraw(session: Session, gang: GangInfo, settings: Provisioning, why: str
     failures = min(requests.failures + 1, 16)
     session.apply(gang, NodeRequests(None, failures, session.now + pause, obstacle))
     message = f"The request for {nodes} is withdrawn, since {why.rstrip('.')}."
-    session.tell(gang, events.PROVISIONING_FAILED, f"{message} It is made again in {pause:g} s.")
+    again = f"closeranks asks again in {period(pause)}."
+    session.tell(gang, events.PROVISIONING_FAILED, f"{message} {again}")

@@ -14,7 +14,7 @@ from webhook.scheduler.gang.lifecycle import Run
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Method
-from webhook.wording import counted
+from webhook.wording import counted, period
 
 
 def regroup(
@@ -102,7 +102,7 @@ def _moves(
 
 def _evict(session: Session, gang: GangInfo, pods: list[str], message: str) -> None:
     now, victim = session.now, Victim(Method.EVICT, gang.workload.uid, tuple(pods))
-    why = f"it is moved at most once in {config.REGROUP_SECONDS:g} s"
+    why = f"it is moved at most once in {period(config.REGROUP_SECONDS)}"
     session.attempt(gang.key).why_it_is_not_evicted = why
     session.next_regroup = now + config.ANY_REGROUP_SECONDS
     until = now + config.EVICTION_SECONDS

@@ -84,7 +84,7 @@ def give_up(session: Session, gang: GangInfo) -> bool:
     elif gang.placed and not hosts_of(gang.placed) and isinstance(gang.state.lifecycle, Starting):
         is_beyond_us = why_not_requeued(gang) or not gang.state.replacing
         if is_beyond_us and has_waited():
-            why = "others of the gang are not held, and may be bound anywhere"
+            why = "other pods of the gang got past the gate, and may be bound anywhere"
     if why:
         leave_to_kube_scheduler(session, gang, why)
     return bool(why)

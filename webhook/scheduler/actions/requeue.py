@@ -19,7 +19,7 @@ def requeue(session: Session, gangs: list[GangInfo], control: Control) -> str | 
     victims: dict[GangInfo, list[Victim]] = {}
     for gang in running:
         if gang.state.eviction or isinstance(gang.state.lifecycle, Evicting):
-            return "closeranks is stopping work of it, or for it, already"
+            return "closeranks is already stopping it, or other work for it. Try again in a minute"
         if gang.spec.single and gang.owner is None:
             rows = gang.cache.fleet.pods.rows_of(pod.uid for pod in pods_of(gang.placed))
             victims[gang] = of_rows(session.gangs, rows.tolist())[0]

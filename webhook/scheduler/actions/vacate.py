@@ -109,7 +109,7 @@ class _Vacating:
         self, window: Occurrence, slot: int, times: tuple[float, float, float], off: Mask
     ) -> None:
         (start, end, seen_at), now, cache = times, self._now, self._session.cache
-        pods, message = self._on(slot), f"Its node is needed for {window}."
+        pods, message = self._on(slot), f"Its node is taken away by {window}."
         is_admitted = partial(_is_admitted, cache, window)
         in_the_way = (pods.ends > start) & ~np.array([*map(is_admitted, pods.rows.tolist())], bool)
         off = off | np.isin(np.arange(len(off)), window.slots)

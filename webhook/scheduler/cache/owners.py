@@ -149,7 +149,7 @@ def why_not_suspended(workload: Workload, *, is_a_gang: bool) -> str | None:
     if _is_suspended_by_another(workload):
         return "another controller suspends and resumes it"
     if not _makes_pods_again(workload):
-        return "it would not make its pods again"
+        return "it would not recreate its pods"
     if not is_a_gang and (dig(workload.object, "status", "active") or 0) > 1:
         return "it has other pods, which needn't stop"
     return None

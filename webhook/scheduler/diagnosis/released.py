@@ -63,7 +63,10 @@ def on_unwell_nodes(gang: GangInfo) -> Diagnosis | None:
     which = (
         f"Node {nodes[0]} is" if len(nodes) == 1 else f"{len(nodes)} nodes, such as {nodes[0]}, are"
     )
-    outcome = "The gang is left running, since it is neither movable nor under onFailure: regroup."
+    outcome = (
+        "The gang is left running, since it is neither movable nor under onFailure: regroup. "
+        "`closeranks requeue` restarts it on other nodes."
+    )
     if gang.spec.regroup or gang.spec.movable:
         outcome = "If that lasts, the gang is moved as soon as there is room."
     message = f"{which} unwell ({health.cause(nodes[0])}). {outcome}"

@@ -22,7 +22,7 @@ from webhook.scheduler.placement import Placement
 from webhook.scheduler.quotas import too_small
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Phase, Reason, timestamp
-from webhook.wording import counted
+from webhook.wording import counted, period
 
 _LEAVING: dict[EvictionReason | None, str] = {
     EvictionReason.MOVE: "moved pods",
@@ -37,7 +37,7 @@ def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
     if hold := gang.hold:
         return Diagnosis(Phase.WAITING, f"Put on hold by {hold.author}{hold.why}.")
     if cause := gangs.pause(gang) or obstacle(gang):
-        return waits(f"The gang is held: {cause}.")
+        return waits(f"The gang can't start yet: {cause}.")
     if gangs.teams and (limited := over_its_limit(gangs.teams, gang)):
         return limited
     if requested := gang.state.node_requests.open:
@@ -94,7 +94,7 @@ def why_no_room(placement: Placement, snapshot: Snapshot) -> str:
     """What it lacks, and each filter that keeps it from room that is free."""
     request, bounds = placement.request, placement.bounds
     if bounds == []:
-        return "can't be placed, as the gang's nodes lack its level's label"
+        return "can't be placed, as the gang's nodes lack the topology label of its level"
     allowed = placement.allowed(snapshot)
     why = shortfall(allowed, request, bounds[-1] if bounds else None)
     causes = dict.fromkeys(
@@ -128,7 +128,7 @@ def _kept_room(gangs: Gangs, placement: Placement) -> list[str]:
         return ["some room is kept for a gang that is ahead of it"]
     others = ledger.holders(Reason.REPLACEMENT) - {gang.key, *gang.revisions}
     is_kept = is_of_use(Reason.REPLACEMENT, others)
-    return ["some room is kept for pods that other gangs lack"] if is_kept else []
+    return ["some room is kept for other gangs' replacement pods"] if is_kept else []
 
 
 def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
@@ -137,7 +137,7 @@ def _not_started(gang: GangInfo, why: str, now: float) -> Diagnosis:
         why += f"; it may take any level, since {gang.why_widened}"
     elif now < gang.widens_at:
         level = gang.cache.fleet.levels.name(spec.broadest_level) or "any nodes"
-        why += f"; it may widen to {level} after {spec.widen_after:g} s"
+        why += f"; it may widen to {level} after {period(spec.widen_after)}"
     if (refusal := state.refusal) and now < refusal.until:
         again = f"It is tried again at {timestamp(refusal.until):%H:%M:%S} UTC."
         tried = f"On its last try, {refusal.message.rstrip('.')}. {again}"
@@ -171,7 +171,7 @@ def _none_asked_for(gang: GangInfo) -> str:
     return (
         ""
         if gang.fits_nowhere
-        else f" Nodes are asked for once it has waited for {settings.when_busy_after:g} s."
+        else f" Nodes are asked for once it has waited for {period(settings.when_busy_after)}."
     )
 
 
@@ -195,7 +195,7 @@ def _not_joined(session: Session, gang: GangInfo, placement: Placement, why: str
     message = f"{counted(len(gang.waiting), 'pod')} can't join the gang: {subject} {why}."
     if now < gang.widens_at:
         level = fleet.levels.name(gang.spec.broadest_level) or "any nodes"
-        return waits(f"{message} It may widen to {level} after {gang.spec.widen_after:g} s.")
+        return waits(f"{message} It may widen to {level} after {period(gang.spec.widen_after)}.")
     is_ending = any(pod not in gang.unreachable for pod in gang.leaving)
     is_early = is_ending or now < gang.waiting_since + config.STUCK_SECONDS
     if first.number not in gang.state.replacing:

@@ -296,7 +296,7 @@ class Evictions:
                 job = lone_job(traits) if suspends else None
                 message = (
                     eviction.message
-                    + " Its pod is made again, and no failure is counted." * bool(job)
+                    + " Its pod is recreated, and no failure is counted." * bool(job)
                 )
                 event = Event(
                     traits.namespace, job.reference if job else first, reason, message, True

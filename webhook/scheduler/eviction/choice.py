@@ -72,7 +72,7 @@ def choose(
                 return Choice(assignment, *(pods.rows[each].tolist() for each in masks))
             protected = protected | over_budget
     if is_young.any():
-        return Protected("a minimum run time", pods.protected_until[is_young].min().item())
+        return Protected("a policy's gang.minRuntime", pods.protected_until[is_young].min().item())
     return Protected("a disruption budget or an admission rule", now + config.STUCK_SECONDS)
 
 

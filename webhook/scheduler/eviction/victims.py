@@ -15,7 +15,7 @@ from webhook.scheduler.status import Method
 
 def why_not_requeued(gang: GangInfo) -> str | None:
     if gang.owner is None:
-        return "nothing would make its pods again"
+        return "no controller would recreate its pods"
     if not gang.owner.can_be_requeued:
         return f"this {gang.owner.kind.kind} would not come back if closeranks stopped it"
     if not gang.cache.is_enabled(gang.key.namespace):

@@ -77,7 +77,9 @@ def _why(closed: Occurrence, work: Work, now: float) -> str:
         return ", which repeats too often for its time limit ever to fit,"
     if closed.starts.max() <= now:
         return ""
-    return ", within its time limit," if work.limit else ", whose lead time has begun,"
+    if work.limit:
+        return ", which begins before its time limit would end,"
+    return ", which is too near for work with no time limit,"
 
 
 def _caps_without(gang: GangInfo, slots: Ids) -> Counts:

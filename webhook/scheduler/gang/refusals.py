@@ -8,6 +8,7 @@ from webhook.scheduler.cache.pods import PodInfo
 from webhook.scheduler.gang.accounting import awaits_victims, released_until
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.state import Refusal
+from webhook.wording import period
 
 
 def why_refused(gang: GangInfo, pod: PodInfo, now: float) -> str | None:
@@ -21,13 +22,13 @@ def why_refused(gang: GangInfo, pod: PodInfo, now: float) -> str | None:
         return None
     is_late = gang.has_passed(released_until(gang, pod), now)
     if gang.cache.volumes.is_binding(pod):
-        return f"a volume of pod {pod.name} has not been made" if is_late else None
+        return f"a volume of pod {pod.name} has not been provisioned" if is_late else None
     if not constraints.refusal:
         if not gang.has_passed(assumed.since + config.UNSCHEDULED_SECONDS, now):
             return None
         return (
             f"no scheduler named {constraints.scheduler_name!r} has looked at pod {pod.name} "
-            f"in {config.UNSCHEDULED_SECONDS:g} s"
+            f"in {period(config.UNSCHEDULED_SECONDS)}. Check its schedulerName, and that scheduler"
         )
     if awaits_victims(gang, pod):
         why = f"the node that was being cleared for pod {pod.name} has not come free"
