@@ -932,7 +932,7 @@ rules:
     resources: [nodes, pods, namespaces, persistentvolumeclaims, persistentvolumes]
     verbs: [list, watch]
   - apiGroups: [storage.k8s.io]
-    resources: [storageclasses, csidrivers, csistoragecapacities]
+    resources: [storageclasses, csidrivers, csinodes, csistoragecapacities]
     verbs: [list, watch]
   # The devices on each node, and who has them.
   - apiGroups: [resource.k8s.io]

@@ -17,6 +17,7 @@ from tests.harness.gangs import (
 from tests.harness.storage import (
     NO_PROVISIONER,
     SELECTED_NODE,
+    attach_limit,
     bind_claim,
     claim,
     claim_templates,
@@ -189,6 +190,18 @@ def test_a_gang_goes_where_its_driver_reports_capacity(stage):
         running = placed(stage, job(pods=2, volumes=[ephemeral("lvm")]))
 
     assert domains(stage.cluster, running) == {"c"}
+
+
+def test_a_gang_goes_where_its_volumes_can_still_be_attached(stage):
+    stage.create(storage_class("disks"))
+    create_all(stage.cluster, [attach_limit(f"a-0{n}", 2) for n in range(2)])
+    small = {"gpus": 2, "volumes": [ephemeral("disks")]}
+
+    with provisioners(stage.cluster):
+        first = placed(stage, job("first", 3, **small))
+        second = placed(stage, job("second", 2, **small))
+
+    assert (domains(stage.cluster, first), domains(stage.cluster, second)) == ({"a"}, {"b"})
 
 
 def test_a_gang_waits_for_a_shared_volume_that_is_being_made_and_goes_to_its_zone(stage):

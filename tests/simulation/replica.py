@@ -71,11 +71,13 @@ class Replica:
     def see_pod(self, manifest: Json, created_at: float) -> None:
         record, bound = msgspec.convert(manifest, PodRecord), self.cache.fleet.pods
         bound.put(record)
+        self.cache.put_claim_user(record.metadata.uid, record)
         if pod := read_pod(manifest, bound.counted(record.traits), policies().kinds, created_at):
             self.cache.put_pod(pod)
 
     def see_end(self, uid: str, succeeded: bool) -> None:
         self.cache.fleet.pods.remove(uid)
+        self.cache.put_claim_user(uid)
         self.cache.remove_pod(uid, succeeded=succeeded)
 
     def see_object(self, kind: str, key: Key, obj: Json | None) -> None:
@@ -101,6 +103,8 @@ class Replica:
             case "PersistentVolumeClaim":
                 cache.volumes.claims = _with(cache.volumes.claims, key, storage.read_claim(obj))
                 cache.storage_changed()
+            case "CSINode":
+                cache.put_attach_limits(key[1], storage.read_attach_limits(obj))
             case "ResourceSlice":
                 cache.fleet.devices.put_slice(key[1], read_slice(obj))
             case "DeviceClass" | "ResourceClaimTemplate":

@@ -101,5 +101,4 @@ def _as_gated(role: Role) -> Json:
     prefer_our_affinity(draft)
     spec = mapping(draft.object, "spec")
     fields = "affinity", "topologySpreadConstraints", "resourceClaims", "schedulingGates"
-    kept = {name: spec[name] for name in fields if name in spec}
-    return kept | {"volumes": [each for each in sequence(spec, "volumes") if "ephemeral" in each]}
+    return {name: spec[name] for name in fields if name in spec}

@@ -187,7 +187,9 @@ class _Affinity(TypedDict, total=False):
 
 
 class _Volume(TypedDict, total=False):
+    name: str
     persistentVolumeClaim: dict[str, Any] | None
+    ephemeral: dict[str, Any] | None
 
 
 class _PodSpec(TypedDict, total=False):
@@ -280,8 +282,13 @@ class PodRecord(_Record):
 
     @property
     def claims(self) -> list[str]:
-        sources = (volume.get("persistentVolumeClaim") for volume in self.spec.get("volumes") or ())
-        return [source["claimName"] for source in sources if source]
+        names = []
+        for volume in self.spec.get("volumes") or ():
+            if source := volume.get("persistentVolumeClaim"):
+                names.append(source["claimName"])
+            elif volume.get("ephemeral"):
+                names.append(f"{self.metadata.name}-{volume['name']}")
+        return names
 
     @property
     def lifetime(self) -> Lifetime:

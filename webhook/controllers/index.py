@@ -97,7 +97,7 @@ class PodStore:
             self._note_failure(msgspec.json.decode(raw))
         if (row := self._bound.rows.get(uid)) is not None and row < len(self._is_unseen):
             self._is_unseen[row] = False
-        self._cache.put_claim_user(uid, pod.metadata.namespace, pod.claims if pod.node else ())
+        self._cache.put_claim_user(uid, pod)
         if uid in self._cache.pods or keys.GANG in (pod.metadata.labels or ()):
             self._put_gang_pod(raw, pod)
         self._on_change()

@@ -193,6 +193,10 @@ class Informers:
             reflectors.append(Reflector(api, path, store))
             return store.objects
 
+        def limits_changed(key: Key, _: object, new: dict[str, int] | None) -> None:
+            self.cache.put_attach_limits(key[1], new)
+            self.changed.set()
+
         reflectors: list[Reflector] = []
         known, group = self.cache.volumes, "/apis/storage.k8s.io/v1"
         known.claims = follow("/api/v1/persistentvolumeclaims", storage.read_claim)
@@ -200,7 +204,8 @@ class Informers:
         known.late_classes = follow(f"{group}/storageclasses", storage.read_late_class)
         known.reporting_drivers = follow(f"{group}/csidrivers", storage.read_reporting_driver)
         known.capacities = follow(f"{group}/csistoragecapacities", storage.read_capacity)
-        return reflectors
+        limits = DictStore(storage.read_attach_limits, limits_changed)
+        return [*reflectors, Reflector(api, f"{group}/csinodes", limits)]
 
     def _follow_node_classes(self, api: Api) -> Reflector:
         def changed(*_: object) -> None:

@@ -1,7 +1,7 @@
 """The cluster as the watches last showed it. It holds facts only, and no decision of ours."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 from webhook import keys
 from webhook.capacity.devices.claims import Key, ResourceClaim
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.records import NodeRecord
+from webhook.capacity.records import NodeRecord, PodRecord
 from webhook.fit.gang_spec import GangSpec
 from webhook.fit.movable import Movable, WorkloadName
 from webhook.policy.shares import Attribution, Share
@@ -191,9 +191,17 @@ class Cache:
                 {key: None for key in self.gangs if key.namespace == namespace}
             )
 
-    def put_claim_user(self, uid: str, namespace: str = "", claims: Sequence[str] = ()) -> None:
-        if self.volumes.put_user(uid, namespace, claims):
+    def put_claim_user(self, uid: str, pod: PodRecord | None = None) -> None:
+        if pod and (node := pod.node):
+            is_freed = self.volumes.put_user(uid, pod.metadata.namespace, node, pod.claims)
+        else:
+            is_freed = self.volumes.put_user(uid, "", "", ())
+        if is_freed:
             self.storage_changed()
+
+    def put_attach_limits(self, node: str, limits: Mapping[str, int] | None) -> None:
+        self.volumes.attachments.put_limits(node, limits or {})
+        self.claims_changed()
 
     def storage_changed(self) -> None:
         self.volumes.changed()

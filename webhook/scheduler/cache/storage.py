@@ -21,6 +21,13 @@ _SITE_KEYS = {
     "failure-domain.beta.kubernetes.io/zone": keys.ZONE,
     "failure-domain.beta.kubernetes.io/region": keys.REGION,
 }  # each with its present name
+# Drivers that serve what was once built in: by a volume's field, and by a class's provisioner.
+_MIGRATED = {
+    ("awsElasticBlockStore", "kubernetes.io/aws-ebs"): "ebs.csi.aws.com",
+    ("azureDisk", "kubernetes.io/azure-disk"): "disk.csi.azure.com",
+    ("cinder", "kubernetes.io/cinder"): "cinder.csi.openstack.org",
+    ("gcePersistentDisk", "kubernetes.io/gce-pd"): "pd.csi.storage.gke.io",
+}
 _IN_NO_SITE = tuple(Requirement(key, "DoesNotExist") for key in _SITE_KEYS)
 
 
@@ -42,11 +49,19 @@ class VolumeClaim(NamedTuple):
     pod: str = ""  # the uid of the pod that it was made for
 
 
+class Attachment(NamedTuple):
+    """A volume, as a node's limit counts it."""
+
+    driver: str  # empty if no CSI driver serves it
+    handle: str
+
+
 class Volume(NamedTuple):
     spec: ClaimSpec
     labels: Mapping[str, str]
     reach: Choice
     is_available: bool
+    attachment: Attachment
     kept_for: tuple[str, str] | None = None  # the claim that it names, which has yet to get it
 
     def suits(self, wanted: ClaimSpec) -> bool:
@@ -66,6 +81,11 @@ class LateClass(NamedTuple):
 
     provisioner: str  # empty if its volumes are made by hand
     reach: Choice
+
+    @property
+    def driver(self) -> str:
+        drivers = (new for (_, old), new in _MIGRATED.items() if old == self.provisioner)
+        return next(drivers, self.provisioner)
 
 
 class Capacity(NamedTuple):
@@ -102,6 +122,7 @@ def read_volume(volume: Json) -> Volume:
         labels=own,
         reach=reach,
         is_available=is_free and not claim,
+        attachment=_attachment(volume),
         kept_for=(claim.get("namespace", ""), claim.get("name", "")) if is_free and claim else None,
     )
 
@@ -123,6 +144,13 @@ def read_late_class(storage_class: Json) -> LateClass | None:
 def read_reporting_driver(driver: Json) -> bool | None:
     """None unless it reports where it has capacity."""
     return dig(driver, "spec", "storageCapacity") or None
+
+
+def read_attach_limits(csi_node: Json) -> dict[str, int] | None:
+    """By driver. None if no driver has one."""
+    drivers = sequence(csi_node, "spec", "drivers")
+    counts = ((each["name"], dig(each, "allocatable", "count")) for each in drivers)
+    return {driver: count for driver, count in counts if count is not None} or None
 
 
 def read_capacity(capacity: Json) -> Capacity | None:
@@ -154,6 +182,14 @@ def union(choices: Iterable[Choice]) -> Choice:
             terms.update(choice)
     terms.update((Requirement(key, "In", tuple(sorted(each))),) for key, each in values.items())
     return tuple(sorted(terms))
+
+
+def _attachment(volume: Json) -> Attachment:
+    spec = mapping(volume, "spec")
+    if csi := spec.get("csi"):
+        return Attachment(csi["driver"], csi["volumeHandle"])
+    drivers = (driver for (field, _), driver in _MIGRATED.items() if spec.get(field))
+    return Attachment(next(drivers, ""), volume["metadata"]["name"])
 
 
 def _sites(own: Mapping[str, str]) -> Choice:

@@ -1,13 +1,15 @@
 """Where a pod's claims let it run, and whether they let it run at all."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from webhook.capacity.pods import PodTable
+from webhook.scheduler.cache.attachments import Attachments
 from webhook.scheduler.cache.pods import PodClaim, PodInfo
 from webhook.scheduler.cache.storage import (
+    Attachment,
     Capacity,
     Choice,
     ClaimSpec,
@@ -16,6 +18,7 @@ from webhook.scheduler.cache.storage import (
     VolumeClaim,
     union,
 )
+from webhook.workloads.selectors import NODE_NAME, Requirement
 
 _Name = tuple[str, str]  # a namespace, or "", and a name
 _EXCLUSIVE = "ReadWriteOncePod"
@@ -38,16 +41,21 @@ class Volumes:
     reporting_drivers: Mapping[_Name, bool] = field(default_factory=dict)
     capacities: Mapping[_Name, Capacity] = field(default_factory=dict)
     known: bool = False  # until then no claim limits or holds a pod
+    attachments: Attachments = field(init=False)
     _supplies: dict[ClaimSpec, Supply] = field(default_factory=dict)
     _kept: dict[_Name, str] | None = None  # the names of volumes, by the claims that they name
     _users: dict[_Name, str] = field(default_factory=dict)  # the uid of the last pod to be bound
     _used: dict[str, list[_Name]] = field(default_factory=dict)  # by uid
 
+    def __post_init__(self) -> None:
+        self.attachments = Attachments(self._attachment_of)
+
     def changed(self) -> None:
+        self.attachments.storage_changed()
         self._supplies.clear()
         self._kept = None
 
-    def put_user(self, uid: str, namespace: str, names: Sequence[str]) -> bool:
+    def put_user(self, uid: str, namespace: str, node: str, names: Sequence[str]) -> bool:
         """Notes the claims of a bound pod. Returns whether one that only one may use is free."""
         if not (names or uid in self._used):
             return False
@@ -57,6 +65,7 @@ class Volumes:
         if names:
             self._used[uid] = [(namespace, name) for name in names]
             self._users.update(dict.fromkeys(self._used[uid], uid))
+        self.attachments.put_pod(uid, node, self._used.get(uid, ()))
         freed = (self.claims.get(name) for name in before if name not in self._users)
         return any(claim and _EXCLUSIVE in claim.spec.access_modes for claim in freed)
 
@@ -87,6 +96,23 @@ class Volumes:
         volume = self.volumes.get(("", claim.volume))
         return volume.reach if volume else None
 
+    def limited(self, namespace: str, claims: Iterable[VolumeClaim]) -> set[Attachment]:
+        """Their volumes that count against some node's limit, whether made yet or not."""
+        found = set()
+        for claim in claims:
+            if volume := self.volumes.get(("", claim.volume)):
+                found.add(volume.attachment)
+            elif late := self.late_classes.get(("", claim.spec.storage_class)):
+                found.add(Attachment(late.driver, f"{namespace}/{claim.name}"))
+        return {each for each in found if each.driver in self.attachments.limits}
+
+    def could_attach(self, namespace: str, claims: Iterable[VolumeClaim]) -> Iterator[Choice]:
+        """The nodes whose limits would let one pod have them all, were there no other pod."""
+        volumes = self.limited(namespace, claims) if self.attachments.limits else ()
+        for driver, count in sorted(Counter(each.driver for each in volumes).items()):
+            if nodes := self.attachments.nodes_limited_below(driver, count):
+                yield ((Requirement(NODE_NAME, "NotIn", nodes),),)
+
     def waits_for_pod(self, claim: VolumeClaim) -> bool:
         """Whether it gets its volume only once its pod has a node."""
         return not claim.volume and ("", claim.spec.storage_class) in self.late_classes
@@ -114,6 +140,11 @@ class Volumes:
                 if why:
                     return f"the claim {each.name} of pod {pod.name} {why}"
         return None
+
+    def _attachment_of(self, name: _Name) -> Attachment | None:
+        claim = self.claims.get(name)
+        volume = self.volumes.get(("", claim.volume)) if claim else None
+        return volume.attachment if volume else None
 
     def _why_unusable(
         self, pod: PodInfo, wanted: PodClaim, claim: VolumeClaim | None

@@ -12,6 +12,7 @@ from webhook.capacity.arrays import Counts
 from webhook.scheduler.filters.affinity import inter_pod_affinity
 from webhook.scheduler.filters.other_pods import OtherPods
 from webhook.scheduler.filters.spread import topology_spread
+from webhook.scheduler.filters.volume_limits import volume_limits
 from webhook.scheduler.filters.volumes import volume_binding
 from webhook.scheduler.gang.info import GangInfo, Rank
 from webhook.scheduler.ledger import Ledger
@@ -37,7 +38,6 @@ def filters(
             for cause, caps in chain(inter_pod_affinity(pod, others), topology_spread(pod, others)):
                 found.append(Filter(cause, dict.fromkeys(by_shape, caps)))
         for shape, alike in by_shape.items():
-            found += [
-                Filter(why, {shape: caps}) for why, caps in volume_binding(gang, alike, others)
-            ]
+            limits = chain(volume_binding(gang, alike, others), volume_limits(gang, alike, others))
+            found += [Filter(why, {shape: caps}) for why, caps in limits]
     return found

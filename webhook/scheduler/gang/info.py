@@ -210,7 +210,8 @@ class GangInfo:
         if not (claims := self.claims(rank)):
             return shape
         reaches = filter(None, map(self.cache.volumes.reach, claims))
-        return shape._replace(choices=(*shape.choices, *reaches))
+        attachable = self.cache.volumes.could_attach(self.key.namespace, claims)
+        return shape._replace(choices=(*shape.choices, *reaches, *attachable))
 
     @property
     def has_claims(self) -> bool:

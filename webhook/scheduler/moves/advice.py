@@ -149,7 +149,7 @@ def _unpinned(pod: Json, fleet: Fleet) -> Json:
         for term in sequence(pod, *NODE_TERMS):
             own = [each for each in sequence(term, "matchExpressions") if each["key"] not in pins]
             term["matchExpressions"] = own or [{"key": keys.PACKED, "operator": "DoesNotExist"}]
-    return {name: spec[name] for name in _SPEC_FIELDS if spec.get(name)} | {"volumes": []}
+    return {name: spec[name] for name in _SPEC_FIELDS if spec.get(name)}
 
 
 def _advice(session: Session, key: GangKey) -> Advice | None:

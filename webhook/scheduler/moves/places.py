@@ -152,12 +152,11 @@ def _pod_again(cache: Cache, row: int, movable: Movable) -> GangInfo:
     """As a gang of one, whose label is its uid."""
     pods, [spec] = cache.fleet.pods, msgspec.json.decode(movable.templates).values()
     uid, name, traits = pods.uids[row], pods.name(row), pods.traits(row)
-    key, ephemeral = GangKey(traits.namespace, uid), (v["name"] for v in spec["volumes"])
-    claims = (*cache.volumes.used_by(uid), *(f"{name}-{volume}" for volume in ephemeral))
+    key = GangKey(traits.namespace, uid)
     pod = PodInfo(
         *(uid, name, key, _SINGLE, State.BOUND, traits.footprint, 0),
         controller=traits.owner,
-        claims=tuple(map(PodClaim, claims)),
+        claims=tuple(map(PodClaim, cache.volumes.used_by(uid))),
         device_claims=pod_resource_claims({"spec": spec}),
         shared_labels=dict(traits.labels),
     )
