@@ -28,7 +28,13 @@ from webhook.scheduler.actions.preempt import end_overruns, preempt
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import leave_to_kube_scheduler
-from webhook.scheduler.actions.repair import give_up, leave_failing_node, rehost, retry
+from webhook.scheduler.actions.repair import (
+    give_up,
+    leave_failing_node,
+    preemptors_above,
+    rehost,
+    retry,
+)
 from webhook.scheduler.actions.reserve import reserve
 from webhook.scheduler.actions.vacate import vacate
 from webhook.scheduler.cache.pods import GangKey
@@ -46,7 +52,7 @@ from webhook.scheduler.queue.displacing import (
 from webhook.scheduler.queue.order import EquivalenceClass, QueuedGang
 from webhook.scheduler.session import Session
 from webhook.scheduler.shares.standing import Tier
-from webhook.scheduler.status import EvictionReason, Reason
+from webhook.scheduler.status import Reason
 
 
 class Cycle:
@@ -121,8 +127,7 @@ class Cycle:
         gangs = self._gangs
         if leave_failing_node(self._session, gang):
             return
-        holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.QUEUED)))
-        ahead = [g.key for g in holders if _takes_room_from(g, gang)]
+        ahead = preemptors_above(self._session, gang)
         room = partial(gangs.ledger.snapshot, (gang.key, *gang.revisions), ahead)
         # A new revision starts with the pods that fit, and then the others may join.
         while gang.key in gangs.replacing and not gang.is_unmanaged:
@@ -242,10 +247,3 @@ class Cycle:
                 rows = reclaimable(self._gangs, teams, rows)
             self._relieved[key] = snapshot.without(rows)
         return self._relieved[key]
-
-
-def _takes_room_from(gang: GangInfo, other: GangInfo) -> bool:
-    """Even the room that is kept for the other's lost pods."""
-    eviction = gang.state.eviction
-    reclaims = eviction is not None and eviction.reason is EvictionReason.RECLAIM
-    return gang.state.turn.preempting and (reclaims or gang.priority > other.priority)

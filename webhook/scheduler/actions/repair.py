@@ -58,7 +58,13 @@ def rehost(session: Session, gang: GangInfo) -> None:
 def preemptors_above(session: Session, gang: GangInfo) -> list[GangKey]:
     """The room that their victims free is theirs, though this gang may have had it before."""
     holders = filter(None, map(session.gangs.infos.get, session.ledger.holders(Reason.QUEUED)))
-    return [g.key for g in holders if g.state.turn.preempting and g.priority > gang.priority]
+    preemptors = (each for each in holders if each.state.turn.preempting)
+    return [each.key for each in preemptors if each.priority > gang.priority or _reclaims(each)]
+
+
+def _reclaims(gang: GangInfo) -> bool:
+    eviction = gang.state.eviction
+    return eviction is not None and eviction.reason is EvictionReason.RECLAIM
 
 
 def _is_outranked(session: Session, gang: GangInfo) -> bool:
