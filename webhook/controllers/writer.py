@@ -111,9 +111,8 @@ class Writer:
         try:
             if release.vacates and host:
                 await self._provisioner.vacate(host)
-            nominated = pod.constraints.nominated if pod.constraints else ""
-            if nominated != host and (nominated or release.nominates):
-                await nominate(self._api, pod, host if release.nominates else "")
+            if nomination := release.nomination:
+                await nominate(self._api, pod, nomination.host)
             patch = release_patch(release, self._scheduler.gangs)
             await ungate(self._api, pod.gang.namespace, pod.name, patch)
         except ApiError as error:

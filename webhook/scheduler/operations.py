@@ -23,12 +23,19 @@ class Event:
 
 @dataclass(frozen=True, slots=True)
 class Release:
-    """A nomination for any other host is withdrawn first."""
-
     pod: PodInfo
     assignment: PodAssignment | None  # None leaves the pod to kube-scheduler
     vacates: bool = False  # placeholders may be on its host, and are deleted first
     nominates: bool = False  # the pod is nominated for its host
+
+    @property
+    def nomination(self) -> "Nominate | None":
+        """To be sent first. One for any other host is withdrawn."""
+        host = self.assignment.host if self.assignment else ""
+        nominated = self.pod.constraints.nominated if self.pod.constraints else ""
+        if nominated == host or not (nominated or self.nominates):
+            return None
+        return Nominate(self.pod, host if self.nominates else "")
 
 
 @dataclass(frozen=True, slots=True)

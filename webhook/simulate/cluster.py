@@ -104,7 +104,7 @@ class Cluster:
             self._released[uid], self._tried_at = assignment, -1
 
     def nominate(self, pod: PodInfo, host: str) -> None:
-        if active := self._by_pod.get(pod.uid):
+        if (active := self._by_pod.get(pod.uid)) and pod.uid not in active.nodes:
             self._kube_scheduler.nominate(pod.uid, host, pod.footprint)
             self._tried_at = -1
             self._observe(active, {**active.pods[pod.uid], "status": {"nominatedNodeName": host}})

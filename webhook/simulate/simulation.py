@@ -214,6 +214,8 @@ class Simulation:
         cluster = self.cluster
         match operation:
             case Release(pod, assignment):
+                if nomination := operation.nomination:
+                    self._carry_out(nomination)
                 cluster.release(pod.uid, assignment)
             case Nominate(pod, host):
                 cluster.nominate(pod, host)
