@@ -59,3 +59,65 @@ def test_a_restart_takes_another_domain_if_its_own_has_no_spare_node(other, leaf
     fail(cluster, train, 0)
 
     assert [host[0] for host in hosts(train)] == [leaf, leaf]
+
+
+def urgent(size, **fields):
+    return Workload("urgent", size, priority=100, preempts=True, **fields)
+
+
+def rejecting(cluster, node):
+    cluster.replica.cache.fleet.failures.note(failed(node, **REJECTED), cluster.now)
+
+
+@pytest.mark.parametrize(
+    ("fleet", "spec"),
+    [
+        ({"a": 3}, {}),
+        ({"a": 2, "b": 1}, {"level_is_default": True}),
+        ({"a": 2, "b": 1}, {"widen_to": LAYER_2, "widen_after": 600}),
+    ],
+)
+def test_a_rejected_pods_replacement_preempts_rather_than_fail_again(fleet, spec):
+    cluster = cluster_of(grace=12, **fleet)
+    train = started(cluster, urgent(2, spec=spec))
+    low = started(cluster, Workload("low", 1))
+    [taken], kept = hosts(low), hosts(train)[1]
+
+    fail(cluster, train, 0, **REJECTED)
+    cluster.run(15)
+
+    assert hosts(train) == [taken, kept]
+    assert [each.workload for each in cluster.evicted] == [low]
+
+
+def test_a_rejected_pods_replacement_tries_again_where_it_can_preempt_nobody():
+    cluster = cluster_of(a=3)
+    train = started(cluster, urgent(2))
+    started(cluster, Workload("peer", 1, priority=100))
+
+    fail(cluster, train, 0, **REJECTED)
+
+    assert (hosts(train), cluster.evicted) == (["a-00", "a-01"], [])
+
+
+def test_nobody_is_stopped_before_a_free_node_has_rejected_the_gang_itself():
+    cluster = cluster_of(a=3)
+    started(cluster, Workload("low", 1))
+    rejecting(cluster, "a-01")
+
+    train = started(cluster, urgent(2))
+
+    assert (train.is_whole, cluster.evicted) == (True, [])
+
+
+@pytest.mark.parametrize("node", ["a-00", "a-01", "a-02"])
+def test_victims_are_not_chosen_on_a_node_that_rejects_pods(node):
+    cluster = cluster_of(a=3)
+    started(cluster, *(Workload(f"low-{n}", 1) for n in range(3)))
+    rejecting(cluster, node)
+
+    train = started(cluster, urgent(2))
+    cluster.run(10)
+
+    assert train.is_whole
+    assert node not in hosts(train)

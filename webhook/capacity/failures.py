@@ -47,6 +47,7 @@ class Failures:
         self._by_workload: dict[WorkloadId, dict[str, Failure]] = {}  # by pod; last changed last
         self._rejections: dict[str, set[float]] = {}  # by node: the minutes that had any
         self._penalties: dict[str, float] = {}  # by node: when it ends
+        self._rejected: dict[WorkloadId, float] = {}  # until when each counts as just rejected
 
     def note(self, pod: Json, now: float) -> bool:
         """Of a pod in the phase Failed. Returns whether its node has just come to be avoided."""
@@ -55,6 +56,7 @@ class Failures:
             return False
         failure = _failure(pod, now)
         if _was_rejected(pod, reason):
+            self._note_rejected(pod, failure.at + FIRST_PENALTY_SECONDS, now)
             return self._note_rejection(failure, now)
         if failure.at > now - FAILURE_SECONDS and not _was_stopped(pod, reason):
             for name in workload_names(pod):
@@ -65,6 +67,10 @@ class Failures:
         """The nodes that reject pods. The one whose penalty ends first comes first."""
         ends = ((end, node) for node, end in self._penalties.items() if end > now)
         return [node for _, node in sorted(ends)]
+
+    def rejected_until(self, namespace: str, names: Iterable[str]) -> float:
+        """Until then, a workload takes it that the nodes that reject pods would reject its own."""
+        return max(self._rejected.get((namespace, name), 0) for name in names)
 
     def failed_on(self, namespace: str, names: Iterable[str], now: float) -> list[str]:
         """The nodes where a workload has just failed, those with the fewest failures first.
@@ -88,6 +94,14 @@ class Failures:
             len(known) > _MOST_WORKLOADS or max(known[oldest].values()).at <= now - FAILURE_SECONDS
         ):
             del known[oldest]
+
+    def _note_rejected(self, pod: Json, until: float, now: float) -> None:
+        known = self._rejected
+        for name in workload_names(pod):
+            workload = str(dig(pod, "metadata", "namespace")), name
+            known[workload] = max(until, known.pop(workload, 0))
+        while known and (len(known) > _MOST_WORKLOADS or next(iter(known.values())) <= now):
+            del known[next(iter(known))]
 
     def _note_rejection(self, failure: Failure, now: float) -> bool:
         node, since = failure.node, now - _REJECTION_SECONDS

@@ -24,7 +24,7 @@ from webhook.scheduler.actions.backfill import backfill
 from webhook.scheduler.actions.give_way import give_way
 from webhook.scheduler.actions.hand_back import hand_back
 from webhook.scheduler.actions.move import Mover, follow_moves
-from webhook.scheduler.actions.preempt import end_overruns, preempt
+from webhook.scheduler.actions.preempt import end_overruns, preempt, preempt_after_rejection
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
 from webhook.scheduler.actions.release import leave_to_kube_scheduler
@@ -125,7 +125,7 @@ class Cycle:
 
     def _give_back(self, gang: GangInfo) -> None:
         gangs = self._gangs
-        if leave_failing_node(self._session, gang):
+        if leave_failing_node(self._session, gang) or preempt_after_rejection(self._session, gang):
             return
         ahead = preemptors_above(self._session, gang)
         room = partial(gangs.ledger.snapshot, (gang.key, *gang.revisions), ahead)
@@ -146,6 +146,7 @@ class Cycle:
         session, room = self._session, partial(self._room, gang)
         if not (
             gang.is_unmanaged
+            or preempt_after_rejection(session, gang)
             or allocate(session, gang, room)
             or backfill(session, gang, room)
             or self._mover.move_for(gang)

@@ -65,12 +65,15 @@ class Placement:
         could_widen = may_widen and self._beside and self.request.broadest != broadest
         if found and could_widen and self._rejects(found):
             # It would only fail there, so it doesn't wait for the time to widen.
-            wider = Placement(
-                self.gang, self.ranks, self._ledger, self._now, beside=self._beside, gone=self._gone
-            )
-            wider.request = replace(wider.request, broadest=broadest)
-            return wider.on(snapshot)
+            return self.widened().on(snapshot)
         return found
+
+    def widened(self) -> "Placement":
+        """Ranks that join others go as far from them as they ever may."""
+        wider = self.without(self._gone)
+        if self._beside:
+            wider.request = replace(wider.request, broadest=self.gang.spec.broadest_level)
+        return wider
 
     def avoided_hosts(self, assignment: Assignment) -> list[str]:
         """Those that it had to take all the same."""
@@ -79,10 +82,7 @@ class Placement:
 
     @cached_property
     def last_choices(self) -> Ids:
-        key, pod = self.gang.key, next(iter(self.gang.examples.values()), None)
-        # Pods that queue one by one each have a gang label of their own.
-        maker = [f"{pod.controller.kind}/{pod.controller.name}"] if pod and pod.controller else []
-        return avoided(self._fleet, key.namespace, [key.label, *maker], self._now)
+        return avoided(self._fleet, self.gang.key.namespace, self.gang.names, self._now)
 
     @cached_property
     def _preferences(self) -> Preferences:
@@ -119,7 +119,9 @@ class Placement:
 
     def without(self, gone: Collection[str]) -> "Placement":
         gang, ranks, beside, near = self.gang, self.ranks, self._beside, self._anchors
-        return Placement(gang, ranks, self._ledger, self._now, beside=beside, near=near, gone=gone)
+        other = Placement(gang, ranks, self._ledger, self._now, beside=beside, near=near, gone=gone)
+        other.request = self.request
+        return other
 
     @cached_property
     def filters(self) -> list[Filter]:

@@ -56,6 +56,28 @@ def preempt(session: Session, gang: GangInfo) -> None:
         session.synced[gang.key] = None
 
 
+def preempt_after_rejection(session: Session, gang: GangInfo) -> bool:
+    """A gang whose pod a kubelet has just rejected would only fail again on such a node, so it
+    preempts on another though that one is free. Returns whether it does."""
+    gangs, now = session.gangs, session.now
+    if gang.is_unmanaged or not gang.was_just_rejected(now) or gang.key in gangs.moves:
+        return False
+    if (sound := _sound_nodes(session)) is None or still_stands(gang):
+        return False
+    room = gangs.snapshot(gang).only(sound)
+    for ranks in _wanted(gang, now):
+        if Placement(gang, ranks, session.ledger, now, beside=gang.placed).widened().fits(room):
+            return False
+    if gang.state.turn.preempting and _waits_for_its_victims(session, gang):
+        return True
+    if not gang.has_passed(session.attempt(gang.key).preempt_again_at, now):
+        return gang.state.turn.preempting
+    for each in displacements(gangs, gang):
+        if _take_room(session, gang, each, only=sound):
+            return gang.state.turn.preempting or gangs.infos[gang.key] is not gang
+    return False
+
+
 def end_overruns(session: Session) -> Iterator[None]:
     """Work that has overrun is stopped only when a gang that it passed can start in its room."""
     if not session.overrunning:
@@ -112,13 +134,17 @@ def _waits_for_its_victims(session: Session, gang: GangInfo) -> bool:
     return True
 
 
-def _take_room(session: Session, gang: GangInfo, displacement: Displacement) -> bool:
-    """Returns whether it has room, or will have."""
+def _take_room(
+    session: Session, gang: GangInfo, displacement: Displacement, only: Mask | None = None
+) -> bool:
+    """Returns whether it has room, or will have. For `only` some nodes, it widens at once."""
     reason, rows, overriding, open_nodes, choose = displacement
     now, attempt, table = session.now, session.attempt(gang.key), session.cache.fleet.pods
     own = [pod for pod in (*gang.leaving, *gang.old_pods) if pod.state is State.TERMINATING]
     room = session.gangs.snapshot(gang, overriding=overriding, nodes=open_nodes)
     own_room = session.gangs.snapshot(gang).without(table.rows_of(pod.uid for pod in own))
+    if only is not None:
+        room, own_room = room.only(only), own_room.only(only)
     pods = occupancy(session, gang, rows, overriding)
     wanted, near = list(_wanted(gang, now)), list[str]()
     if _rolls_in_its_own_room(session, gang):
@@ -134,6 +160,7 @@ def _take_room(session: Session, gang: GangInfo, displacement: Displacement) -> 
         placement = Placement(
             gang, ranks, session.ledger, now, beside=gang.placed, near=near, gone=gone
         )
+        placement = placement if only is None else placement.widened()
         if placement.fits(own_room):
             return True  # its room is free, or will be once its own pods have ended
         if gang.placed and own:
@@ -155,7 +182,7 @@ def _take_room(session: Session, gang: GangInfo, displacement: Displacement) -> 
             now=now,
         )
         # A plan that has begun is kept to, if it can be.
-        for nodes in (_kept_nodes(session, gang), room.usable):
+        for nodes in (_kept_nodes(session, gang), _sound_nodes(session), room.usable):
             if nodes is not None and not isinstance(choice, Choice):
                 choice = choose_for(placement, free.only(nodes))
         if isinstance(choice, Choice):
@@ -290,6 +317,12 @@ def _kept_nodes(session: Session, gang: GangInfo) -> Mask | None:
     entries = session.ledger.of(gang.key).values() if gang.state.turn.preempting else ()
     hosts = [each.host for each in entries if each.reason is Reason.QUEUED]
     return nodes_named(session, hosts) if hosts else None
+
+
+def _sound_nodes(session: Session) -> Mask | None:
+    """Those whose kubelet has rejected no pod of late. None if that is all of them."""
+    rejecting = session.cache.fleet.failures.rejecting(session.now)
+    return ~nodes_named(session, rejecting) if rejecting else None
 
 
 def nodes_named(session: Session, hosts: list[str]) -> Mask:

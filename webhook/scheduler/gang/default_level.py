@@ -46,7 +46,9 @@ class EventualRoom:
 def widened(gang: GangInfo, eventual: EventualRoom, now: float) -> GangInfo:
     """With leave to take the narrowest level that has room, if its own is not worth its wait."""
     is_open = gang.spec.level_is_default and gang.waiting and gang.waits_for_room
-    if not is_open or gang.fits_nowhere or gang.state.turn.preempting:
+    if not is_open or gang.fits_nowhere:
+        return gang
+    if gang.state.turn.preempting and not (gang.placed and gang.was_just_rejected(now)):
         return gang
     anywhere = partial(msgspec.structs.replace, gang.spec, widen_to=required_level(gang))
     if gang.placed:

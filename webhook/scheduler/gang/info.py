@@ -138,6 +138,18 @@ class GangInfo:
         return {self.workload.uid, *above, *(pod.uid for pod in pods)}
 
     @cached_property
+    def names(self) -> list[str]:
+        """By which its failures are known. Pods that queue one by one each have their own label."""
+        pod = next(iter(self.examples.values()), None)
+        maker = [f"{pod.controller.kind}/{pod.controller.name}"] if pod and pod.controller else []
+        return [self.key.label, *maker]
+
+    def was_just_rejected(self, now: float) -> bool:
+        """Whether a kubelet has rejected a pod of it."""
+        until = self.cache.fleet.failures.rejected_until(self.key.namespace, self.names)
+        return not self.has_passed(until, now)
+
+    @cached_property
     def hold(self) -> Control | None:
         """It keeps every pod that is at the gate there."""
         holds = self._controls(Action.HOLD)
