@@ -48,3 +48,15 @@ def test_a_gang_that_is_refused_on_the_hosts_that_were_cleared_for_it_stops_nobo
     cluster.run(HOUR)
 
     assert [pod.workload.name for pod in cluster.evicted].count("other") == 1
+
+
+def test_a_rollout_that_begins_before_all_pods_have_come_preempts_beside_its_old_pod():
+    cluster = cluster_of(grace=12, a=3)
+    started(cluster, *(Workload(f"single-{n}", 1, gated=False) for n in range(6)))
+    service = started(cluster, urgent(3, kind="StatefulSet"))
+
+    cluster.roll(service)
+    cluster.run(120)
+
+    assert service.is_whole
+    assert len(cluster.evicted) == 4  # the backlog takes the old pod's node, too

@@ -27,7 +27,7 @@ from webhook.scheduler.forecast.occupancy import Occupancy
 from webhook.scheduler.gang.gathering import joining, least
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.gang.lifecycle import BorrowingEnded
-from webhook.scheduler.gang.predecessors import former_hosts
+from webhook.scheduler.gang.predecessors import former_hosts, rearranged
 from webhook.scheduler.gang.refusals import still_stands
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.queue.displacing import Displacement, displacements
@@ -190,6 +190,12 @@ def _take_room(
                 choice = _for_its_first_pods(session, placement, free, choice, choose_for)
             _take(session, gang, ranks, reason, choice, overriding)
             return True
+        is_rollout = gang.old_pods and not (gang.placed or near)
+        if is_rollout and choice is None and reason is EvictionReason.PREEMPTION:
+            choice = _beside_old_pods(session, placement, free, choose_for)
+            if isinstance(choice, Choice):
+                _take(session, gang, ranks, reason, choice, overriding)
+                return True
         if isinstance(choice, Protected):
             attempt.why_it_does_not_preempt = f"{choice.by} protects the work in its way"
             gang.has_passed(choice.until, now)
@@ -214,6 +220,29 @@ def _for_its_first_pods(
         return Choice(plan.assignment, [], [], [])
     choice = choose_for(first, there)
     return choice._replace(assignment=plan.assignment) if isinstance(choice, Choice) else plan
+
+
+def _beside_old_pods(
+    session: Session,
+    placement: Placement,
+    room: Snapshot,
+    choose_for: Callable[[Placement, Snapshot], Choice | Protected | None],
+) -> Choice | Protected | None:
+    """For a revision that needs both its old pods' room and more. They go only once its first pods
+    run, so it preempts for those, on hosts that a plan for all of it has."""
+    gang, old = placement.gang, [pod.uid for pod in placement.gang.old_pods]
+    rolled = room.without(session.cache.fleet.pods.rows_of(old))
+    if not isinstance(plan := choose_for(placement.without(old), rolled), Choice):
+        return plan
+    ranks = [rank for rank in placement.ranks if rank.pod]
+    first = Placement(gang, ranks, session.ledger, session.now)
+    there = room.only(nodes_named(session, list(plan.assignment.hosts)))
+    choice = Choice(found, [], [], []) if (found := first.on(there)) else choose_for(first, there)
+    if not isinstance(choice, Choice):
+        return choice
+    hosts = {rank.number: host for rank, host in zip(ranks, choice.assignment.hosts, strict=True)}
+    whole = rearranged(gang, placement.ranks, plan.assignment, hosts)
+    return choice._replace(assignment=whole) if whole else None
 
 
 def _without_predecessor(gang: GangInfo) -> int:

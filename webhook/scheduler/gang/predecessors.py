@@ -1,8 +1,10 @@
 """The room of the pods that a gang's new ones replace, after a restart or in a rollout."""
 
+from collections.abc import Mapping, Sequence
+
 from webhook.fit.assignment import Assignment
 from webhook.scheduler.gang.gangs import Gangs
-from webhook.scheduler.gang.info import GangInfo
+from webhook.scheduler.gang.info import GangInfo, Rank
 from webhook.scheduler.status import Reason
 
 
@@ -10,6 +12,23 @@ def former_hosts(gangs: Gangs, gang: GangInfo) -> list[str]:
     reserved = (gangs.ledger.of(key).values() for key in (gang.key, *gang.revisions))
     kept = [each.host for own in reserved for each in own if each.reason is Reason.REPLACEMENT]
     return kept + [pod.node for pod in gang.old_pods if pod.is_bound]
+
+
+def rearranged(
+    gang: GangInfo, ranks: Sequence[Rank], plan: Assignment, hosts: Mapping[int, str]
+) -> Assignment | None:
+    """The plan with some ranks on these `hosts`, if ranks that are alike can swap to allow it."""
+    kinds = [(gang.partition(rank), gang.shape(rank)) for rank in ranks]
+    spare: dict[object, list[str]] = {}
+    for kind, host in zip(kinds, plan.hosts, strict=True):
+        spare.setdefault(kind, []).append(host)
+    for kind, rank in zip(kinds, ranks, strict=True):
+        if rank.number in hosts:
+            if hosts[rank.number] not in spare[kind]:
+                return None
+            spare[kind].remove(hosts[rank.number])
+    each_rank = zip(kinds, ranks, strict=True)
+    return plan._replace(hosts=[hosts.get(r.number) or spare[kind].pop(0) for kind, r in each_rank])
 
 
 def over_predecessors(gangs: Gangs, gang: GangInfo, plan: Assignment) -> Assignment:
