@@ -1,8 +1,10 @@
 """Takes both sides of a scenario through its steps, and judges each step's outcome."""
 
 import time
+import traceback
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from tests.differential.harm import UNDONE_START, WHOLE_GANG, Harm, excess
@@ -10,7 +12,7 @@ from tests.differential.reckoning import NO_QUOTA, NO_ROOM, cause_of_wait, is_sh
 from tests.differential.scenarios import Scenario, Step, Workload
 from tests.differential.side import Side
 from tests.differential.state import State
-from tests.harness import ControlPlane
+from tests.harness import ControlPlane, Object
 
 RUNS = "runs on both sides"
 RUNS_ON_NEITHER = "runs on neither side"
@@ -34,6 +36,8 @@ class Result:
     harm_without: Counter[str] = field(default_factory=Counter)
     causes: Counter[str] = field(default_factory=Counter)  # of the steps that cost closeranks more
     breach: str = ""
+    errors: list[Object] = field(default_factory=list)  # logged since the last result, for any seed
+    fault: str = ""  # the traceback of what kept it from being judged, such as a timeout
 
 
 class Comparison:
@@ -52,32 +56,48 @@ class Comparison:
 
     def begin(self) -> None:
         """Takes the steps that come before its outage."""
-        for side in self.sides:
-            side.build()
+        with self._noting_faults():
+            for side in self.sides:
+                side.build()
         self._take(self.scenario.steps[: self.scenario.outage_step])
 
     def act(self) -> None:
         """Takes the step that falls in its outage. That is judged once the outage is over."""
         self._is_uninstalled = self.scenario.outage == "closeranks is uninstalled"
-        for side in () if self.result.breach else self.sides:
-            side.do(self.scenario.steps[self.scenario.outage_step])
+        with self._noting_faults():
+            for side in () if self._is_over else self.sides:
+                side.do(self.scenario.steps[self.scenario.outage_step])
 
     def end(self) -> Result:
         step, *rest = self.scenario.steps[self.scenario.outage_step :]
-        if not self.result.breach:
-            self._await_outcome(step)
+        if not self._is_over:
+            with self._noting_faults():
+                self._await_outcome(step)
         self._take(rest)
         names = {side.name for side in self.sides}
         self._cluster.erase(lambda key: not names.isdisjoint(key.replace("-", "/").split("/")))
         return self.result
 
+    @property
+    def _is_over(self) -> bool:
+        return bool(self.result.breach or self.result.fault)
+
+    @contextmanager
+    def _noting_faults(self) -> Iterator[None]:
+        """One must not cost the results of all the scenarios that run beside it."""
+        try:
+            yield
+        except Exception:
+            self.result.fault = f"Seed {self.result.seed} was not judged: {traceback.format_exc()}"
+
     def _take(self, steps: Sequence[Step]) -> None:
         for step in steps:
-            if self.result.breach:
+            if self._is_over:
                 return
-            for side in self.sides:
-                side.do(step)
-            self._await_outcome(step)
+            with self._noting_faults():
+                for side in self.sides:
+                    side.do(step)
+                self._await_outcome(step)
 
     def _await_outcome(self, step: Step) -> None:
         """Only a bad one that lasts is held against closeranks."""

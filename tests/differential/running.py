@@ -8,7 +8,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import get_args
 
 from tests.differential import manifests
@@ -34,12 +34,12 @@ class Runner:
     program: Sequence[str] = COMMAND
     patience: float = PATIENCE_SECONDS
     outage_seconds: float = OUTAGE_SECONDS
-    errors: list[Object] = field(default_factory=list)  # in the log of closeranks
     _sides: dict[str, Side] = field(default_factory=dict)
 
     def compare(self, seeds: Iterable[int]) -> Iterator[Result]:
         comparisons = [Comparison(self.cluster, scenario(seed), self.patience) for seed in seeds]
         self._sides = {side.name: side for each in comparisons for side in each.sides}
+        reported = 0
         with (
             Closeranks(self.cluster, program=self.program) as closeranks,
             self._surroundings(),
@@ -53,8 +53,9 @@ class Runner:
                         list(pool.map(Comparison.act, batch))
                 rest = Comparison.end if outage else _from_first_to_last
                 for done in as_completed([pool.submit(rest, each) for each in batch]):
-                    yield done.result()
-            self.errors += closeranks.errors()
+                    errors = closeranks.errors()
+                    yield replace(done.result(), errors=errors[reported:])
+                    reported = len(errors)
 
     @contextmanager
     def _outage(self, outage: Outage, closeranks: Closeranks) -> Iterator[None]:

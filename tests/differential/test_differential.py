@@ -13,6 +13,6 @@ def test_whatever_runs_without_closeranks_runs_with_it_and_comes_to_no_more_harm
 
     results = list(runner.compare(SEEDS))
 
-    assert not runner.errors
-    assert not "\n".join(result.breach for result in results if result.breach)
+    assert not [error for result in results for error in result.errors]
+    assert not "\n".join(filter(None, (each.fault or each.breach for each in results)))
     assert sum((result.outcomes for result in results), Counter())[RUNS] > 2 * len(SEEDS)
