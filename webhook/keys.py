@@ -32,6 +32,7 @@ POLICY = PREFIX + "policy"
 RUNTIME = PREFIX + "runtime"  # on a TrainJob: what its runtime says about placement
 SUBMITTER = PREFIX + "submitter"  # as the API server named them; on its children and pods too
 REQUEUED = PREFIX + "requeued"  # we have suspended it, and will resume it
+LOOSENING = PREFIX + "loosening"  # an uninstall holds its rollout, and will put this back
 
 # Written by us, on pod templates and pods.
 GANG = PREFIX + "gang"  # a label, and the name of the scheduling gate

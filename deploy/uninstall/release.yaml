@@ -23,6 +23,13 @@ rules:
     verbs: [delete]
   - apiGroups: [""]
     resources: [pods]
+    verbs: [list, patch, delete]
+  # To make our podAffinity preferred in their templates.
+  - apiGroups: [apps]
+    resources: [statefulsets, deployments]
+    verbs: [get, list, patch, update]
+  - apiGroups: [apps]
+    resources: [replicasets]
     verbs: [list, patch]
   # The kinds that closeranks suspends for a moment, to put a gang back in the queue.
   - apiGroups: [batch]
@@ -54,8 +61,8 @@ subjects:
     name: closeranks-release
     namespace: "closeranks-system"
 ---
-# Deletes the mutating configuration, so that no new pod is gated. Then it resumes what closeranks
-# has suspended, and removes every gate.
+# Deletes the mutating configuration, so that no new pod is gated. Then it removes every gate,
+# resumes what closeranks has suspended, and loosens the podAffinity that nobody asked for.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -83,7 +90,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: release
-          args: [release, --all, --webhook-configuration=closeranks]
+          args: [release, --all, --uninstall, --webhook-configuration=closeranks]
           image: "closeranks:0.1.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError

@@ -3,14 +3,15 @@
 import pytest
 
 from tests import builders
-from tests.admission.site import edited
+from tests.admission.site import REQUIRED, Site, edited
 from tests.harness import wait_for
 from tests.harness.crds import install_crds
-from tests.harness.gangs import GATE, is_gated
+from tests.harness.gangs import GATE, await_running, create_all, is_gated, pods_of, uids
 from tests.manifests.samples import closeranks
 from tests.workloads.samples import job_set, mpi_job, pytorch_job
 
 OTHER_GATE = {"name": "example.com/quota"}
+UNINSTALL = ("--all", "--uninstall", "--webhook-configuration=gone-already")
 REQUEUED = {"closeranks.dev/requeued": "true"}
 
 
@@ -58,6 +59,7 @@ def test_it_releases_no_more_than_it_was_asked_to(cluster, namespace, gated, pro
 
     for flags, cause in (
         (["-n", namespace], "Say --all."),
+        (["--all", "--uninstall"], "--uninstall needs --webhook-configuration"),
         (["--all", "-n", ""], "'' is not a valid namespace name"),  # as from an unset variable
         (["--all", "--webhook-configuration="], "'' is not a valid configuration name"),
     ):
@@ -122,6 +124,78 @@ def test_a_replica_that_was_being_moved_is_given_back_to_its_replica_set(cluster
     assert (result.exit_code, "Called off the move of 1 replica." in result.stdout) == (0, True)
     labels = cluster.get(replica)["metadata"]["labels"]
     assert labels == {"app": "serve", "pod-template-hash": "5d8f"}
+
+
+def tied_services(cluster, namespace, *workloads):
+    """As admission stored them, each with two running pods."""
+    site = Site(create_all(cluster, builders.leaves({"a": 2, "b": 2, "c": 2, "d": 2})))
+    stored, running = [], []
+    for each in workloads:
+        stored.append(cluster.create(site.store(each), namespace))
+        running.append(uids(await_running(cluster, stored[-1])))
+    assert all(map(is_tied, stored))
+    return stored, running
+
+
+def is_tied(workload):
+    return REQUIRED in workload["spec"]["template"]["spec"]["affinity"]["podAffinity"]
+
+
+def test_an_uninstall_lets_services_outgrow_their_leaf_and_replaces_no_running_pod(
+    cluster, namespace
+):
+    (*ours, asked), running = tied_services(
+        cluster,
+        namespace,
+        builders.stateful_set("set", 2),
+        builders.deployment("web", 2, subdomain="web"),
+        builders.stateful_set("asked", 2, settings={"level": "bottom"}),
+    )
+    for each in ours:
+        cluster.patch(each, {"spec": {"replicas": 3}})
+        wait_for(lambda each=each: len(pods_of(cluster, each)) == 3, "a pod that has no room")
+    names = [f"StatefulSet {namespace}/set", f"Deployment {namespace}/web"]
+
+    dry = release(cluster.kubeconfig, *UNINSTALL, "--dry-run")
+    done = release(cluster.kubeconfig, *UNINSTALL)
+
+    assert dry.stdout.splitlines()[:2] == names
+    *named, loosened, _ = done.stdout.splitlines()
+    assert (done.exit_code, set(named)) == (0, set(names))
+    assert loosened == "Made our podAffinity preferred in 2 workloads."
+    for each, before in zip(ours, running, strict=False):
+        assert uids(await_running(cluster, each, 3)) > before
+        now = cluster.get(each)
+        assert not is_tied(now)
+        assert now["spec"] | {"template": each["spec"]["template"], "replicas": 2} == each["spec"]
+    assert len(cluster.list("ReplicaSet", namespace)) == 1
+    assert cluster.get(ours[0])["status"]["updatedReplicas"] == 3
+    assert cluster.get(asked)["spec"] == asked["spec"]
+    assert release(cluster.kubeconfig, *UNINSTALL).stdout == "Released 0 pods.\n"
+
+
+def test_an_uninstall_that_was_cut_off_rolls_nothing_and_the_next_finishes_it(
+    cluster, namespace, proxy, monkeypatch
+):
+    monkeypatch.setattr("webhook.cli.release._MOST_ROUNDS", 2)
+    canary = {"updateStrategy": {"rollingUpdate": {"partition": 1}}}
+    stored, running = tied_services(
+        cluster,
+        namespace,
+        builders.stateful_set("set", 2, spec=canary),
+        builders.deployment("web", 2, subdomain="web"),
+    )
+    proxy.answer(403, "PATCH .*/(pods/set-1|replicasets/)")
+
+    cut_off = release(proxy.kubeconfig, *UNINSTALL)
+    finished = release(cluster.kubeconfig, *UNINSTALL)
+
+    assert (cut_off.exit_code, finished.exit_code) == (2, 0)
+    assert "2 workloads still to be finished by another run" in cut_off.stderr
+    assert [uids(await_running(cluster, each)) for each in stored] == running
+    for each, now in zip(stored, map(cluster.get, stored), strict=True):
+        assert now["spec"] | {"template": each["spec"]["template"]} == each["spec"]
+        assert "closeranks.dev/loosening" not in now["metadata"]["annotations"]
 
 
 def test_workloads_that_cannot_be_read_or_resumed_hold_up_no_pod(cluster, namespace, gated, proxy):

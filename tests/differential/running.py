@@ -66,7 +66,7 @@ class Runner:
             return
         if outage == "closeranks is uninstalled":
             # As the chart's hook does, while the replicas still run.
-            release = ["release", "--all", "--webhook-configuration=closeranks"]
+            release = ["release", "--all", "--uninstall", "--webhook-configuration=closeranks"]
             command = [*self.program, *release, f"--kubeconfig={self.cluster.kubeconfig}"]
             subprocess.run(command, check=True, capture_output=True, timeout=300)
         replica = closeranks.replicas[-1]

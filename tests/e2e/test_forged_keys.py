@@ -47,6 +47,7 @@ BAD = {
     keys.POLICY: ["no-such"],
     keys.RUNTIME: ['{"replicatedJobs": 1}'],
     keys.REQUEUED: ["true"],
+    keys.LOOSENING: ['{"partition": -1}'],
     keys.SUBMITTER: ["\n", "x" * 100_000],
     keys.GANG: ["", "job-train"],  # the other tenant's
     keys.PLACEMENT: [

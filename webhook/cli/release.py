@@ -1,7 +1,7 @@
 """`closeranks release`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ import click
 from webhook import keys
 from webhook.cli import names
 from webhook.cluster.api import Api, ApiError, connect
+from webhook.controllers import loosening
 from webhook.controllers.evicting import attach, resume
 from webhook.controllers.provisioning.controller import delete, stored_objects
 from webhook.controllers.releasing import bare_patch, ungate
@@ -58,12 +59,19 @@ _SUSPENDABLE = [
     metavar="NAME",
     help="First delete this MutatingWebhookConfiguration, so that no new pod is gated.",
 )
+@click.option(
+    "--uninstall",
+    is_flag=True,
+    help="Also make our podAffinity preferred in StatefulSets and Deployments, where nobody asked "
+    "for it. No running pod is replaced. Needs --webhook-configuration.",
+)
 @click.option("--dry-run", is_flag=True, help="Only name the pods and workloads.")
 def command(
     everything: bool,
     namespace: str | None,
     kubeconfig: Path | None,
     webhook_configuration: str | None,
+    uninstall: bool,
     dry_run: bool,
 ) -> None:
     """Remove closeranks' scheduling gate from every pod: the emergency exit.
@@ -75,8 +83,12 @@ def command(
     """
     if not everything:
         raise click.UsageError("Say --all. To release one namespace's pods, add --namespace.")
+    if uninstall and not webhook_configuration:
+        raise click.UsageError(
+            "--uninstall needs --webhook-configuration, since the webhook would undo its edits."
+        )
     try:
-        asyncio.run(_release(kubeconfig, namespace, webhook_configuration, dry_run))
+        asyncio.run(_release(kubeconfig, namespace, webhook_configuration, uninstall, dry_run))
     except ApiError as error:
         raise InputError(f"the API server refused: {error}") from None
 
@@ -90,18 +102,25 @@ _Finder = Callable[[], Awaitable[list[_Held]]]
 
 
 async def _release(
-    kubeconfig: Path | None, namespace: str | None, configuration: str | None, dry_run: bool
+    kubeconfig: Path | None,
+    namespace: str | None,
+    configuration: str | None,
+    uninstall: bool,
+    dry_run: bool,
 ) -> None:
     async with connect(kubeconfig) as api:
         gated = partial(_gated, api, namespace)
         suspended = partial(_suspended, api, namespace, list(_SUSPENDABLE))
         detached = partial(_detached, api, namespace)
+        tied = partial(_tied, api, namespace, loosening.KINDS if uninstall else ())
         if dry_run:
             pods, workloads, replicas = await gated(), await suspended(), await detached()
             if _name_all(replicas):
                 click.echo(f"Would call off the move of {counted(len(replicas), 'replica')}.")
             if _name_all(workloads):
                 click.echo(f"Would resume {counted(len(workloads), 'workload')}.")
+            if count := _name_all(await tied()):
+                click.echo(f"Would make our podAffinity preferred in {counted(count, 'workload')}.")
             click.echo(f"Would release {counted(_name_all(pods), 'pod')}.")
             return
         if configuration:
@@ -117,6 +136,9 @@ async def _release(
             resumed, still_suspended = await _in_rounds(suspended)
             if resumed:
                 click.echo(f"Resumed {counted(resumed, 'workload')}.")
+            loosened, still_tied = await _in_rounds(tied)
+            if loosened:
+                click.echo(f"Made our podAffinity preferred in {counted(loosened, 'workload')}.")
         finally:
             click.echo(f"Released {counted(released, 'pod')}.")
         problems = [
@@ -125,6 +147,7 @@ async def _release(
                 ("pod", "gated", still_gated),
                 ("replica", "detached from its ReplicaSet", still_detached),
                 ("workload", "suspended", still_suspended),
+                ("workload", "to be finished by another run", still_tied),
             )
             if failures
         ]
@@ -215,6 +238,18 @@ def _resuming(api: Api, workload: Workload) -> _Held:
         f"{kind.kind} {namespace}/{workload.name}",
         partial(resume, api, kind, namespace, own, workload.suspend_path),
     )
+
+
+async def _tied(api: Api, namespace: str | None, kinds: Sequence[Kind]) -> list[_Held]:
+    return [
+        _Held(
+            f"{kind.kind} {obj['metadata']['namespace']}/{obj['metadata']['name']}",
+            partial(loosening.loosen, api, kind, obj),
+        )
+        for kind in kinds
+        async for obj in api.items(kind.url(namespace))
+        if loosening.is_tied(obj)
+    ]
 
 
 def _name_all(held: list[_Held]) -> int:

@@ -24,7 +24,14 @@ rules:
     verbs: [delete]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, patch{{ if (.Values.provisioning | default dict).placeholders }}, delete{{ end }}]
+    verbs: [list, patch, delete]
+  # To make our podAffinity preferred in their templates.
+  - apiGroups: [apps]
+    resources: [statefulsets, deployments]
+    verbs: [get, list, patch, update]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [list, patch]
   # The kinds that closeranks suspends for a moment, to put a gang back in the queue.
   - apiGroups: [batch]
     resources: [jobs]
@@ -52,8 +59,8 @@ subjects:
     name: closeranks-release
     namespace: {{ quote .Release.Namespace }}
 ---
-# Deletes the mutating configuration, so that no new pod is gated. Then it resumes what closeranks
-# has suspended, and removes every gate.
+# Deletes the mutating configuration, so that no new pod is gated. Then it removes every gate,
+# resumes what closeranks has suspended, and loosens the podAffinity that nobody asked for.
 apiVersion: batch/v1
 kind: Job
 metadata:
@@ -73,6 +80,6 @@ spec:
       {{- include "closeranks.pod" . | nindent 6 }}
       containers:
         - name: release
-          args: [release, --all, --webhook-configuration=closeranks]
+          args: [release, --all, --uninstall, --webhook-configuration=closeranks]
           {{- include "closeranks.container" . | nindent 10 }}
 {{- end }}

@@ -45,11 +45,12 @@ def _checked(group: str, kind: str) -> Kind:
 
 
 DAEMON_SET = _checked("apps", "DaemonSet")
+# Changing a Deployment's ReplicaSet makes its controller create new ones without end.
+REPLICA_SET = _checked("apps", "ReplicaSet")
 KINDS = (
     DEPLOYMENT,
     STATEFUL_SET,
     DAEMON_SET,
-    # Changing a Deployment's ReplicaSet makes its controller create new ones without end.
-    _checked("apps", "ReplicaSet"),
+    REPLICA_SET,
     _checked("", "ReplicationController"),
 )
