@@ -1,6 +1,7 @@
 """Whose a suspension is, as a real API server shows each kind of write to the webhook."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -12,6 +13,7 @@ from tests.harness.gangs import note
 
 OURS = {"spec": {"suspend": True}, "metadata": {"annotations": {"closeranks.dev/requeued": "true"}}}
 SUSPEND = {"spec": {"suspend": True}}
+FORGED = "closeranks.dev/requeued=forged"
 MANIFEST = job(pods=1, gpus=0, spec={"manualSelector": True}, labels={"app": "train"})
 MANIFEST["spec"]["selector"] = {"matchLabels": {"app": "train"}}
 SUSPENDED = edited(MANIFEST, "spec.suspend", True)
@@ -71,24 +73,51 @@ def test_an_owner_who_suspends_it_too_has_the_suspension(stage, requeued, comman
 
 def test_no_other_write_leaves_it_suspended_for_good(stage, requeued):
     robot, server_side = controller(stage), ("--server-side", "--field-manager=flux")
-    wipe = [{"op": "replace", "path": "/metadata/annotations", "value": {"synced": "now"}}]
+    wipe = [
+        {"op": "replace", "path": "/metadata/annotations", "value": {"synced": "now"}},
+        {"op": "add", "path": "/metadata/finalizers", "value": ["example.com/sync"]},
+    ]
     for number, write in enumerate(
         [
             lambda: stage.kubectl("label", "job/train", "tier=1"),
             lambda: stage.kubectl("label", "--overwrite", "job/train", "tier=1"),
-            lambda: stage.kubectl("patch", "job/train", "-p", '{"metadata":{"labels":{"a":"b"}}}'),
             lambda: stage.apply(LABELLED),
             lambda: stage.apply(LABELLED, *server_side),
             lambda: stage.apply(LABELLED, *server_side),
-            lambda: robot.patch(requeued, {}),
+            lambda: stage.kubectl("annotate", "--overwrite", "job/train", FORGED),
             lambda: robot.patch(requeued, wipe),
-            lambda: robot.patch(requeued, with_setting({}, "requeued", "forged")),
+            lambda: robot.patch(requeued, {"metadata": {"finalizers": None}}),
             lambda: stage.apply(live_copy(stage)),
             lambda: stage.apply(live_copy(stage), *server_side),
         ]
     ):
         write()
         assert note(stage.cluster, requeued, "requeued") == "true", number
+
+
+@pytest.mark.parametrize("suspends", [True, False])
+def test_a_patch_that_may_suspend_it_too_takes_effect_once_closeranks_has_resumed_it(
+    stage, shared_closeranks, requeued, suspends
+):
+    def denials():
+        return shared_closeranks.replicas[0].metric("denials_total", rule="requeued") or 0
+
+    patch, before = {"metadata": {"labels": {"a": "b"}}, **(SUSPEND if suspends else {})}, denials()
+
+    with ThreadPoolExecutor(1) as pool:
+        patching = pool.submit(stage.kubectl, "patch", "job/train", "-p", json.dumps(patch))
+        wait_for(lambda: denials() > before, "kubectl to be put off")
+        stage.cluster.patch(requeued, {"spec": {"suspend": False}})
+        patching.result()
+
+    stored = stage.cluster.get(requeued)
+    assert (stored["spec"]["suspend"], stored["metadata"]["labels"]["a"]) == (suspends, "b")
+    assert note(stage.cluster, requeued, "requeued") is None
+
+
+def test_a_service_account_that_suspends_it_too_is_asked_to_try_again(stage, requeued):
+    with pytest.raises(Refused, match=r"^429: .*Try again shortly"):
+        controller(stage).patch(requeued, SUSPEND)
 
 
 def test_an_owners_resume_drops_the_annotation(stage, requeued):

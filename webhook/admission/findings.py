@@ -24,6 +24,7 @@ class Finding:
     path: Path = ()  # the field that it is about
     is_change: bool = False  # it tells of an edit, so it is left out where none is made
     would_deny: bool = False  # were its policy or its rule enforced
+    retry_seconds: int = 0  # of a denial that will pass by itself
 
     @property
     def text(self) -> str:

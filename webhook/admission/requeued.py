@@ -1,7 +1,8 @@
 """Whose a workload's suspension is. The annotation `requeued` says that it is ours to end.
 
 Suspending what is suspended changes no value, so an owner's wish has to be read from how the write
-was made. In doubt the annotation stays, and the workload runs again.
+was made. Where that can't tell, the client is asked to send it again: once we have resumed the
+workload, the same write shows what it means.
 """
 
 from dataclasses import replace
@@ -16,7 +17,15 @@ from webhook.admission.limits import read_within_limits
 from webhook.admission.request import Decision, Request
 from webhook.admission.runtimes import Decider
 from webhook.workloads.draft import Draft
-from webhook.workloads.objects import Json, Path, annotation_path, annotations, dig, sequence
+from webhook.workloads.objects import (
+    Json,
+    Path,
+    annotation_path,
+    annotations,
+    dig,
+    mapping,
+    sequence,
+)
 
 _REQUEUED = annotation_path(keys.REQUEUED)
 _LAST_APPLIED = annotation_path("kubectl.kubernetes.io/last-applied-configuration")
@@ -25,6 +34,20 @@ _OUR_MANAGER = "closeranks"
 _NOW_THEIRS = "closeranks had suspended it. The suspension is now yours: only you will resume it."
 _DROPPED = f"Only closeranks sets {keys.REQUEUED}, so it is dropped."
 _OTHER_USER = f"Only closeranks sets {keys.REQUEUED}. Run all its replicas as one user."
+_AGAIN = replace(
+    error(
+        "requeued",
+        "closeranks has suspended it for a moment, and can't tell whether this write suspends it "
+        "too.",
+        remedy="Try again shortly. To keep it suspended, first remove the annotation "
+        f"{keys.REQUEUED} with kubectl.",
+    ),
+    retry_seconds=3,
+)
+# These never set the field, or else show in the object that they do.
+_PLAIN_MANAGERS = ("kubectl-label", "kubectl-annotate", "kubectl-edit", "kubectl-client-side-apply")
+_CONTROL_PLANE = ("system:kube-", "system:serviceaccount:kube-system:")
+_HOUSEKEEPING = ("finalizers", "ownerReferences")
 
 
 def guarding_requeued(decide: Decider) -> Decider:
@@ -66,7 +89,9 @@ def _annotation(request: Request, suspend: Path, ours: str) -> tuple[object, Fin
             return None, None
         if _suspends_it_too(request, old, suspend):
             return None, warning("requeued", _NOW_THEIRS)
-        return sent if sent is not None and _is_from(ours, request) else was, None
+        if _is_from(ours, request):
+            return was if sent is None else sent, None
+        return was, _AGAIN if _may_suspend_it_too(request, old) else None
     if old and is_suspended and dig(old, *suspend) is not True:
         if _is_from(ours, request):
             return sent, None
@@ -99,6 +124,20 @@ def _suspends_it_too(request: Request, old: Json, suspend: Path) -> bool:
     is_a_person = not (manager or str(request.user.get("username")).startswith("system:"))
     is_meant = manager == "kubectl-patch" or (is_dropped and manager.startswith("kubectl"))
     return (is_a_person or is_meant) and _content(obj) == _content(old)
+
+
+def _may_suspend_it_too(request: Request, old: Json) -> bool:
+    """As a patch may, of which a webhook sees only the outcome."""
+    own, before = mapping(request.object, "metadata"), mapping(old, "metadata")
+    managers = sequence(own, "managedFields")
+    appliers = (dig(each, "manager") for each in managers if dig(each, "operation") == "Apply")
+    return not (
+        request.dry_run
+        or request.field_manager in (*_PLAIN_MANAGERS, *appliers)
+        or str(request.user.get("username")).startswith(_CONTROL_PLANE)
+        or own.get("deletionTimestamp")
+        or any(own.get(field) != before.get(field) for field in _HOUSEKEEPING)
+    )
 
 
 def _managers(obj: Json, path: Path) -> list[Json]:

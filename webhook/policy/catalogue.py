@@ -182,7 +182,7 @@ _RULES = (
     ),
     Rule(
         "requeued",
-        "A write has taken over closeranks' suspension, or has set the annotation that marks it.",
+        "A write takes over closeranks' suspension, may mean to, or sets the annotation for it.",
         "",
     ),
     Rule(

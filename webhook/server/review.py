@@ -90,6 +90,10 @@ def encode_response(
             response["allowed"] = False
             message = "\n".join(_lines(denials))
             response["status"] = {"code": 403, "reason": "Forbidden", "message": message}
+            if seconds := min(each.retry_seconds for each in denials):
+                # The API server passes this on as Retry-After, which client-go obeys ten times.
+                later = {"retryAfterSeconds": seconds}
+                response["status"] |= {"code": 429, "reason": "TooManyRequests", "details": later}
         elif patch:
             response["patchType"] = "JSONPatch"
             response["patch"] = _encode(patch)  # msgspec writes bytes as base64
