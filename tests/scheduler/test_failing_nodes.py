@@ -7,6 +7,8 @@ from tests.capacity.test_failures import REJECTED, failed
 from tests.scheduler.virtual import cluster_of, hosts, started
 from tests.simulation.model import Workload
 
+BY_DEFAULT = {"level_is_default": True}
+
 
 def fail(cluster, workload, rank, **status):
     pod = workload.pods[rank]
@@ -51,6 +53,26 @@ def test_a_replacement_widens_early_only_to_leave_a_node_that_rejects_pods(statu
     assert [host[0] for host in hosts(train)] == [leaf, "a"]
 
 
+@pytest.mark.parametrize(
+    ("spec", "ranks", "leaves"),
+    [
+        (BY_DEFAULT, [0, 0], "ba"),
+        (BY_DEFAULT, [0], "aa"),
+        (BY_DEFAULT, [0, 1, 0, 1], "bb"),
+        ({}, [0, 0], "aa"),
+    ],
+    ids=["twice", "once", "and its peer follows it", "a level that was asked for"],
+)
+def test_a_rank_leaves_a_full_domain_once_its_node_is_the_likely_cause(spec, ranks, leaves):
+    cluster = cluster_of(a=2, b=4)
+    train = started(cluster, Workload("train", 2, spec=spec))
+
+    for rank in ranks:
+        fail(cluster, train, rank)
+
+    assert "".join(host[0] for host in hosts(train)) == leaves
+
+
 @pytest.mark.parametrize(("other", "leaf"), [(4, "b"), (1, "a")])
 def test_a_restart_takes_another_domain_if_its_own_has_no_spare_node(other, leaf):
     cluster = cluster_of(a=2, b=other)
@@ -73,7 +95,7 @@ def rejecting(cluster, node):
     ("fleet", "spec"),
     [
         ({"a": 3}, {}),
-        ({"a": 2, "b": 1}, {"level_is_default": True}),
+        ({"a": 2, "b": 1}, BY_DEFAULT),
         ({"a": 2, "b": 1}, {"widen_to": LAYER_2, "widen_after": 600}),
     ],
 )

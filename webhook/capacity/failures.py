@@ -77,12 +77,28 @@ class Failures:
 
         Of equals, the one that failed first comes last: when one rank fails, the others follow.
         """
+        times = self._times_by_node(namespace, names, now)
+        return sorted(times, key=lambda node: (len(times[node]), -max(times[node]), node))
+
+    def suspect(self, namespace: str, names: Iterable[str], now: float) -> str | None:
+        """The node where a workload has failed again, and more often than on any other.
+
+        One failure may be chance, and a bug that fails all ranks singles out no node.
+        """
+        times = self._times_by_node(namespace, names, now)
+        most = max(map(len, times.values()), default=0)
+        worst = [node for node, each in times.items() if len(each) == most]
+        return worst[0] if most > 1 and len(worst) == 1 else None
+
+    def _times_by_node(
+        self, namespace: str, names: Iterable[str], now: float
+    ) -> dict[str, list[float]]:
         found = {f for name in names for f in self._by_workload.get((namespace, name), {}).values()}
         times: dict[str, list[float]] = {}
         for at, node, *_ in found:
             if at > now - FAILURE_SECONDS:
                 times.setdefault(node, []).append(at)
-        return sorted(times, key=lambda node: (len(times[node]), -max(times[node]), node))
+        return times
 
     def _note_failure(self, workload: WorkloadId, failure: Failure, now: float) -> None:
         known = self._by_workload

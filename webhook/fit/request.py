@@ -64,6 +64,7 @@ class TopologyRequest:
     spread_level: str = ""  # partitions, or else sibling gangs, keep apart at this level
     siblings: tuple[str, ...] = ()  # a node of each group to keep apart from
     spare_nodes: int = 0  # a domain that has so many nodes to spare is preferred
+    mixes_types: bool = False  # it need not stay on one instance type
 
     @cached_property
     def pod_sets(self) -> list[PodSet]:

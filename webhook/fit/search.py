@@ -27,10 +27,10 @@ def pools_for(fleet: Fleet, request: TopologyRequest) -> tuple[Layout, list[Pool
     A gang stays on one instance type, unless its own roles ask for different ones.
     """
     if len(request.pod_sets) == 1:
-        layout = fleet.layout(request.tree)
+        layout = fleet.layout(request.tree, by_type=not request.mixes_types)
         return layout, fleet.ceiling(request.pod_sets[0].shape).over(layout)[1]
     ceilings = [fleet.ceiling(pod_set.shape) for pod_set in request.pod_sets]
-    for by_type in (True, False):
+    for by_type in (not request.mixes_types, False):
         layout = fleet.layout(request.tree, by_type=by_type)
         each = [ceiling.over(layout)[1] for ceiling in ceilings]
         pools = [pool for pool in each[0] if all(pool in own for own in each)]

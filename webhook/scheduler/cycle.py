@@ -172,8 +172,8 @@ class Cycle:
         if gang.is_unmanaged:
             return "neither its annotations nor its policy ask for a gang any longer"
         cause = "the policy says whenFull: start"
-        if gang.needs_autoscaler:
-            cause = "work that never ends is in its way, so only an autoscaler can help"
+        if gang.left_to:
+            cause = f"work that never ends is in its way, so only {gang.left_to} can help"
         elif gang.spec.single and not gang.spec.start_when_full:
             cause = "an autoscaler may add a node for it"
         if gang.placed:

@@ -63,9 +63,8 @@ class Placement:
         )
         broadest = self.gang.spec.broadest_level
         could_widen = may_widen and self._beside and self.request.broadest != broadest
-        if found and could_widen and self._rejects(found):
-            # It would only fail there, so it doesn't wait for the time to widen.
-            return self.widened().on(snapshot)
+        if found and could_widen and self._would_fail(found):
+            return self.widened().on(snapshot)  # with no wait for the time to widen
         return found
 
     def widened(self) -> "Placement":
@@ -90,8 +89,10 @@ class Placement:
             return Preferences()
         return preferences(self._fleet, work_of(self.gang), self._now)
 
-    def _rejects(self, assignment: Assignment) -> bool:
-        return not set(self._fleet.failures.rejecting(self._now)).isdisjoint(assignment.hosts)
+    def _would_fail(self, assignment: Assignment) -> bool:
+        failures, gang = self._fleet.failures, self.gang
+        suspect = failures.suspect(gang.key.namespace, gang.names, self._now)
+        return not {suspect, *failures.rejecting(self._now)}.isdisjoint(assignment.hosts)
 
     def _search(self, snapshot: Snapshot) -> Assignment | None:
         """On the hosts that are reserved for these ranks if they will do, or else in the best."""
@@ -252,7 +253,7 @@ class Placement:
     def _layout(self) -> Layout:
         """One instance type, unless a pod can't run on the type that the others have."""
         fleet, request = self._fleet, self.request
-        if not self._beside:
+        if not self._beside or request.mixes_types:
             return pools_for(fleet, request)[0]
         layout = fleet.layout(request.tree)
         pools = {place[0] for place in map(layout.locate, self._anchors) if place}

@@ -6,15 +6,19 @@ from functools import partial
 
 import msgspec
 
+from webhook.backends.choice import BACKENDS
 from webhook.capacity.fleet import Fleet
+from webhook.capacity.layout import Domain
 from webhook.capacity.records import RESIDENT
-from webhook.fit.search import find
+from webhook.fit.search import find, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler import config
 from webhook.scheduler.forecast.occupancy import GangPods, Occupancy
 from webhook.scheduler.gang.gathering import least
-from webhook.scheduler.gang.info import GangInfo, in_rank_order
+from webhook.scheduler.gang.info import GangInfo, hosts_of, in_rank_order
 from webhook.scheduler.gang.levels import required_level
+
+_BATCH_SCHEDULERS = {backend.scheduler for backend in BACKENDS.values() if backend.scheduler}
 
 
 class EventualRoom:
@@ -60,11 +64,27 @@ def widened(gang: GangInfo, eventual: EventualRoom, now: float) -> GangInfo:
     else:
         return gang
     gang = replace(gang, spec=spec, why_widened=why)
-    # An autoscaler sees no gated pod, and with `provisioning` it is asked in another way.
-    may_show = gang.cache.has_autoscaler and not spec.provisioning and now >= gang.widens_at
-    if may_show and _never_has_room(gang, eventual, now):
-        return replace(gang, needs_autoscaler=True)
-    return gang
+    # With `provisioning`, nodes are asked for.
+    return gang if spec.provisioning or now < gang.widens_at else _last_resort(gang, eventual, now)
+
+
+def _last_resort(gang: GangInfo, eventual: EventualRoom, now: float) -> GangInfo:
+    """For a gang that will never have room on one instance type, at any level."""
+    helper, has_other_types = _who_could_make_room(gang), len(gang.cache.fleet.layout().pools) > 1
+    if not ((helper or has_other_types) and _never_has_room(gang, eventual, now)):
+        return gang
+    mixed = replace(gang, mixes_types=True)
+    if has_other_types and not _never_has_room(mixed, eventual, now):
+        return mixed
+    return replace(gang, left_to=helper)
+
+
+def _who_could_make_room(gang: GangInfo) -> str:
+    """Neither does so for a gated pod. A batch scheduler may reclaim room for its queue."""
+    if gang.cache.has_autoscaler:
+        return "an autoscaler"
+    is_theirs = any(each.scheduler_name in _BATCH_SCHEDULERS for each in gang.constraints)
+    return "its own scheduler" if is_theirs else ""
 
 
 def _why_not_worth_it(gang: GangInfo, eventual: EventualRoom, now: float) -> str:
@@ -80,13 +100,18 @@ def _why_not_worth_it(gang: GangInfo, eventual: EventualRoom, now: float) -> str
 
 
 def _never_has_room(gang: GangInfo, eventual: EventualRoom, now: float) -> bool:
-    since, is_limited = gang.waiting_since, eventual.is_limited or gang.cache.fleet.windows
+    fleet, since = gang.cache.fleet, gang.waiting_since
+    is_limited = eventual.is_limited or fleet.windows or gang.placed
     if not (is_limited and gang.has_passed(since + config.ENDLESS_WAIT_SECONDS, now)):
         return False
     room = eventual.snapshot(now)
     own = (uid for key in (gang.key, *gang.revisions) for uid in gang.cache.gangs.get(key, ()))
-    rows = gang.cache.fleet.pods.rows_of(own)
-    room = room.without(rows[gang.cache.fleet.pods.lifetimes["restarts"][rows]])
+    rows = fleet.pods.rows_of(own)
+    room = room.without(rows[fleet.pods.lifetimes["restarts"][rows]])
     if gang.has_passed(since + config.OUT_OF_SERVICE_SECONDS, now):
-        room = room.only(gang.cache.fleet.in_service(now))
-    return find(room, gang.request(in_rank_order(gang.placed, least(gang)), now)) is None
+        room = room.only(fleet.in_service(now))
+    request = gang.request(in_rank_order(gang.placed, least(gang)), now)
+    homes = filter(None, map(pools_for(fleet, request)[0].locate, hosts_of(gang.placed)))
+    if pools := {pool for pool, _ in homes}:  # its other pods stay on their instance type
+        return not any(find(room, request, Domain(pool, 0, 0)) for pool in pools)
+    return find(room, request) is None

@@ -65,7 +65,8 @@ class GangInfo:
     revisions: list[GangKey]  # other gangs of its workload, whose room it may take over
     fits_nowhere: bool = False  # even if the fleet were idle
     why_widened: str = ""  # it may take any level, though the packaged default chose one
-    needs_autoscaler: bool = False  # all the room that it could use is held for good
+    mixes_types: bool = False  # no one instance type will ever have room for it
+    left_to: str = ""  # who alone can help, as all the room that it could use is held for good
 
     @property
     def key(self) -> GangKey:
@@ -82,7 +83,7 @@ class GangInfo:
         spec = self.spec
         if spec.single and self.cache.has_autoscaler:
             return False  # which doesn't see a gated pod
-        return not (self.is_unmanaged or spec.start_when_full or self.needs_autoscaler)
+        return not (self.is_unmanaged or spec.start_when_full or self.left_to)
 
     @property
     def has_pods_to_evict(self) -> bool:
@@ -212,6 +213,7 @@ class GangInfo:
             partition_level=spec.partition_level,
             spread_level=spec.spread_level,
             spare_nodes=spec.spare_nodes,
+            mixes_types=self.mixes_types,
         )
 
     def shape(self, rank: Rank) -> PodShape:

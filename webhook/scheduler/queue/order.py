@@ -245,6 +245,6 @@ def _class_of(gang: GangInfo, request: TopologyRequest) -> EquivalenceClass:
         shape = shape._replace(requests=accelerators, ports=(), per_node=NO_LIMIT, apart_from=())
     # A gang with pods out may have spread to its limit, and over instance types.
     broadest = gang.spec.broadest_level if gang.placed else request.broadest
-    by_type = len(request.pod_sets) == 1 and not gang.placed
+    by_type = len(request.pod_sets) == 1 and not (gang.placed or request.mixes_types)
     priority = gang.priority if gang.may_preempt else None
     return EquivalenceClass(shape, request.tree, broadest, by_type, priority)
