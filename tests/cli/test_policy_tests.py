@@ -124,13 +124,10 @@ def test_a_faulty_test_hides_no_other(run):
     assert "1 passed, 0 failed, 1 could not be run" in result.stdout
 
 
-def test_policies_with_no_tests_are_checked_and_pass_unless_tests_are_required(tmp_path):
-    assert closeranks("test", tmp_path).exit_code == 2
-    folder = write(tmp_path, {"teams.yaml": NEEDS_TEAM})
-    result = closeranks("test", folder)
-    assert (result.exit_code, "Add a PolicyTest" in result.stdout) == (0, True)
-    result = closeranks("test", folder, "--require-tests")
-    assert (result.exit_code, "holds no PolicyTest" in result.stderr) == (2, True)
+def test_a_folder_with_no_tests_is_said(tmp_path):
+    result = closeranks("test", write(tmp_path, {"teams.yaml": NEEDS_TEAM}))
+    assert result.exit_code == 2
+    assert "holds no PolicyTest" in result.stderr
 
 
 def test_a_faulty_policy_stops_the_run(run):

@@ -16,15 +16,13 @@ from webhook.policy.loading import load_policies
 @click.command()
 @click.argument("folder", type=click.Path(path_type=Path), metavar="DIR")
 @click.option("-v", "--verbose", is_flag=True, help="Show the findings of passing cases too.")
-@click.option("--require-tests", is_flag=True, help="Exit with 2 if DIR holds no PolicyTest.")
-def command(folder: Path, verbose: bool, require_tests: bool) -> None:
+def command(folder: Path, verbose: bool) -> None:
     """Run a policy folder's own tests.
 
     Loads DIR as `serve --policies` would, and puts each case of each PolicyTest in it to the
     webhook's own decision. No cluster is needed.
 
-    Exits with 0 if all pass, 1 if a case fails, and 2 if a file is faulty or DIR holds neither a
-    policy nor a test.
+    Exits with 0 if all pass, 1 if a case fails, and 2 if a file is faulty or there is no test.
     """
     policies = load_policies(folder)
     counts = Counter(passed=0, failed=0)
@@ -36,13 +34,7 @@ def command(folder: Path, verbose: bool, require_tests: bool) -> None:
             _show(outcome, verbose=verbose)
             counts["failed" if outcome.failures else "passed"] += 1
     if not counts.total():
-        if require_tests or not policies.own:
-            raise InputError("holds no PolicyTest, so nothing was tested", source=str(folder))
-        click.echo(
-            f"The policies are valid (policy revision {policies.revision}). "
-            "Add a PolicyTest to test what they decide."
-        )
-        return
+        raise InputError("holds no PolicyTest, so nothing was tested", source=str(folder))
     tally = ", ".join(f"{number} {what}" for what, number in counts.items())
     click.echo(f"{tally} (policy revision {policies.revision}).")
     sys.exit(2 if counts["could not be run"] else int(counts["failed"] > 0))

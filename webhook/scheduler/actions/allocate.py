@@ -134,7 +134,8 @@ def _begin(
 ) -> None:
     """New pods in the room of old ones, after a restart or in a rollout, go on with their run."""
     now, states = session.now, session.gangs.states
-    earlier = [run for key in (gang.key, *gang.revisions) if (run := states[key].run)]
+    known = filter(None, map(states.get, (gang.key, *gang.revisions)))  # a revision may have gone
+    earlier = [state.run for state in known if state.run]
     ends = [run.borrowed_until for run in earlier]
     ends += [borrowed_until(now, gang.spec.time_limit)] * borrows
     is_a_service = gang.owner and gang.owner.kind.endless
