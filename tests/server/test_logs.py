@@ -1,11 +1,13 @@
+import asyncio
 import json
 import logging
+import socket
 from pathlib import Path
 
 import pytest
 
 from webhook.errors import InputError
-from webhook.server.logs import configure_logging
+from webhook.server.logs import configure_logging, log_loop_error
 
 log = logging.getLogger("webhook.example")
 
@@ -68,3 +70,17 @@ def test_a_fault_in_a_task_group_is_logged_as_itself(logged):
     log.error("failed", exc_info=group)
     line = json.loads(logged())
     assert (line["error"], line["detail"]) == ("KeyError", "'parallelism'")
+
+
+async def test_a_tls_peer_that_has_gone_is_no_error(logged):
+    loop = asyncio.get_running_loop()
+    ours, theirs = socket.socketpair()
+    transport, _ = await loop.create_connection(asyncio.Protocol, sock=ours)
+    context = {"message": "Fatal error on SSL protocol", "transport": transport}
+
+    log_loop_error(loop, context)
+    assert "Fatal error" in logged()
+    transport.close()
+    theirs.close()
+    log_loop_error(loop, context)
+    assert "Fatal error" not in logged()

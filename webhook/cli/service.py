@@ -36,6 +36,7 @@ from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.config import Options, QueueOrder
 from webhook.server.admit import Handlers
 from webhook.server.garbage import freeze_survivors
+from webhook.server.logs import log_loop_error
 from webhook.server.metrics import Metrics, ProcessState
 from webhook.server.server import Server
 from webhook.tls.serving import ServerCertificate
@@ -86,6 +87,7 @@ class Service:
     async def run(self) -> None:
         settings, context = self._settings, self._context
         gc.disable()  # until the first lists are in: nearly all that they make is kept
+        asyncio.get_running_loop().set_exception_handler(log_loop_error)
         stop = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stop.set)

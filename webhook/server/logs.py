@@ -1,10 +1,12 @@
 """Logs as JSON lines on stderr: a fixed message, and fields given through `extra=`."""
 
+import asyncio
 import json
 import logging
 import sys
 import traceback
 from datetime import UTC, datetime
+from typing import Any
 
 import msgspec
 
@@ -24,6 +26,13 @@ def configure_logging(level: str) -> None:
     logging.captureWarnings(True)
     # At debug level the cluster client logs whole responses, Secrets among them.
     logging.getLogger("kubernetes_asyncio").setLevel(logging.WARNING)
+
+
+def log_loop_error(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """uvloop raises when TLS has something to send to a peer that has just gone."""
+    transport = context.get("transport")
+    if not (transport and transport.is_closing() and "SSL protocol" in context["message"]):
+        loop.default_exception_handler(context)
 
 
 def write_line(level: str, logger: str, message: str, fields: Json) -> None:
