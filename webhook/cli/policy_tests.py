@@ -34,7 +34,11 @@ def command(folder: Path, verbose: bool) -> None:
             _show(outcome, verbose=verbose)
             counts["failed" if outcome.failures else "passed"] += 1
     if not counts.total():
-        raise InputError("holds no PolicyTest, so nothing was tested", source=str(folder))
+        raise InputError(
+            "holds no PolicyTest, so nothing was tested. Add one, or use `closeranks bundle` to "
+            "check only that the policies load",
+            source=str(folder),
+        )
     tally = ", ".join(f"{number} {what}" for what, number in counts.items())
     click.echo(f"{tally} (policy revision {policies.revision}).")
     sys.exit(2 if counts["could not be run"] else int(counts["failed"] > 0))
