@@ -46,16 +46,17 @@ def run_lone_pod(stage, host, name="lone", namespace=None, **traits):
     return created
 
 
-def test_a_quota_strands_none_of_the_pods_that_exist(stage):
+def test_a_gang_that_its_quota_could_never_hold_starts_once_the_quota_is_raised(stage):
     cluster = stage.cluster
     stage.add_nodes(leaves({"a": 4, "b": 6}))
     quota = stage.create(core("ResourceQuota", "pods", hard={"pods": "3"}))
     wait_for(lambda: cluster.get(quota)["status"].get("hard"), "the quota to be counted")
     train = stage.create(deployment(pods=4, settings=STRICT))
 
-    assert "has 3 of its 4 pods" in await_event(cluster, train, "Waiting")
-    assert domains(cluster, await_running(cluster, train, 3)) == {"a"}
-    assert "Look for a quota" in await_event(cluster, train, "Incomplete")
+    assert "could never hold the gang's 4 pods" in await_event(cluster, train, "Stuck")
+    assert not any(pod["spec"].get("nodeName") for pod in cluster.list("Pod", stage.namespace))
+    cluster.patch(quota, {"spec": {"hard": {"pods": "4"}}})
+    assert domains(cluster, await_running(cluster, train)) == {"a"}
 
 
 def test_pods_with_one_host_port_get_a_node_each(stage):

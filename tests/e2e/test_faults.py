@@ -83,14 +83,13 @@ def test_a_black_holed_watch_is_noticed_and_nothing_is_pinned_from_stale_data(
 
 
 def test_a_403_is_reported_to_the_owner_and_a_429_is_waited_out(cluster, namespace, install):
-    closeranks = install(
-        leaves({"a": 2, "b": 4}), command=hurried.COMMAND, replicas=1, proxied=True
-    )
+    command = hurried.command(FIRST_BACK_OFF_SECONDS=3)
+    closeranks = install(leaves({"a": 2, "b": 4}), command=command, replicas=1, proxied=True)
     [proxy] = closeranks.proxies.values()
 
     proxy.answer(403, RELEASES)
     refused = cluster.create(job("refused", 2, namespace=namespace))
-    await_event(cluster, refused, "Stuck", "can't be released: injected fault")
+    assert "injected fault" in await_event(cluster, refused, "Stuck", "refuses to release")
     proxy.heal()
     assert domains(cluster, await_running(cluster, refused)) == {"a"}
 

@@ -140,6 +140,8 @@ def test_serve_does_its_whole_job_with_the_charts_rights_and_needs_them_all(
     unused -= {right for right in unused if right[1] == "shareusages"}  # see test_shares.py
     unused -= {right for right in unused if right[1] == "controls"}  # see test_controls.py
     unused -= {right for right in unused if right[1] == "fitqueries"}  # see test_fits.py
+    unused.discard(("batch", "jobs/status", "patch"))  # which test_controls.py needs to requeue
+    unused.discard(("", "configmaps", "patch"))  # see test_nodes.py
     unused.discard(("closeranks.dev", "runlogs", "delete"))  # which waits for 90 days
     # The leader looks for requests for nodes that were left behind, and takes a 403 for none.
     optional = {

@@ -180,7 +180,7 @@ def test_a_replacement_whose_host_is_taken_gets_the_next_room_in_its_domain(
     cluster, namespace, serve
 ):
     serve(leaves({"a": 2, "b": 1}), program=hurried.COMMAND)
-    train = cluster.create(job(pods=2, namespace=namespace))
+    train = cluster.create(job(pods=2, namespace=namespace, settings=STRICT))
     before = await_running(cluster, train)
     with cluster.scheduler_stopped():
         cluster.kubelet.finish(before[1:], "Failed")

@@ -63,7 +63,10 @@ def test_a_gang_whose_leaf_is_cordoned_before_it_binds_goes_to_another(cluster, 
 
 def test_bare_pods_are_told_and_not_deleted(cluster, namespace, released):
     with cluster.scheduler_stopped():
-        members = [cluster.create(grouped_pod(pods=2, member=n), namespace) for n in range(2)]
+        members = [
+            cluster.create(grouped_pod(pods=2, member=n, settings=STRICT), namespace)
+            for n in range(2)
+        ]
         wait_for(lambda: not any(map(is_gated, cluster.list("Pod", namespace))), "their release")
         cluster.kubectl("cordon", "a-00", "a-01")
 

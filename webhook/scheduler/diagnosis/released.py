@@ -93,7 +93,7 @@ def missing_pods(gang: GangInfo, now: float) -> Diagnosis | None:
 
 
 def split(gang: GangInfo) -> Diagnosis | None:
-    """Its nodes were together until their labels changed."""
+    """Its nodes were together until their labels changed, or a replacement lost its host."""
     fleet, pods, run = gang.cache.fleet, pods_of(gang.placed), gang.state.run
     if not (pods and run and run.topology_key):
         return None
@@ -105,9 +105,10 @@ def split(gang: GangInfo) -> Diagnosis | None:
         values = sorted({fleet.label(host, key) or "none" for host in hosts_of(ranks)})
         if len(values) > 1:
             message = (
-                f"{what} is no longer in one {fleet.levels.name(key)} domain, since the topology "
-                f"has changed: its nodes are in {', '.join(values)}. Nothing is evicted. "
-                "Restart it to have it placed together again."
+                f"{what} is no longer in one {fleet.levels.name(key)} domain: its nodes are in "
+                f"{', '.join(values)}. Either the topology has changed, or another pod took the "
+                "host of a replacement. Nothing is evicted. Restart the workload to have it placed "
+                "together again."
             )
             return Diagnosis(Phase.RUNNING, message, SPLIT)
     return None
