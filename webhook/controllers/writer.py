@@ -28,13 +28,13 @@ from webhook.scheduler.status import EvictionReason
 
 log = logging.getLogger(__name__)
 
-_MOVES_AT_ONCE = 16
+_WRITES_AT_ONCE = 16
 _REPORTS_AT_ONCE = 4
 _MOST_QUEUED = 10_000  # Events and annotations, while the API server takes none
 _ATTEMPTS = 6
 _WATCH_SECONDS = 0.5  # for every replica to see a move's places, before it admits a replacement
 
-_Move = Release | Evict | Nominate | Resume | Attach
+_Write = Release | Evict | Nominate | Resume | Attach
 _Report = Annotate | Event
 
 
@@ -56,12 +56,12 @@ class Writer:
         self._provisioner = provisioner
         self._may_write = may_write
         self._wake = wake
-        self._moves: asyncio.Queue[_Move] = asyncio.Queue()
+        self._writes: asyncio.Queue[_Write] = asyncio.Queue()
         self._reports: asyncio.Queue[tuple[_Report, int]] = asyncio.Queue()
 
-    def put(self, operation: _Move | _Report, attempt: int = 1) -> None:
-        if isinstance(operation, _Move):
-            self._moves.put_nowait(operation)
+    def put(self, operation: _Write | _Report, attempt: int = 1) -> None:
+        if isinstance(operation, _Write):
+            self._writes.put_nowait(operation)
             return
         if isinstance(operation, Event) and attempt == 1:
             subject = {"namespace": operation.namespace, "kind": operation.regarding.kind}
@@ -72,39 +72,39 @@ class Writer:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            for _ in range(_MOVES_AT_ONCE):
-                tasks.create_task(self._make_moves())
+            for _ in range(_WRITES_AT_ONCE):
+                tasks.create_task(self._make_writes())
             for _ in range(_REPORTS_AT_ONCE):
                 tasks.create_task(self._send_reports())
 
     async def flush(self) -> None:
-        await self._moves.join()
+        await self._writes.join()
         await self._reports.join()
 
-    async def _make_moves(self) -> None:
+    async def _make_writes(self) -> None:
         while True:
-            move = await self._moves.get()
+            write = await self._writes.get()
             try:
-                with contained("can't carry out a decision", *_subject(move).values()):
+                with contained("can't carry out a decision", *_subject(write).values()):
                     if self._may_write():
-                        await self._move(move)
+                        await self._write(write)
             finally:
-                self._moves.task_done()
+                self._writes.task_done()
 
-    async def _move(self, move: _Move) -> None:
-        if isinstance(move, Release):
-            await self._release(move)
-        elif isinstance(move, Evict):
+    async def _write(self, write: _Write) -> None:
+        if isinstance(write, Release):
+            await self._release(write)
+        elif isinstance(write, Evict):
             failure = EvictionFailure("closeranks met a bug, and its log has more", is_denied=True)
             try:
-                self._scheduler.evicted(move, await self._evict(move), time.time())
+                self._scheduler.evicted(write, await self._evict(write), time.time())
             except Exception:
-                self._scheduler.evicted(move, failure, time.time())
+                self._scheduler.evicted(write, failure, time.time())
                 raise
             finally:
                 self._wake()
         else:
-            await self._try(move)
+            await self._try(write)
 
     async def _release(self, release: Release) -> None:
         pod, host = release.pod, release.assignment.host if release.assignment else ""
@@ -121,19 +121,19 @@ class Writer:
             self._scheduler.release_failed(release, error.message, is_denied, time.time())
             self._wake()
 
-    async def _try(self, move: Nominate | Resume | Attach) -> None:
+    async def _try(self, write: Nominate | Resume | Attach) -> None:
         """The scheduler asks again until the watch shows it."""
         try:
-            if isinstance(move, Nominate):
-                await nominate(self._api, move.pod, move.host)
-            elif isinstance(move, Attach):
-                await attach(self._api, move)
+            if isinstance(write, Nominate):
+                await nominate(self._api, write.pod, write.host)
+            elif isinstance(write, Attach):
+                await attach(self._api, write)
             else:
-                own = move.owner
+                own = write.owner
                 await resume(self._api, own.kind, own.namespace, own.reference, own.suspend_path)
         except ApiError as error:
-            what = "nominate a pod" if isinstance(move, Nominate) else "resume a workload"
-            log.warning(f"can't {what} yet", extra=_subject(move) | {"error": str(error)})
+            what = "nominate a pod" if isinstance(write, Nominate) else "resume a workload"
+            log.warning(f"can't {what} yet", extra=_subject(write) | {"error": str(error)})
 
     async def _evict(self, evict: Evict) -> EvictionFailure | None:
         api, stop, has_begun = self._api, None, False
@@ -208,7 +208,7 @@ class Writer:
         return True
 
 
-def _subject(operation: _Move | _Report) -> dict[str, str]:
+def _subject(operation: _Write | _Report) -> dict[str, str]:
     match operation:
         case Release(pod) | Nominate(pod):
             return {"namespace": pod.gang.namespace, "pod": pod.name}
