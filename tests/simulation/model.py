@@ -9,10 +9,12 @@ from tests import builders, devices
 from tests.builders import GPU, LAYER_2, LAYER_3, Json
 from tests.harness.storage import mounting
 from webhook import keys
+from webhook.controllers.releasing import required_terms
 from webhook.fit.assignment import PodAssignment
 from webhook.fit.gang_spec import GangSpec
 from webhook.policy.loading import load_policies
 from webhook.scheduler.status import timestamp
+from webhook.workloads.selectors import NODE_NAME
 from webhook.workloads.workload import Workload as ReadWorkload
 
 NODE_GPUS = 8
@@ -43,7 +45,7 @@ class Node:
 
     def label(self, key: str) -> str:
         network = {LAYER_3: self.leaf, LAYER_2: self.spine, builders.LAYER_1: "core"}
-        return {**network, keys.HOSTNAME: self.name}.get(key, "")
+        return {**network, keys.HOSTNAME: self.name, NODE_NAME: self.name}.get(key, "")
 
     def manifest(self, dra: bool = False) -> Json:
         labels = {builders.LAYER_1: "core", LAYER_2: self.spine, LAYER_3: self.leaf}
@@ -209,8 +211,8 @@ class Pod:
             metadata["annotations"][keys.HOST] = self.assignment.host
             if self.assignment.partition is not None:
                 metadata["annotations"][keys.PARTITION] = str(self.assignment.partition)
-            if expressions := [each.expression() for each in self.assignment.required]:
-                terms = [{"matchExpressions": expressions}]
+            if self.assignment.required:
+                terms = required_terms(self.assignment, [])
                 spec["affinity"] = {"nodeAffinity": {_REQUIRED: {"nodeSelectorTerms": terms}}}
         if workload and workload.native_group:
             spec["schedulingGroup"] = {"podGroupName": workload.native_group}

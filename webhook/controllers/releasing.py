@@ -62,14 +62,20 @@ def _narrowed(affinity: Object, assignment: PodAssignment) -> Object:
     host = {"weight": _WEIGHT, "preference": _term(assignment.preferred)}
     narrowed: Object = {PREFERRED: [*preferences, host]}
     if assignment.required:
-        # Terms are alternatives, so each of them needs the domain. An empty one matches no node.
-        expressions = [requirement.expression() for requirement in assignment.required]
-        terms = sequence(affinity, REQUIRED, "nodeSelectorTerms")
-        narrowed[REQUIRED] = {
-            "nodeSelectorTerms": [_joined(term, expressions) if term else term for term in terms]
-            or [{"matchExpressions": expressions}]
-        }
+        own = sequence(affinity, REQUIRED, "nodeSelectorTerms")
+        narrowed[REQUIRED] = {"nodeSelectorTerms": required_terms(assignment, own)}
     return narrowed
+
+
+def required_terms(assignment: PodAssignment, own: list[Object]) -> list[Object]:
+    """Terms are alternatives, so each of them needs the domain. An empty one matches no node."""
+    expressions = [each.expression() for each in assignment.required if each.key != NODE_NAME]
+    if own:  # the API server lets no term be added to these, and a name takes a term
+        return [_joined(term, expressions) if term else term for term in own]
+    # The labels stay, for Karpenter reads no names.
+    domain = {"matchExpressions": expressions}
+    names = [name for each in assignment.required if each.key == NODE_NAME for name in each.values]
+    return [domain | _term(Requirement(NODE_NAME, "In", (name,))) for name in names] or [domain]
 
 
 def _joined(term: Object, expressions: list[Object]) -> Object:

@@ -16,6 +16,10 @@ from webhook.fit.snapshot import Snapshot
 from webhook.topology.levels import BOTTOM
 from webhook.workloads.selectors import NODE_NAME, Requirement
 
+# A node's name in a pod costs the API server about as much as this many nodes cost kube-scheduler.
+NODES_FOR_A_NAME = 20
+_MOST_NAMES = 64  # which add 13 kB to a pod
+
 
 class Assignment(NamedTuple):
     request: TopologyRequest
@@ -90,3 +94,19 @@ def pod_assignments(
         label = fleet.label(host, keys.HOSTNAME)
         preferred = Requirement(keys.HOSTNAME if label else NODE_NAME, "In", (label or host,))
         yield PodAssignment(host, required[inner], preferred, partition, own.value)
+
+
+def with_node_names(fleet: Fleet, required: tuple[Requirement, ...]) -> tuple[Requirement, ...]:
+    """Adds the names of the nodes that meet `required` now, if those are a small part of the fleet.
+
+    kube-scheduler tests a label on every node of the cluster, but it looks a name up.
+    """
+    table = fleet.table
+    most = min(len(table.slots) // NODES_FOR_A_NAME, _MOST_NAMES)
+    if not (required and most):
+        return required
+    slots = np.flatnonzero(table.labels.selecting(required))
+    if not 0 < len(slots) <= most:
+        return required
+    names = sorted(table.names[slot] for slot in slots)
+    return *required, Requirement(NODE_NAME, "In", tuple(names))

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import cache, partial
 
 from webhook import keys
 from webhook.capacity.layout import Domain
-from webhook.fit.assignment import Assignment, pod_assignments
+from webhook.fit.assignment import Assignment, pod_assignments, with_node_names
 from webhook.scheduler import config, events
 from webhook.scheduler.eviction.victims import why_not_requeued
 from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
@@ -36,12 +37,17 @@ def release(
     partitions, levels = map(gang.partition, ranks), _pinned_levels(gang, assignment)
     each_pod = pod_assignments(session.cache.fleet, assignment, partitions, levels)
     entries, released = dict(ledger.of(gang.key)), []
+    # Names shut out the nodes that join later, so they are only for a start that can be retried.
+    names_nodes = _is_a_start(gang) and not why_not_requeued(gang)
+    named = cache(partial(with_node_names, session.cache.fleet))
     for rank, pod_assignment in zip(ranks, each_pod, strict=True):
         if rank.pod is None:
             continue
         host, preferred = pod_assignment.host, pod_assignment.preferred
         if to_host and preferred.key == keys.HOSTNAME:
             pod_assignment = replace(pod_assignment, required=(*pod_assignment.required, preferred))
+        if names_nodes:
+            pod_assignment = replace(pod_assignment, required=named(pod_assignment.required))
         _take_over(session, gang, entries, rank.number, host)
         entries[rank.number] = Reservation(Reason.RELEASED, host, gang.footprint(rank), now)
         gang.assumed.assume(rank.pod.uid, pod_assignment, now)
@@ -136,10 +142,14 @@ def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
         return []
     own = domain.up_to(domain.pool.depth_of(request.level) or 0).level
     required = [own.key if own else "", request.partition_level]
-    is_a_start = isinstance(gang.state.lifecycle, Starting) and not gang.old_pods
+    is_a_start = _is_a_start(gang)
     if gang.spec.level_is_default and not (is_a_start and not why_not_requeued(gang)):
         return []
     return [*required, BOTTOM] if is_a_start else required
+
+
+def _is_a_start(gang: GangInfo) -> bool:
+    return isinstance(gang.state.lifecycle, Starting) and not gang.old_pods
 
 
 def _swap(entries: dict[int, Reservation], number: int, host: str) -> None:
