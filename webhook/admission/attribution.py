@@ -45,6 +45,8 @@ def attribute(pod: Json, namespace: str, context: Context) -> Attribution:
 
 
 def shares_of(obj: Json, namespace: str, context: Context) -> tuple[Share, ...]:
+    if not context.policies.shares:
+        return ()
     workload = Workload(context.policies.kinds.of(obj) or POD, obj, [])
     candidate = _Candidate(workload, namespace, context.namespace_object(namespace))
     return tuple(s for s in shares_in(namespace, context) if s.spec.match.selects(candidate))

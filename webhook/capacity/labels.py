@@ -1,6 +1,6 @@
 """Node labels as columns of interned ids."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 
 import numpy as np
 
@@ -86,8 +86,9 @@ class LabelColumns:
         column = self.columns.get(key)
         return column.value(slot) if column else None
 
-    def of(self, slot: int) -> dict[str, str]:
-        return {key: self.columns[key].value(slot) or "" for key in self._keys.get(slot, ())}
+    def of(self, slot: int, only: Container[str] | None = None) -> dict[str, str]:
+        columns, keys = self.columns, self._keys.get(slot, ())
+        return {key: columns[key].value(slot) or "" for key in keys if only is None or key in only}
 
     def replace(self, slot: int, labels: Mapping[str, str]) -> bool:
         """Whether anything changed."""

@@ -69,12 +69,12 @@ class PodTable:
         uid = pod.metadata.uid
         if node := pod.node:
             traits, lifetime = pod.traits, pod.lifetime
-            self._put(uid, node, traits, lifetime)
-            if self.traits(self.rows[uid]).footprint.accelerators:
+            if self._put(uid, node, traits, lifetime):
                 self._names[uid] = pod.metadata.name
             scheduler = pod.spec.get("schedulerName") or keys.DEFAULT_SCHEDULER
             start = lifetime.start if lifetime.start < math.inf else 0
-            self.schedulers[scheduler] = max(start, self.schedulers.get(scheduler, 0))
+            if start > self.schedulers.get(scheduler, -1):
+                self.schedulers[scheduler] = start
         else:
             self.remove(uid)
 
@@ -179,36 +179,38 @@ class PodTable:
         devices = self._held[rows] if self._devices.holdings else None
         return Usage(shared, by_trait[trait_ids], self.slots[rows], devices)
 
-    def _put(self, uid: str, node: str, traits: PodTraits, lifetime: Lifetime) -> None:
+    def _put(self, uid: str, node: str, traits: PodTraits, lifetime: Lifetime) -> int:
+        """Returns its accelerators."""
         holding = self._devices.holdings.get(uid, NO_HOLDING)
         traits = self.counted(traits, holding)
-        row = self.rows.get(uid)
+        row, accelerators = self.rows.get(uid), traits.footprint.accelerators
         serial = next(self._serials) if row is None else self.lifetimes.item(row)[0]
         if row is None or (self.node(row), self.traits(row)) != (node, traits):
             if row is not None:
                 self._drop(uid, row)
             row = self.rows[uid] = self._spare_rows.pop() if self._spare_rows else self._add_row()
             self.uids[row] = uid
-            self.slots[row] = self._nodes.take(node, traits.footprint)
+            self.slots[row] = slot = self._nodes.take(node, traits.footprint)
             self.priorities[row] = traits.footprint.priority
             self._trait_ids[row] = self._intern(traits)
-            accelerators = traits.footprint.accelerators
-            self._count(traits.namespace, self.slots.item(row), accelerators)
-            self.generation += bool(accelerators and not traits.gang)
-            self._note_change(row)
+            if accelerators:
+                self._count(traits.namespace, slot, accelerators)
+                self.generation += not traits.gang
+                self._note_change(row)
         elif lifetime.deletion != self.lifetimes["deletion"][row]:
             self._nodes.touch(self.slots.item(row))  # its room is now coming free
             self._note_change(row)
         self.lifetimes[row], self._held[row] = (serial, *lifetime), holding.devices
+        return accelerators
 
     def _drop(self, uid: str, row: int) -> None:
         del self.rows[uid]
         traits = self.traits(row)
         self._nodes.give_back(self.slots.item(row), traits.footprint)
-        accelerators = traits.footprint.accelerators
-        self._count(traits.namespace, self.slots.item(row), -accelerators)
-        self.generation += bool(accelerators)
-        self._note_change(row)
+        if accelerators := traits.footprint.accelerators:
+            self._count(traits.namespace, self.slots.item(row), -accelerators)
+            self.generation += 1
+            self._note_change(row)
         self._release(self._trait_ids.item(row))
         self.uids[row] = ""
         self.priorities[row], self._trait_ids[row] = RESIDENT, 0
@@ -216,8 +218,6 @@ class PodTable:
 
     def _count(self, namespace: str, slot: int, accelerators: int) -> None:
         self.accelerators[namespace] += accelerators
-        if not accelerators:
-            return
         by_node = self.accelerators_by_node.setdefault(namespace, Counter())
         by_node[slot] += accelerators
         self.changes[namespace] = next(self._serials)

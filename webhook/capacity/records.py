@@ -26,6 +26,7 @@ _LEAVING_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 _STATE_TAINTS = frozenset({CORDON.key, *_UNREADY_TAINTS})
 # kube-scheduler gives a node a point for every 10 MB of a pod's images that it has, above 23 MB.
 _LARGE_IMAGE_BYTES = 50 * 2**20
+_MOST_SPECS = 8192  # a large cluster has thousands of workloads, and each takes 2 kB here
 # The priority given to DaemonSet and static pods, whose room never comes free.
 RESIDENT = 2**31
 # Each pod of a workload has its own value of these, and would else need traits of its own.
@@ -71,6 +72,13 @@ class _PodAnnotations(_Record):
 class _PodMetadata(Metadata):
     annotations: _PodAnnotations | None = None
     deletion_timestamp: datetime | None = None  # the end of its grace period
+
+    @property
+    def controller(self) -> Reference | None:
+        for each in self.owner_references or ():
+            if each.controller:
+                return Reference(each.api_version, each.kind, each.name, each.uid)
+        return None
 
 
 class _Taint(_Record):
@@ -293,13 +301,15 @@ class PodRecord(_Record):
     @property
     def lifetime(self) -> Lifetime:
         start, deletion = self.status.get("startTime"), self.metadata.deletion_timestamp
-        conditions = self.status.get("conditions") or ()
         limit = self.spec.get("activeDeadlineSeconds") or math.inf
         notes = self.metadata.annotations
         # A gang's limit is in its spec, and may have changed since its pods were told.
         if notes and notes.limit_seconds.isdecimal() and not notes.placement:
             limit = min(limit, min(float(notes.limit_seconds), LONGEST_LIMIT_SECONDS) or math.inf)
-        is_unready = any(c.get("type") == "Ready" and c.get("status") != "True" for c in conditions)
+        is_unready = False
+        for each in self.status.get("conditions") or ():
+            if each.get("type") == "Ready" and each.get("status") != "True":
+                is_unready = True
         return Lifetime(
             start.timestamp() if start else math.inf,
             limit,
@@ -313,20 +323,21 @@ class PodRecord(_Record):
     @property
     def traits(self) -> PodTraits:
         metadata = self.metadata
-        owner = next((each for each in metadata.owner_references or () if each.controller), None)
+        owner, labels, notes = metadata.controller, metadata.labels or {}, metadata.annotations
         resident = owner is not None and owner.kind in ("DaemonSet", "Node")
-        labels = (metadata.labels or {}).items()
         shared = self.spec | _PER_POD_FIELDS, self.status | _PER_POD_STATUS, resident
+        if not _PER_POD_LABELS.isdisjoint(labels):
+            labels = {key: value for key, value in labels.items() if key not in _PER_POD_LABELS}
         return PodTraits(
             metadata.namespace,
-            tuple([label for label in labels if label[0] not in _PER_POD_LABELS]),
-            Reference(owner.api_version, owner.kind, owner.name, owner.uid) if owner else None,
+            tuple(labels.items()),
+            owner,
             *_read_spec(_encode(shared)),
-            submitter=intern(metadata.annotations.submitter) if metadata.annotations else "",
+            intern(notes.submitter) if notes else "",
         )
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_MOST_SPECS)
 def _read_spec(encoded: bytes) -> tuple[Footprint, tuple[RequiredTerm, ...], bytes]:
     """The pods of one workload differ in nothing that is read here, so one reading serves all."""
     spec, status, resident = msgspec.json.decode(encoded)
@@ -337,7 +348,7 @@ def _read_spec(encoded: bytes) -> tuple[Footprint, tuple[RequiredTerm, ...], byt
     return footprint, required_terms(spec, "podAntiAffinity"), _encode(choice)
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=_MOST_SPECS)
 def _shared(footprint: Footprint) -> Footprint:
     return footprint
 

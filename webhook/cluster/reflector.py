@@ -56,6 +56,7 @@ class _ListMeta(msgspec.Struct, rename={"version": "resourceVersion", "next_page
 
 class _Page(msgspec.Struct):
     metadata: _ListMeta
+    # Decoding them all at once is slower than this second pass: they leave the processor's cache.
     items: list[msgspec.Raw] | None
 
 
@@ -312,5 +313,6 @@ class Reflector:
         paused_at = time.monotonic()
         await asyncio.sleep(0)
         now = time.monotonic()
-        share = (now - paused_at) * 0.75
+        # No review is sent to a replica that has yet to list the cluster.
+        share = (now - paused_at) * 0.75 if self.synced else _LONGEST_SLICE_SECONDS
         self._slice_ends_at = now + min(max(share, _SHORTEST_SLICE_SECONDS), _LONGEST_SLICE_SECONDS)

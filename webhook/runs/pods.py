@@ -186,16 +186,14 @@ class PodRuns:
     def _begin(self, record: PodRecord, raw: bytes | msgspec.Raw) -> PodRun | None:
         if not (node := record.spec.get("nodeName")):
             return None
-        table, metadata, now = self._fleet.pods, record.metadata, self._clock()
+        table, metadata = self._fleet.pods, record.metadata
         row = table.rows.get(metadata.uid)
         traits = table.counted(record.traits) if row is None else table.traits(row)
-        accelerators, is_in_a_gang = (
-            traits.footprint.accelerators,
-            keys.GANG in (metadata.labels or ()),
-        )
+        accelerators = traits.footprint.accelerators
+        is_in_a_gang = keys.GANG in (metadata.labels or ())
         if not (accelerators or is_in_a_gang or record.spec.get("resourceClaims")):
             return None
-        times = _decode_times(raw)
+        times, now = _decode_times(raw), self._clock()
         created = _seconds(times.metadata.creation_timestamp) or now
         conditions = {
             c.type: _seconds(c.last_transition_time) for c in times.status.conditions or ()
@@ -252,7 +250,8 @@ class PodRuns:
 
     @lru_cache(maxsize=1024)  # noqa: B019 (it lives as long as the process)
     def _place_of(self, node: str, _version: int) -> Place:
-        labels = self._fleet.table.labels.of(self._fleet.table.slots[node])
+        table, wanted = self._fleet.table, self._fleet.levels.read_keys.union(INSTANCE_TYPE_KEYS)
+        labels = table.labels.of(table.slots[node], wanted)
         levels = (each for each in self._fleet.levels.of_node(labels) if each.key != keys.HOSTNAME)
         instance_type = next(filter(None, map(labels.get, INSTANCE_TYPE_KEYS)), "")
         return _shared_place(instance_type, tuple((each.name, labels[each.key]) for each in levels))

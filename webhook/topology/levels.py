@@ -60,6 +60,8 @@ class Levels:
         levels = [level for hierarchy in self.hierarchies for level in hierarchy.levels]
         self._names = {level.key: level.name for level in reversed(levels)}
         self.known = {BOTTOM, *self._names, *(level.name for level in levels)}
+        selecting = (each.key for hierarchy in self.hierarchies for each in hierarchy.selector)
+        self.read_keys = frozenset((*self._names, *selecting))  # all that `of_node` looks at
         self.network_keys = frozenset(
             key
             for key, name in self._names.items()
