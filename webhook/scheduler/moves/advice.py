@@ -5,7 +5,6 @@ read pods and no workloads, so each workload is sketched from its pods.
 """
 
 import heapq
-import math
 import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -77,13 +76,16 @@ class Adviser:
             metadata = {"namespace": "default", **pod["metadata"], "managedFields": None}
             self._pods.append(msgspec.json.encode(pod | {"metadata": metadata}))
 
-    def advise(self, fleet: Fleet, gangs: Iterable[Gang]) -> dict[GangKey, Advice]:
-        """For the first in the queue, each as if it were the only one to be helped."""
-        stuck = (g for g in gangs if g.status.waiting_pods and not g.status.preempting)
-        first = heapq.nsmallest(_MOST_GANGS, stuck, key=lambda g: g.status.position or math.inf)
+    def advise(
+        self, fleet: Fleet, gangs: Iterable[Gang], now: float | None = None
+    ) -> dict[GangKey, Advice]:
+        """For the first in the queue, each as if it were the only one to be helped. A gang
+        that is held or paused has no position, and no move would start it."""
+        stuck = (g for g in gangs if g.status.position and not g.status.preempting)
+        first = heapq.nsmallest(_MOST_GANGS, stuck, key=lambda g: g.status.position or 0)
         if not (waiting := list(map(key_of, first))):
             return {}
-        now = time.time()
+        now = now or time.time()
         session = Session(Gangs(self._cache(fleet, now), Options(queue_order="age")), Changes())
         session.now = now
         for key in list(session.cache.gangs):
