@@ -200,6 +200,7 @@ def test_the_queue_and_kept_room_come_from_the_gang_objects(tmp_path):
     text = capacity(queued_fleet(), "--html", tmp_path / "map.html")
     assert "22 of 56 GPUs free (14 of them kept)" in text
     assert text.endswith(QUEUE_AND_KEPT_ROOM)
+    assert re.search(r"Largest gang now  With kept room.*\n.*\nlayer-2 +\d +1 node +2 ", text)
     page = Page(tmp_path / "map.html")
     assert page.tiles().items() >= {
         ("a-00 · 0 of 8 free · default/job-train · kept for team/Job/large", "gang kept"),

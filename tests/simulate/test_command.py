@@ -305,7 +305,7 @@ def test_names_stay_text_in_every_output():
 
 def charts():
     found = re.findall(
-        r'aria-label="(.*?)\. The arrow.*?data-chart="(.*?)"', Path("page.html").read_text()
+        r'aria-label="([^"]*)\. The arrow.*?data-chart="(.*?)"', Path("page.html").read_text()
     )
     return {
         title: {line["name"]: line["values"] for line in json.loads(unescape(chart))["lines"]}

@@ -69,7 +69,7 @@ class PodTable:
         uid = pod.metadata.uid
         if node := pod.node:
             traits, lifetime = pod.traits, pod.lifetime
-            if self._put(uid, node, traits, lifetime):
+            if self.put_bound(uid, node, traits, lifetime):
                 self._names[uid] = pod.metadata.name
             scheduler = pod.spec.get("schedulerName") or keys.DEFAULT_SCHEDULER
             start = lifetime.start if lifetime.start < math.inf else 0
@@ -179,7 +179,7 @@ class PodTable:
         devices = self._held[rows] if self._devices.holdings else None
         return Usage(shared, by_trait[trait_ids], self.slots[rows], devices)
 
-    def _put(self, uid: str, node: str, traits: PodTraits, lifetime: Lifetime) -> int:
+    def put_bound(self, uid: str, node: str, traits: PodTraits, lifetime: Lifetime) -> int:
         """Returns its accelerators."""
         holding = self._devices.holdings.get(uid, NO_HOLDING)
         traits = self.counted(traits, holding)
@@ -233,7 +233,7 @@ class PodTable:
     def _count_again(self, uid: str) -> None:
         if (row := self.rows.get(uid)) is not None:
             lifetime = Lifetime(*self.lifetimes.item(row)[1:])
-            self._put(uid, self.node(row), self.traits(row), lifetime)
+            self.put_bound(uid, self.node(row), self.traits(row), lifetime)
 
     def _add_row(self) -> int:
         row = len(self.uids)

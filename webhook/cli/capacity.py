@@ -8,10 +8,9 @@ import msgspec
 from webhook.cli import fleets
 from webhook.errors import InputError
 from webhook.views import screen, terminal
-from webhook.views.counting import capacity_report
 from webhook.views.pages import saved
 from webhook.views.pages.elements import stamp
-from webhook.views.standings import standings
+from webhook.views.reading import view_of
 
 
 @click.command(short_help="Show free room, and the largest gang that fits.")
@@ -43,9 +42,8 @@ def command(
     if nodes and html and nodes.resolve() == html.resolve():
         raise click.UsageError("--html would overwrite the --nodes file.")
     reading = fleets.read(nodes, kubeconfig, namespace, policies)
-    fleet, gang_pods, gangs = reading.fleet, reading.gang_pods, reading.gangs
-    moves = gang_pods.adviser.advise(fleet, gangs)
-    report = capacity_report(fleet, gang_pods, standings(gangs, fleet.worths), reading.now, moves)
+    view = view_of(reading.with_moves())
+    fleet, gangs, report = reading.fleet, reading.gangs, view.capacity
     notes = []
     if nodes and report.pools and not fleet.pods.rows:
         notes.append("The snapshot has no running pod, so every node counts as free.")
@@ -56,7 +54,7 @@ def command(
         notes.append(f"No Gang was read, so no queue or kept room is shown. {remedy}.")
     if html:
         age = f", saved {stamp(nodes.stat().st_mtime)}" if nodes and nodes.is_file() else ""
-        _write(html, saved.render(reading._replace(source=reading.source + age, notes=notes)))
+        _write(html, saved.render(view, reading.source + age, notes))
     if output == "json":
         click.echo(msgspec.json.format(msgspec.json.encode(report)))
     else:

@@ -99,6 +99,7 @@ def command(
     if namespace and all_namespaces:
         raise click.UsageError("Give either --namespace or --all-namespaces.")
     given = load_policies(policies) if policies else None
+    click.echo("Reading the cluster...", err=True)
     show(following(kubeconfig, namespace, installed_in, given), listen, no_browser)
 
 

@@ -18,7 +18,7 @@ from webhook.capacity.snapshot import add_object
 from webhook.cluster.gangs import gang_name
 from webhook.demo.fleet import snapshot
 from webhook.errors import InputError
-from webhook.explain.accounts import Evidence, explain_evidence
+from webhook.explain.accounts import Evidence
 from webhook.explain.model import Explanation
 from webhook.policy.loading import load_policies
 from webhook.runs.views import rfc3339
@@ -27,6 +27,7 @@ from webhook.simulate.history import Job
 from webhook.simulate.nodes import load_sites
 from webhook.simulate.runs import Run
 from webhook.simulate.simulation import Simulation
+from webhook.ui.source import explain_with_ranks
 from webhook.views.gangs import GangPods
 from webhook.views.reading import Reading
 from webhook.views.series import Span
@@ -76,14 +77,15 @@ class DemoSource:
     def now(self) -> float:
         return self._simulation.cluster.now
 
-    async def reading(self) -> Reading:
+    async def reading(self, *, with_moves: bool = False) -> Reading:
         await self._advance()
         fleet, gang_pods = Fleet.under(self._policies), GangPods(self._policies.kinds)
         active = self._simulation.cluster.active.values()
         for obj in (*self._nodes, *(pod for each in active for pod in _pods(each))):
             add_object(fleet, obj, gang_pods.see)
         gangs = list(self._simulation.gangs.values())
-        return Reading(fleet, gang_pods, gangs, self.name, self.now, has_policies=True)
+        reading = Reading(fleet, gang_pods, gangs, self.name, self.now, has_policies=True)
+        return reading.with_moves() if with_moves else reading
 
     async def shares(self) -> Shares:
         await self._advance()
@@ -114,7 +116,7 @@ class DemoSource:
             gang_pods=reading.gang_pods,
             gangs={gang_name(gang.spec): gang for gang in own},
         )
-        return explain_evidence(evidence, self._policies)
+        return explain_with_ranks(evidence, self._policies)
 
     async def _advance(self) -> None:
         passed = min(time.monotonic() - self._advanced_at, _LONGEST_STEP_SECONDS)

@@ -1,7 +1,7 @@
 """A simulation as one page that needs no network."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
@@ -13,7 +13,6 @@ from webhook.simulate.summary import Summary
 from webhook.simulate.timeline import Timeline, edges_of, node_spans, timeline
 from webhook.views.pages.charts import Axis, Line, add_chart
 from webhook.views.pages.elements import (
-    Figure,
     add,
     add_header,
     add_notes,
@@ -25,6 +24,7 @@ from webhook.views.pages.elements import (
 from webhook.views.series import Series
 
 _STEPS = 240
+_COLOURS = "blue", "orange"  # of A and B
 _UNITS = (("days", 86_400), ("hours", 3600), ("minutes", 60), ("seconds", 1))
 _DATES = range(10**9, 10**10)  # other times count from the history's own start
 # A page has room for what a terminal's headings leave out.
@@ -59,10 +59,14 @@ def render(files: str, results: Sequence[Result]) -> str:
         comparison.Side(f"{x}{r.policies}", r.summary)
         for x, r in zip(letters, results, strict=True)
     ]
-    source = [files, *(side.title for side in sides), f"simulated {stamp(time.time())}"]
-    add_header(body, "Simulation", " · ".join(source), _figures(results))
+    source = [files, *[sides[0].title] * (not results[1:]), f"simulated {stamp(time.time())}"]
+    figures = [_figures(each) for each in results]
+    alone = () if results[1:] else ((name, *told) for name, told in figures[0].items())
+    add_header(body, "Simulation", " · ".join(source), alone)
     main = add(body, "main")
     add_notes(main, (warning for each in results for warning in each.warnings))
+    if results[1:]:
+        _beside(add(main, "section"), sides, figures)
     said = [
         " ".join([letter + "".join(words.headline(each.summary)), *words.remarks(each.summary)])
         for letter, each in zip(letters, results, strict=True)
@@ -73,35 +77,42 @@ def render(files: str, results: Sequence[Result]) -> str:
     if results[1:]:
         _tables(main, comparison.tables(*sides), "A beside B: ", _RATIOS)
         add(main, "p", "source", comparison.KEY)
-    for letter, (_, summary, _, _) in zip(letters, results, strict=True):
+    for letter, (policies, summary, _, _) in zip(letters, results, strict=True):
         if summary.never_ran:
             lines = [f"{jobs}: {reason}" for jobs, reason in words.never_ran(summary.never_ran)]
             _list(main, f"{letter}{words.many(len(summary.never_ran), 'job')} never ran", lines)
-        _tables(main, words.tables(summary), letter, _WAITS)
-        _tables(main, words.by_share(summary), letter, {})
+        own = add(main, "details") if letter else main
+        if letter:
+            add(own, "summary", text=f"More figures of {letter}{policies}")
+        _tables(own, words.tables(summary), letter, _WAITS)
+        _tables(own, words.by_share(summary), letter, {})
     assumed = comparison.assumptions(*sides) if results[1:] else results[0].summary.assumptions
     _list(main, "Assumed", assumed)
     return document("Simulation", body, charts=True)
 
 
-def _figures(results: Sequence[Result]) -> Iterator[Figure]:
-    def of(result: Result) -> dict[str, str]:
-        summary, held = (
-            result.summary,
-            sum(end - start for start, end, _ in node_spans(result.runs)),
-        )
-        return {
-            "Jobs that ran": f"{summary.all.jobs:,}",
-            "GPU time used": f"{summary.use:.0%}",
-            "Node time held": f"{held / (summary.nodes * summary.seconds or 1):.0%}",
-            "Gangs' mean wait": words.span(summary.gangs.mean_seconds),
-            "Mean wait, by GPUs": words.span(summary.all.weighted_seconds),
-        }
+def _figures(result: Result) -> dict[str, tuple[str, str]]:
+    """Each with the small type that follows it."""
+    summary, held = result.summary, sum(end - start for start, end, _ in node_spans(result.runs))
+    return {
+        "Jobs that ran": (f"{summary.all.jobs:,}", f" of {summary.jobs:,}"),
+        "GPU time used": (f"{summary.use:.0%}", ""),
+        "Node time held": (f"{held / (summary.nodes * summary.seconds or 1):.0%}", ""),
+        "Gangs' mean wait": (words.span(summary.gangs.mean_seconds), ""),
+        "Mean wait, by GPUs": (words.span(summary.all.weighted_seconds), ""),
+    }
 
-    first, *others = map(of, results)
-    for name, figure in first.items():
-        whole = f" of {results[0].summary.jobs:,}" * (name == "Jobs that ran")
-        yield name, figure, f" A, {others[0][name]} B" if others else whole
+
+def _beside(
+    section: Element,
+    sides: Sequence[comparison.Side],
+    figures: Sequence[Mapping[str, tuple[str, str]]],
+) -> None:
+    """It is also the key to the charts' colours."""
+    rows = ([s.title, *map("".join, own.values())] for s, own in zip(sides, figures, strict=True))
+    bodies = add_table(section, "Both", ["Policies", *figures[0]], rows)
+    for body, colour in zip(bodies, _COLOURS, strict=True):
+        body[0][0].attrib |= {"class": "side", "style": f"--side:var(--{colour})"}
 
 
 def _charts(section: Element, results: Sequence[Result]) -> None:
@@ -113,11 +124,14 @@ def _charts(section: Element, results: Sequence[Result]) -> None:
         unit, size = _unit(edges[-1] - edges[0])
         axis = Axis((edges[:-1] - edges[0]) / size, unit)
 
-    def chart(title: str, note: str, each: Sequence[Series], *more: Line) -> None:
-        names = ("A", "B") if each[1:] else ("All jobs",)
-        own = map(Line, names, each, ("blue", "orange"), [not each[1:]] * 2)
+    def chart(
+        title: str, note: str, each: Sequence[Series], *more: Line, as_points: bool = False
+    ) -> None:
+        own = [Line("All jobs", each[0], _COLOURS[0], is_filled=True, is_wide=as_points)]
+        if each[1:]:
+            own = [Line("A", each[0], _COLOURS[0], is_wide=True), Line("B", each[1], _COLOURS[1])]
         add(add(section, "h2", text=title), "span", text=note)
-        add_chart(section, title, axis, [*own, *more])
+        add_chart(section, title, axis, [*own, *more], as_points=as_points)
 
     def whole(count: int) -> Line:
         return Line("The fleet", np.full(_STEPS, float(count)), "faint", is_dashed=True)
@@ -132,9 +146,10 @@ def _charts(section: Element, results: Sequence[Result]) -> None:
     unit, size = _unit(_longest_wait(lines))
     note = f"in {unit}, by when a job was submitted"
     gangs = [each.gang_waits / size for each in lines]
-    chart("Mean wait", note, [each.waits / size for each in lines], *of_gangs(gangs[0]))
+    waits = [each.waits / size for each in lines]
+    chart("Mean wait", note, waits, *of_gangs(gangs[0]), as_points=True)
     if results[1:]:
-        chart("Gangs' mean wait", note, gangs)
+        chart("Gangs' mean wait", note, gangs, as_points=True)
 
 
 def _longest_wait(lines: Sequence[Timeline]) -> float:

@@ -1,6 +1,7 @@
 """A cluster as the page's source. It only reads, and only with the user's own rights."""
 
 import asyncio
+import gc
 import math
 import time
 from collections import defaultdict
@@ -13,11 +14,11 @@ from webhook.capacity.fleet import Fleet
 from webhook.capacity.snapshot import add_object
 from webhook.cluster.api import Api, ApiError, Object, connect
 from webhook.cluster.evidence import read_evidence
+from webhook.cluster.faults import contained
 from webhook.cluster.installed import read_config_map, read_policies
 from webhook.cluster.run_logs import read_run_logs
 from webhook.cluster.share_usage import read_share_usage
 from webhook.errors import InputError
-from webhook.explain.accounts import explain_evidence
 from webhook.explain.model import Explanation
 from webhook.explain.names import kind_called
 from webhook.policy.loading import load_policies
@@ -25,15 +26,17 @@ from webhook.policy.policy_set import PolicySet
 from webhook.runs.record import Run
 from webhook.scheduler.shares.usage import ShareUsage
 from webhook.scheduler.status import Gang
-from webhook.ui.mirror import Mirror
+from webhook.ui.mirror import Mirror, OtherPod
+from webhook.ui.source import explain_with_ranks
 from webhook.views.gangs import GangPods
-from webhook.views.reading import Reading
+from webhook.views.reading import Moves, Reading
 from webhook.views.series import Span
 from webhook.views.shares import PAST_SECONDS, Shares
 from webhook.workloads.objects import name_of
 
 _SETTINGS_SECONDS = 30  # the policies, and the nodes on probation
-_RUNS_SECONDS = 60  # they are read whole, and only while the shares are looked at
+_RUNS_REST = 50  # times as long as reading the runs took. They are read whole, and may be many.
+_MOVES_REST = 10  # likewise
 _ONLY_PACKAGED = (
     "Only the packaged policies were read. To see your own windows and levels, give --policies."
 )
@@ -49,7 +52,9 @@ class ClusterSource:
         self._own, self._packaged = given, load_policies()
         self._failures: Object | None = None
         self._runs: list[Run] = []
-        self._runs_at = -math.inf
+        self._runs_due_at = -math.inf
+        self._moves: Moves = {}
+        self._moves_wanted = asyncio.Event()
 
     @property
     def now(self) -> float:
@@ -73,16 +78,34 @@ class ClusterSource:
             with suppress(ApiError, InputError):
                 await self.read_settings()
 
-    async def reading(self, *, every_pod: bool = False) -> Reading:
-        objects, gangs = self.mirror.objects(every_pod=every_pod), self.mirror.gangs.objects
-        return await asyncio.to_thread(self._read, objects, list(gangs.values()))
+    async def reading(self, *, with_moves: bool = False) -> Reading:
+        if with_moves:
+            self._moves_wanted.set()
+        controls = list(self.mirror.controls.objects.values())
+        reading = await self._reading(every_pod=False)
+        return reading._replace(controls=controls, moves=self._moves)
+
+    async def follow_moves(self) -> None:
+        """The advice takes every pod and a search for each gang, so no page waits for it."""
+        while self.mirror.namespace is None:
+            await self._moves_wanted.wait()
+            self._moves_wanted.clear()
+            began = time.monotonic()
+            moves: Moves = {}
+            if any(gang.status.waiting_pods for gang in self.mirror.gangs.objects.values()):
+                with contained("can't work out which moves would help", "", ""):
+                    reading = await self._reading(every_pod=True)
+                    moves = (await asyncio.to_thread(reading.with_moves)).moves
+            self._moves = moves
+            await asyncio.sleep(_MOVES_REST * (time.monotonic() - began))
 
     async def shares(self) -> Shares:
         notes: list[str] = []
         usage, now = await self._usage(notes), self.now
         try:
-            if time.monotonic() > self._runs_at + _RUNS_SECONDS:
-                self._runs, self._runs_at = await self._read_runs(now), time.monotonic()
+            if (began := time.monotonic()) > self._runs_due_at:
+                self._runs = await self._read_runs(now)
+                self._runs_due_at = began + _RUNS_REST * (time.monotonic() - began)
         except ApiError as error:
             if error.status not in (403, 404):
                 raise
@@ -105,15 +128,22 @@ class ClusterSource:
             self._api, named, name, namespace, policies, with_fleet=not is_mirrored
         )
         if is_mirrored:
-            reading = await self.reading(every_pod=True)
+            reading = await self._reading(every_pod=True)
             evidence.fleet, evidence.gang_pods = reading.fleet, reading.gang_pods
-        return await asyncio.to_thread(explain_evidence, evidence, policies)
+        return await asyncio.to_thread(explain_with_ranks, evidence, policies)
 
     @property
     def _policies(self) -> PolicySet:
         return self._own or self._packaged
 
-    def _read(self, objects: Iterable[Object], gangs: list[Gang]) -> Reading:
+    async def _reading(self, *, every_pod: bool) -> Reading:
+        mirror = self.mirror
+        others, gangs = mirror.other_pods() if every_pod else [], mirror.gangs.objects.values()
+        return await asyncio.to_thread(self._read, mirror.objects(), others, list(gangs))
+
+    def _read(
+        self, objects: Iterable[Object], others: list[OtherPod], gangs: list[Gang]
+    ) -> Reading:
         """A fleet of its own each time, since `explain` takes pods out of it."""
         fleet, gang_pods = Fleet.under(self._policies), GangPods(self._policies.kinds)
         notes, has_nodes = list(self.mirror.notes), self.mirror.namespace is None
@@ -122,6 +152,9 @@ class ClusterSource:
                 add_object(fleet, obj, gang_pods.see)
             except ValueError as error:
                 notes.append(f"{obj['kind']} {name_of(obj)!r} is left out: {error}")
+        for pod in others:
+            fleet.pods.put_bound(pod.uid, pod.node, pod.traits, pod.lifetime)
+            fleet.pod_names[pod.uid] = pod.name
         notes += [_ONLY_PACKAGED] * (has_nodes and not self._own)
         own = bool(self._own)
         return Reading(fleet, gang_pods, gangs, self.name, self.now, own, notes, has_nodes)
@@ -162,9 +195,10 @@ async def following(
             await source.read_settings()
         except ApiError as error:
             raise InputError(f"the cluster can't be read: {error}") from None
-        tasks = asyncio.gather(source.mirror.run(), source.follow_settings())
+        tasks = asyncio.gather(source.mirror.run(), source.follow_settings(), source.follow_moves())
         try:
             await source.mirror.filled()
+            gc.freeze()  # or else each collection would walk every pod
             yield source
         finally:
             tasks.cancel()

@@ -1,15 +1,18 @@
-"""The nodes, pods and Gangs that the user may read, kept up to date by watches."""
+"""The nodes, pods, Gangs and Controls that the user may read, kept up to date by watches."""
 
 import asyncio
 import time
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from sys import intern
 from typing import NamedTuple
 
 import msgspec
 
 from webhook import keys
 from webhook.capacity.devices import claims
-from webhook.capacity.records import PodRecord
+from webhook.capacity.records import Lifetime, PodRecord, PodTraits
+from webhook.cluster import controls
 from webhook.cluster.api import Api, ApiError, Object
 from webhook.cluster.gangs import from_object, gangs_path
 from webhook.cluster.reflector import Reflector
@@ -20,15 +23,25 @@ from webhook.views.pages.elements import stamp
 from webhook.workloads.objects import dig, labels, mapping, sequence
 
 
-class _Kept(NamedTuple):
-    encoded: bytes  # which is small
-    is_drawn: bool = True  # false for a pod that matters only to `explain`
+class OtherPod(NamedTuple):
+    """One that is in no gang and has no accelerator. Most are, and only a search for room needs
+    them, so each is read once."""
+
+    uid: str
+    name: str
+    node: str
+    traits: PodTraits
+    lifetime: Lifetime
+
+
+_Kept = bytes | OtherPod  # any other object is kept encoded, which is small
 
 
 class Mirror:
     def __init__(self, api: Api) -> None:
         self.namespace: str | None = None  # None if it has the whole cluster's pods, and its nodes
         self.gangs = DictStore(from_object)
+        self.controls = DictStore(controls.from_object)
         self.notes: list[str] = []
         self._api = api
         self._stores: list[DictStore[_Kept]] = []
@@ -55,6 +68,10 @@ class Mirror:
         else:
             remedy = "That takes the Gang CRD, and `list` on Gangs"
             self.notes.append(f"No Gang can be read, so no queue or kept room is shown. {remedy}.")
+        if await self._may_list(path := controls.controls_path(own)):
+            self._reflectors.append(Reflector(self._api, path, self.controls))
+        else:
+            self.notes.append("No Control can be read, so only holds of waiting work are shown.")
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
@@ -77,17 +94,22 @@ class Mirror:
         cause = next((each.error for each in behind if each.error), "its watches are silent")
         return f"Lost the cluster. This is how it was at {seen_at}. Trying again, after: {cause}"
 
-    def objects(self, *, every_pod: bool) -> Iterator[Object]:
-        """As of this call. They may be iterated in another thread."""
-        kept = [each for store in self._stores for each in store.objects.values()]
-        return (msgspec.json.decode(e.encoded) for e in kept if e.is_drawn or every_pod)
+    def objects(self) -> Iterator[Object]:
+        """As of this call, less the other pods. They may be iterated in another thread."""
+        return map(msgspec.json.decode, [each for each in self._kept() if isinstance(each, bytes)])
+
+    def other_pods(self) -> list[OtherPod]:
+        return [each for each in self._kept() if isinstance(each, OtherPod)]
+
+    def _kept(self) -> Iterator[_Kept]:
+        return (each for store in self._stores for each in store.objects.values())
 
     async def _follow_devices(self) -> None:
         for version in (f"{claims.GROUP}/{each}" for each in claims.VERSIONS):
             paths = {kind: f"/apis/{version}/{plural}" for kind, plural in ABOUT_DEVICES.items()}
             if await self._may_list(*paths.values()):
                 for kind, path in paths.items():
-                    self._follow(version, kind, path, lambda obj: _Kept(msgspec.json.encode(obj)))
+                    self._follow(version, kind, path, msgspec.json.encode)
                 return
 
     def _follow(
@@ -109,7 +131,7 @@ class Mirror:
 
 
 def _node(node: Object) -> _Kept:
-    return _Kept(msgspec.json.encode(node | {"status": mapping(node, "status") | {"images": None}}))
+    return msgspec.json.encode(node | {"status": mapping(node, "status") | {"images": None}})
 
 
 def _pod(pod: Object) -> _Kept | None:
@@ -118,6 +140,14 @@ def _pod(pod: Object) -> _Kept | None:
     containers = (*sequence(pod, "spec", "containers"), *sequence(pod, "spec", "initContainers"))
     is_extended = any("/" in name for c in containers for name in mapping(c, "resources", "limits"))
     if is_extended or keys.GANG in labels(pod) or dig(pod, "spec", "resourceClaims"):
-        return _Kept(msgspec.json.encode(pod))
-    record: Object = msgspec.to_builtins(msgspec.convert(pod, PodRecord))
-    return _Kept(msgspec.json.encode(record | {"kind": "Pod"}), is_drawn=False)
+        return msgspec.json.encode(pod)
+    record = msgspec.convert(pod, PodRecord)
+    if not record.node:
+        return None
+    uid, name = record.metadata.uid, record.metadata.name
+    return OtherPod(uid, name, intern(record.node), _shared(record.traits), record.lifetime)
+
+
+@lru_cache(maxsize=16_384)
+def _shared(traits: PodTraits) -> PodTraits:
+    return traits

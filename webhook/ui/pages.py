@@ -14,14 +14,17 @@ from webhook.views.pages.elements import (
     add,
     add_header,
     add_notes,
+    add_prose,
     add_search,
     add_table,
     document,
+    finding,
     stamp,
 )
-from webhook.views.pages.queue import add_kept_room, add_queue
+from webhook.views.pages.queue import add_waits
 from webhook.views.pages.shares import add_shares
 from webhook.views.pages.timeline import add_timeline
+from webhook.views.pages.work import add_work, work_figures
 from webhook.views.reading import Reading, view_of
 from webhook.views.standings import WorkloadName
 
@@ -41,7 +44,7 @@ async def fleet_page(source: Source) -> Element:
 
 
 async def queue_page(source: Source) -> Element:
-    return await asyncio.to_thread(_queue, source, await source.reading())
+    return await asyncio.to_thread(_queue, source, await source.reading(with_moves=True))
 
 
 async def shares_page(source: Source) -> Element:
@@ -55,6 +58,10 @@ async def workload_page(source: Source, namespace: str, kind: str, name: str) ->
     account = await source.explanation(namespace, kind, name)
     subject, state = text.heading(account)
     content, main = _content(source, subject, [("State", state, "")])
+    content.set("data-state", state)
+    links, own = add(main, "p", "links"), WorkloadName(namespace, account.kind, account.name)
+    for address, words in (("/", "Find it in the fleet"), ("/queue", "Find it on the timeline")):
+        add(links, "a", text=words, href=address + finding(str(own)))
     pairs = add(add(main, "section"), "dl", "account")
     for label, paragraph in text.paragraphs(account, source.now):
         add(pairs, "dt", text=label)
@@ -63,10 +70,10 @@ async def workload_page(source: Source, namespace: str, kind: str, name: str) ->
             if isinstance(part, str):
                 add(lines, "p", text=part)
             else:
-                add_table(lines, label, part.headings, part.rows)
+                add_table(add(lines, "div", "listing"), label, part.headings, part.rows)
     command = f"closeranks explain {kind}/{name} -n {namespace}"
-    sharing = "This address works for anyone who runs closeranks ui on the same cluster."
-    add(main, "p", "source", f"{sharing} In a terminal: {command}")
+    sharing = "This address works for anyone who runs `closeranks ui` on the same cluster."
+    add_prose(main, "source", f"{sharing} In a terminal: `{command}`")
     return content
 
 
@@ -88,10 +95,16 @@ def whole(path: str, content: Element, lost: str) -> str:
 
 def _fleet(source: Source, reading: Reading) -> Element:
     view = view_of(reading)
+    if not reading.has_nodes:
+        content, main = _content(source, "Your work", work_figures(view), reading.notes)
+        add_search(main)
+        add_work(add(main, "section"), view, address_of)
+        add_waits(main, view, address_of)
+        return content
     figures = fleet.figures(view) if view.capacity.totals.nodes else ()
     content, main = _content(source, "Fleet", figures, reading.notes)
     add_search(main)
-    fleet.add_map(main, view, address_of, knows_nodes=reading.has_nodes)
+    fleet.add_map(main, view, address_of)
     return content
 
 
@@ -99,12 +112,9 @@ def _queue(source: Source, reading: Reading) -> Element:
     view = view_of(reading)
     content, main = _content(source, "Queue and timeline", (), reading.notes)
     add_search(main)
-    if view.queue:
-        add_queue(main, view, address_of)
-    else:
+    if not view.queue:
         add(main, "section", text="No gang waits.")
-    if view.capacity.kept_room:
-        add_kept_room(main, view)
+    add_waits(main, view, address_of)
     add_timeline(main, view, address_of)
     return content
 

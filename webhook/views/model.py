@@ -53,6 +53,12 @@ class Domain(_Record):
     domains: list["Domain"]
     nodes: list[Node]  # only at the narrowest level
 
+    @property
+    def open_nodes(self) -> int:
+        """Free, and kept for no gang."""
+        own = sum(node.is_free and not node.kept_accelerators for node in self.nodes)
+        return own + sum(inner.open_nodes for inner in self.domains)
+
     def below(self, depth: int) -> Iterator["Domain"]:
         if not depth:
             yield self

@@ -55,13 +55,17 @@ class Standing(NamedTuple):
         return max(int(now - self.waiting_since.timestamp()), 0) if self.waiting_since else 0
 
 
-def standing_of(gang: status.Gang, worths: Worths = ()) -> Standing:
-    workload, state = gang.spec.workload, gang.status
+def workload_name(namespace: str, workload: status.WorkloadReference) -> WorkloadName:
     group = workload.api_version.rpartition("/")[0]
+    return WorkloadName(namespace, workload.kind, workload.name, group)
+
+
+def standing_of(gang: status.Gang, worths: Worths = ()) -> Standing:
+    state = gang.status
     reasons = dict.fromkeys(room.reason for room in state.reservations)
     return Standing(
         key=key_of(gang),
-        workload=WorkloadName(gang.namespace, workload.kind, workload.name, group),
+        workload=workload_name(gang.namespace, gang.spec.workload),
         phase=state.phase.value,
         message=state.message,
         position=state.position,

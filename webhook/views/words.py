@@ -62,19 +62,21 @@ def by_type(nodes: list[Node]) -> list[tuple[str, list[Node]]]:
 
 def level_table(pool: Pool) -> list[list[str]]:
     """A heading, and a row for each level."""
-    heading = ["Level", "Domains", "Largest gang now", "When idle", f"Most free {pool.unit}"]
+    has_kept = bool(pool.tree.totals.kept_accelerators)
+    gangs = ["Largest gang now", *["With kept room"] * has_kept, "When idle"]
     return [
-        [*heading, "Fragmentation"],
+        ["Level", "Domains", *gangs, f"Most free {pool.unit}", "Fragmentation"],
         *(
             [
                 level.name,
                 f"{level.domains:,}",
-                counted(level.largest_gang, "node"),
+                counted(max(each.open_nodes for each in pool.tree.below(depth)), "node"),
+                *[f"{level.largest_gang:,}"] * has_kept,
                 f"{level.largest_gang_when_idle:,}",
                 f"{level.most_free_accelerators:,}",
                 f"{level.fragmentation:.0%}",
             ]
-            for level in pool.levels
+            for depth, level in enumerate(pool.levels, 1)
         ),
     ]
 

@@ -18,6 +18,7 @@ class Line(NamedTuple):
     colour: str  # a variable of page.css
     is_filled: bool = False
     is_dashed: bool = False
+    is_wide: bool = False  # so that it shows from under the next, where the two are equal
 
 
 class Axis(NamedTuple):
@@ -25,9 +26,12 @@ class Axis(NamedTuple):
     unit: str = ""  # empty for Unix time
 
 
-def add_chart(parent: Element, title: str, axis: Axis, lines: Sequence[Line]) -> None:
+def add_chart(
+    parent: Element, title: str, axis: Axis, lines: Sequence[Line], *, as_points: bool = False
+) -> None:
     chart = {
         "unit": axis.unit,
+        "points": as_points,
         "x": axis.starts.round(4).tolist(),
         "lines": [
             {
@@ -36,6 +40,7 @@ def add_chart(parent: Element, title: str, axis: Axis, lines: Sequence[Line]) ->
                 "colour": line.colour,
                 "filled": line.is_filled,
                 "dashed": line.is_dashed,
+                "wide": line.is_wide,
             }
             for line in lines
         ],

@@ -1,5 +1,6 @@
 """Pages are built as trees of elements, so a name can only ever be text or an attribute's value."""
 
+import re
 from base64 import b64encode
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime
@@ -14,6 +15,8 @@ from webhook.views.standings import WorkloadName
 
 Figure = tuple[str, str, str]  # a name, the figure, and small type after it
 Addresses = Callable[[WorkloadName], str | None]  # of each workload's own page
+
+_AMOUNT = re.compile(r"-|-?\d[\d,.]*([ x%].*)?")
 
 
 def add(parent: Element, tag: str, classes: str = "", text: str = "", **attributes: str) -> Element:
@@ -39,7 +42,15 @@ def add_header(body: Element, title: str, source: str, figures: Iterable[Figure]
 def add_notes(parent: Element, notes: Iterable[str]) -> None:
     """What the reader must know to trust the page."""
     for note in notes:
-        add(parent, "p", "note", note)
+        add_prose(parent, "note", note)
+
+
+def add_prose(parent: Element, classes: str, text: str) -> None:
+    """What is between backticks is set as code."""
+    first, *others = re.split("`([^`]+)`", text)
+    paragraph = add(parent, "p", classes, first)
+    for code, after in zip(others[::2], others[1::2], strict=True):
+        add(paragraph, "code", text=code).tail = printable(after)
 
 
 def add_key(parent: Element, key: Mapping[str, str]) -> None:
@@ -60,16 +71,28 @@ def add_table(
 ) -> list[Element]:
     """Returns a body for each row. A phone shows a row as a card, each cell under its heading."""
     table = add(parent, "table", aria_label=name)
-    top = add(add(table, "thead"), "tr")
-    for heading in headings:
-        add(add(top, "th", scope="col"), "button", text=heading, title="Sort")
+    top, rows = add(add(table, "thead"), "tr"), list(rows)
+    looks = [
+        "" if all(_AMOUNT.fullmatch(cells[column]) for cells in rows) else "text"
+        for column in range(len(headings))
+    ]
+    for heading, look in zip(headings, looks, strict=True):
+        add(add(top, "th", look, scope="col"), "button", text=heading, title="Sort")
     bodies = []
     for cells in rows:
         bodies.append(body := add(table, "tbody"))
         row = add(body, "tr")
-        for heading, cell in zip(headings, cells, strict=True):
-            add(row, "td", text=cell, data_label=heading)
+        for heading, look, cell in zip(headings, looks, cells, strict=True):
+            add(row, "td", look, cell, data_label=heading)
     return bodies
+
+
+def add_listing(
+    parent: Element, title: str, summary: str, table: Sequence[Sequence[str]]
+) -> list[Element]:
+    """A section with a table that may be long. Its first row has the headings."""
+    listing = add(add_section(parent, title, summary), "div", "listing")
+    return add_table(listing, title, table[0], table[1:])
 
 
 def make_link(element: Element, address: str | None) -> None:
@@ -105,6 +128,11 @@ def finding(word: str) -> str:
 
 def stamp(moment: float) -> str:
     return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%d %H:%M} UTC"
+
+
+def clock(moment: float, now: float) -> str:
+    time, today = (datetime.fromtimestamp(each, UTC) for each in (moment, now))
+    return f"{time:%H:%M}" if time.date() == today.date() else f"{time:%b %d %H:%M}"
 
 
 def document(title: str, body: Element, *, charts: bool = False, script: str = "") -> str:

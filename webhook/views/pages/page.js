@@ -67,8 +67,16 @@ const SECONDS = { s: 1, min: 60, h: 3600, d: 86400 };
 const orders = new Map(); // by a table's label
 
 function amount(text) {
-  const [, number, unit] = text.match(/^([\d,.]+)(?: (s|min|h|d)$|$|[ x%])/) ?? [];
+  if (/^[A-Z][a-z]{2} \d\d \d\d:\d\d$/.test(text)) return nearest(text);
+  const [, number, unit] = text.match(/^(-?\d[\d,.]*)(?: (s|min|h|d)$|$|[ x%])/) ?? [];
   return number ? Number(number.replaceAll(",", "")) * (SECONDS[unit] ?? 1) : NaN;
+}
+
+// A table's times have no year.
+function nearest(text) {
+  const now = new Date();
+  const inYear = (step) => Date.parse(`${text.slice(0, 6)} ${now.getUTCFullYear() + step} ${text.slice(7)} UTC`);
+  return [-1, 0, 1].map(inYear).filter(Boolean).sort((a, b) => Math.abs(a - now) - Math.abs(b - now))[0];
 }
 
 function sort() {
@@ -77,8 +85,9 @@ function sort() {
     if (!order) continue;
     const { column, sign } = order;
     const cell = (body) => body.rows[0].cells[column].textContent;
-    const compare = (a, b) => amount(a) - amount(b) || a.localeCompare(b, "en", { numeric: true });
-    const bodies = [...table.tBodies].sort((a, b) => sign * compare(cell(a), cell(b)));
+    const compare = (a, b) =>
+      (a === "-") - (b === "-") || sign * (amount(a) - amount(b) || a.localeCompare(b, "en", { numeric: true }));
+    const bodies = [...table.tBodies].sort((a, b) => compare(cell(a), cell(b)));
     if (bodies.some((body, at) => body !== table.tBodies[at])) table.append(...bodies);
     for (const heading of all("th", table)) {
       heading.ariaSort = heading.cellIndex !== column ? null : sign > 0 ? "ascending" : "descending";

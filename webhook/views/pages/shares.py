@@ -4,8 +4,9 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from webhook.scheduler.shares.usage import ShareUsage
 from webhook.views.pages.charts import Axis, Line, add_chart
-from webhook.views.pages.elements import add, add_section, add_table
+from webhook.views.pages.elements import add, add_key, add_section, add_table
 from webhook.views.series import mean_held
 from webhook.views.shares import PAST_SECONDS, Shares
 
@@ -13,6 +14,7 @@ _STEPS = 120
 _STEP_SECONDS = (5, 60, 300, 900, 3600, 7200)  # round ones, so that a chart holds still
 _HEADINGS = "Share", "Owned", "Used", "Borrowed", "Waiting", "Limit"
 _NO_SHARE = "(no share)"
+_KEY = {"owned": "Owned", "c0": "Used", "borrowed": "Borrowed", "waiting": "Waiting"}
 
 
 def add_shares(parent: Element, shares: Shares) -> None:
@@ -26,7 +28,10 @@ def add_shares(parent: Element, shares: Shares) -> None:
             ]
             for each in shown
         )
-        add_table(add_section(parent, "Now", "in accelerators"), "Shares", _HEADINGS, rows)
+        add_key(section := add_section(parent, "Now", "in accelerators"), _KEY)
+        most = max(max(each.owned, each.used + each.waiting, 1) for each in shown)
+        for body, each in zip(add_table(section, "Shares", _HEADINGS, rows), shown, strict=True):
+            _meter(add(add(body, "tr"), "td", "why", colspan=str(len(_HEADINGS))), each, most)
     if not shares.held:
         return
     first = min(start for spans in shares.held.values() for start, _, _ in spans)
@@ -41,3 +46,16 @@ def add_shares(parent: Element, shares: Shares) -> None:
             lines.append(Line("Owned now", now, "faint", is_dashed=True))
         section = add_section(charts, name or _NO_SHARE, "accelerators; times are in UTC")
         add_chart(section, f"The use of {name or _NO_SHARE}", Axis(edges[:-1]), lines)
+
+
+def _meter(parent: Element, share: ShareUsage, most: int) -> None:
+    """All shares have one scale."""
+    meter = add(parent, "div", "meter", aria_hidden="true")
+    for look, start, amount in (
+        ("owned", 0, share.owned),
+        ("c0", 0, share.used - share.borrowed),
+        ("borrowed", share.used - share.borrowed, share.borrowed),
+        ("waiting", share.used, share.waiting),
+    ):
+        if amount:
+            add(meter, "i", look, style=f"left:{start / most:.1%};width:{amount / most:.1%}")

@@ -8,15 +8,23 @@ from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
 from webhook.views import words
-from webhook.views.pages.elements import Addresses, add, add_key, add_section, findable, make_link
-from webhook.views.pages.fleet import colours, domain_paths, words_for
+from webhook.views.pages.elements import (
+    Addresses,
+    add,
+    add_key,
+    add_section,
+    clock,
+    findable,
+    make_link,
+)
+from webhook.views.pages.work import colours, domain_paths, ending, words_for
 from webhook.views.reading import View
 from webhook.views.standings import WorkloadName
 from webhook.views.work import Work
 
 _HOUR = 3600
-# How far the axis looks ahead, and the step of its labels. It looks back a quarter as far.
-_SCALES = ((4 * _HOUR, _HOUR), (12 * _HOUR, 3 * _HOUR), (48 * _HOUR, 12 * _HOUR))
+# The steps of the axis. It looks one step back, and four ahead.
+_STEPS = tuple(hours * _HOUR for hours in (1, 2, 3, 6, 12, 24))
 _MOST_SINGLES = 3  # in one domain. More are drawn as one bar.
 _KEY = {
     "c0": "A gang, until its time limit",
@@ -48,8 +56,8 @@ def add_timeline(parent: Element, view: View, addresses: Addresses) -> None:
         return
     ends = (bar.end for bars in lanes.values() for bar in bars if bar.workload)
     last = max(filter(math.isfinite, ends), default=0) - view.now
-    ahead, step = next((scale for scale in _SCALES if last <= scale[0]), _SCALES[-1])
-    first, length = view.now - ahead / 4, ahead * 1.25
+    step = next((each for each in _STEPS if last <= 4 * each), _STEPS[-1])
+    first, length = view.now - step, 5 * step
 
     def at(moment: float) -> str:
         return f"{min(max((moment - first) / length, 0), 1):.1%}"
@@ -58,7 +66,7 @@ def add_timeline(parent: Element, view: View, addresses: Addresses) -> None:
     chart = add(section, "div", "timeline", style=f"--now:{at(view.now)}")
     axis = add(add(chart, "div", "bar axis"), "div", "track")
     for tick in range(math.ceil(first / step) * step, int(first + length), step):
-        form = "%a %H:%M" if step > 3 * _HOUR else "%H:%M"
+        form = "%H:%M" if tick % (24 * _HOUR) else "%b %d"
         add(
             axis,
             "span",
@@ -67,7 +75,7 @@ def add_timeline(parent: Element, view: View, addresses: Addresses) -> None:
         )
     for path, bars in sorted(lanes.items()):
         lane = add(chart, "div", "lane")
-        add(add(lane, "h3"), "b", text=path[-1] if path else "No domain")
+        add(add(lane, "h3"), "b", text=path[-1] if path else "No known domain")
         for bar in sorted(bars, key=lambda bar: (bar.start > view.now, bar.end, bar.title)):
             row = add(lane, "div", "bar")
             findable(row, *bar.words, *path)
@@ -89,7 +97,7 @@ def _running(view: View, paths: dict[str, _Path]) -> Iterator[tuple[_Path, _Bar]
     singles, looks = defaultdict[_Path, list[_Bar]](list), colours(view)
     for work in view.work:
         for path, nodes in _by_domain(work.place.nodes, paths, work).items():
-            facts = f"{words.counted(nodes, 'node')}, {_ending(work.end, view.now)}"
+            facts = f"{words.counted(nodes, 'node')}, {ending(work.end, view.now)}"
             found = [work.title, work.user]
             found += [name for name in work.place.nodes if paths.get(name, path) == path]
             start = min(work.start, view.now)
@@ -102,15 +110,9 @@ def _running(view: View, paths: dict[str, _Path]) -> Iterator[tuple[_Path, _Bar]
         if len(bars) > _MOST_SINGLES:
             start, end = min(bar.start for bar in bars), max(bar.end for bar in bars)
             title, found = f"{len(bars):,} other workloads", [w for b in bars for w in b.words]
-            facts = "the last " + _ending(end, view.now) if end < math.inf else "some have no limit"
+            facts = "the last " + ending(end, view.now) if end < math.inf else "some have no limit"
             bars = [_Bar(title, facts, "used", start, end, found)]
         yield from ((path, bar) for bar in bars)
-
-
-def _ending(end: float, now: float) -> str:
-    if end == math.inf:
-        return "no time limit"
-    return f"ends by {_clock(end, now)}" if end > now else f"passed its limit at {_clock(end, now)}"
 
 
 def _planned(view: View, paths: dict[str, _Path]) -> Iterator[tuple[_Path, _Bar]]:
@@ -122,7 +124,7 @@ def _planned(view: View, paths: dict[str, _Path]) -> Iterator[tuple[_Path, _Bar]
         start, when = view.now, "its start can't be estimated"
         if gang.expected_start:
             start = gang.expected_start.timestamp()
-            when = f"starts by {_clock(start, view.now)}"
+            when = f"starts by {clock(start, view.now)}"
         end = start + (work.time_limit or math.inf) if gang.expected_start else math.inf
         found = list(words_for(work, paths))
         for path, nodes in kept.items() or ([((), 0)] if gang.expected_start else []):
@@ -141,11 +143,6 @@ def _windows(view: View, paths: dict[str, _Path]) -> Iterator[tuple[_Path, _Bar]
                 end = each.until.timestamp() if each.until else math.inf
                 windows[paths[node.name], each.cause, each.since.timestamp(), end].append(node.name)
     for (path, name, start, end), nodes in windows.items():
-        facts = f"{words.counted(len(nodes), 'node')}, from {_clock(start, view.now)}"
-        facts += f" until {_clock(end, view.now)}" if end < math.inf else ""
+        facts = f"{words.counted(len(nodes), 'node')}, from {clock(start, view.now)}"
+        facts += f" until {clock(end, view.now)}" if end < math.inf else ""
         yield path, _Bar(f"Window {name}", facts, "cordoned", start, end, [name, *nodes])
-
-
-def _clock(moment: float, now: float) -> str:
-    time, today = (datetime.fromtimestamp(each, UTC) for each in (moment, now))
-    return f"{time:%H:%M}" if time.date() == today.date() else f"{time:%b %d %H:%M}"
