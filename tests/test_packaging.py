@@ -49,6 +49,11 @@ def git_url(source, folder):
     return f"git+{source.as_uri()}"
 
 
+def scripts_and_styles(folder):
+    files = (path.relative_to(folder) for path in folder.rglob("*.*"))
+    return {path for path in files if path.suffix in (".css", ".js")}
+
+
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_the_demo_and_the_map_work_once_installed(package, source, tmp_path):
     site = tmp_path / "site"
@@ -67,6 +72,9 @@ def test_the_demo_and_the_map_work_once_installed(package, source, tmp_path):
     assert "Denied" in shown
     python(site / "bin" / "closeranks", "capacity", "--nodes", "fleet.json", "--html", "map.html")
     assert "leaf-c" in (tmp_path / "map.html").read_text("utf-8")
+    assert scripts_and_styles(site / "webhook") == scripts_and_styles(ROOT / "webhook")
+    [licence] = site.glob("*.dist-info/licenses/**/uplot/LICENSE")
+    assert "MIT" in licence.read_text()
 
 
 def test_every_library_that_the_source_imports_is_a_declared_dependency():
