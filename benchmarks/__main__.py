@@ -34,6 +34,7 @@ TITLES = {
     "strategies": "Strategies",
     "cel": "CEL",
     "lint": "Lint",
+    "page": "The live page",
 }
 
 

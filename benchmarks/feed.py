@@ -1,6 +1,6 @@
 """A stand-in for the API server, which on two cores can't hold 100,000 pods, let alone a million.
 
-It lists and watches a `World` over TLS, keeps a Lease, and has every other collection empty.
+It lists and watches a `World` over TLS, keeps a Lease, and has one Job. All else is empty.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ import uvloop
 from aiohttp import web
 
 from benchmarks.world import PODS_A_NODE, Event, World
+from tests import builders
 from tests.harness import Client, Process, free_port, wait_for
 
 # Kubernetes sets its scalability targets for 20 pods replaced a second.
@@ -114,6 +115,9 @@ class _Api:
             return web.Response(body=body)
         if "/leases/" in request.path:
             return web.Response(body=self._lease, status=200 if self._lease else 404)
+        if "/jobs/" in request.path:
+            stored = {"metadata": {"name": "train", "namespace": "team-0", "uid": "train"}}
+            return web.json_response(builders.job(pods=8) | stored)
         response = web.StreamResponse()
         with suppress(ConnectionError):
             await response.prepare(request)

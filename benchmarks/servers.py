@@ -59,7 +59,7 @@ class Served:
 
 
 @contextmanager
-def _folder_with_certificate() -> Iterator[Path]:
+def folder_with_certificate() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as scratch:
         generate_folder(Path(scratch, "certs"), ["127.0.0.1"])
         yield Path(scratch)
@@ -68,7 +68,7 @@ def _folder_with_certificate() -> Iterator[Path]:
 @contextmanager
 def closeranks(nodes: int, command: Sequence[str] = COMMAND) -> Iterator[Served]:
     """`closeranks serve` with its defaults, leading, and following a cluster of this size."""
-    with _folder_with_certificate() as folder, Feed(nodes, folder) as feed:
+    with folder_with_certificate() as folder, Feed(nodes, folder) as feed:
         flags = [f"--cert-dir={folder / 'certs'}", f"--kubeconfig={feed.kubeconfig}"]
         began = time.monotonic()
         with Replica(flags, folder, program=command) as replica:
@@ -97,7 +97,7 @@ def opa(log_level: str = "info") -> Iterator[Target]:
     affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     patch = [{"op": "add", "path": "/spec/template/spec/affinity", "value": affinity}]
     encoded = base64.b64encode(msgspec.json.encode(patch)).decode()
-    with _folder_with_certificate() as folder:
+    with folder_with_certificate() as folder:
         port, certs = free_port(), folder / "certs"
         (folder / "patch.rego").write_text(_STATIC_PATCH % json.dumps(encoded))
         command = [
