@@ -30,7 +30,9 @@ def test_a_held_gang_is_passed_and_then_has_its_place_again_under_any_leader(que
     cluster.fail_over()
     cluster.run(100)
     assert (gated(first), gated(second)) == (True, False)
-    assert cluster.status(first).message == "Put on hold by the administrator sam: bad data."
+    assert cluster.status(first).message.startswith(
+        "Put on hold by the administrator sam: bad data."
+    )
 
     cluster.lift(hold)
     cluster.run(100)

@@ -126,7 +126,9 @@ def test_with_no_size_it_lists_sizes_and_the_largest_that_starts():
     starts = {each.gpus: each.starts_now for each in status.sizes}
     assert starts == dict.fromkeys((1, 2, 4, 8, 16, 24), True) | {32: False, 64: False}
     assert status.largest_now == 24
-    assert re.match("64 +8 pods of 8 +in 2h ", fits.all_sizes(status, cluster.now)[-1])
+    assert re.match(
+        r"64 +8 pods of 8 +by 02:0\d UTC \(in 2h\) ", fits.all_sizes(status, cluster.now)[-1]
+    )
 
 
 def test_an_owner_gets_borrowed_room_back_and_a_borrower_keeps_to_its_limit():

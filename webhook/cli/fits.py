@@ -19,6 +19,7 @@ from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
 from webhook.scheduler.what_if.query import MOST_ITEMS, Spec, Status
 from webhook.views import fits
+from webhook.wording import period
 from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
 
 _ANSWER_SECONDS = 45  # a change of leader, and then the longest answer
@@ -58,17 +59,26 @@ def _labels(ctx: click.Context, param: click.Parameter, pairs: tuple[str, ...]) 
 
 
 @click.command(short_help="Say what would start now, and when a larger Job would.")
-@click.option("--gpus", type=_COUNT, metavar="N", help="In all.  [default: a range of sizes]")
+@click.option(
+    "--gpus", type=_COUNT, metavar="N", help="The Job's GPUs in all.  [default: a range of sizes]"
+)
 @click.option("--gpus-per-pod", type=_COUNT, metavar="N", help="[default: the fewest equal pods]")
 @click.option(
     "--time-limit", callback=_seconds, metavar="D", help="Such as 2h.  [default: the policy's]"
 )
-@click.option("--level", default="", help="That its pods must share.  [default: the policy's]")
+@click.option(
+    "--level", default="", help="The network level that its pods share.  [default: the policy's]"
+)
 @click.option("--instance-type", default="", metavar="TYPE", help="[default: any]")
 @click.option("--priority-class", default="", metavar="NAME", help="[default: the cluster's]")
 @click.option("--tolerate", multiple=True, metavar="KEY", help="A taint that it tolerates.")
 @click.option(
-    "--label", "labels", multiple=True, callback=_labels, metavar="KEY=VALUE", help="On the Job."
+    "--label",
+    "labels",
+    multiple=True,
+    callback=_labels,
+    metavar="KEY=VALUE",
+    help="A label of the Job, for policies and shares to match.",
 )
 @scope.one_namespace
 @click.option(
@@ -165,8 +175,8 @@ async def _ask(api: Api, namespace: str, spec: Spec) -> Status:
         with suppress(ApiError):  # or else the leader deletes it
             await api.delete(path)
     raise InputError(
-        f"closeranks has not answered in {_ANSWER_SECONDS} s. It may have no leader, or be older "
-        "than this command: ask an administrator."
+        f"closeranks has not answered in {period(_ANSWER_SECONDS)}. It may have no leader, or be "
+        "older than this command: ask an administrator."
     )
 
 

@@ -12,6 +12,7 @@ import aiohttp
 import msgspec
 
 from webhook.cluster.credentials import Credentials
+from webhook.wording import period
 
 Object = dict[str, Any]
 Param = str | int | bool | None
@@ -268,7 +269,7 @@ def _refusal(response: aiohttp.ClientResponse, body: bytes) -> ApiError:
 
 def _no_answer(error: Exception, call: str, seconds: float) -> ApiError:
     if isinstance(error, TimeoutError):
-        return ApiError(0, "Timeout", f"{call}: the API server said nothing for {seconds:.3g} s")
+        return ApiError(0, "Timeout", f"{call}: the API server said nothing for {period(seconds)}")
     return ApiError(0, "NetworkError", f"{call}: {str(error) or type(error).__name__}")
 
 

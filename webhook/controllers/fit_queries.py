@@ -108,7 +108,7 @@ class FitQueries:
             return Status(error="closeranks is too busy to work that out. Ask about one size.")
         except Exception as error:
             log_fault("can't answer a FitQuery", namespace, name, error)
-            return Status(error="closeranks met a fault, which is in its log.")
+            return Status(error="closeranks met a bug. Its log has more.")
 
     async def _settled(self) -> None:
         scheduler, until = self._scheduler, time.monotonic() + _SETTLE_SECONDS

@@ -17,6 +17,7 @@ from webhook import keys
 from webhook.admission.gating import stored_spec
 from webhook.admission.mutate.colocation import REQUIRED_PEERS, prefer_our_affinity
 from webhook.cluster.api import Api, ApiError, Object, if_installed
+from webhook.wording import period
 from webhook.workloads.draft import Draft
 from webhook.workloads.kinds.apps import DEPLOYMENT, REPLICA_SET, STATEFUL_SET
 from webhook.workloads.kinds.pods import POD
@@ -209,4 +210,6 @@ async def _until(is_done: Callable[[], Awaitable[bool]]) -> None:
         if await is_done():
             return
         await asyncio.sleep(_LOOK_SECONDS)
-    raise ApiError(0, "Timeout", f"its controller has not answered for {_CONTROLLER_SECONDS:g} s")
+    raise ApiError(
+        0, "Timeout", f"its controller has not answered for {period(_CONTROLLER_SECONDS)}"
+    )

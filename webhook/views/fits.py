@@ -1,11 +1,10 @@
 """The answer of `closeranks fits`, for people."""
 
-import math
 from collections.abc import Iterator
 
 from webhook import keys
 from webhook.scheduler.what_if.query import Answer, Reason, Status
-from webhook.wording import counted, table
+from webhook.wording import by_when, counted, period, table
 
 _WAITS_FOR_ROOM = (Reason.NO_ROOM, Reason.KEPT_ROOM)
 _NEVER = {Reason.NEVER_FITS: "could not start even on an empty fleet", Reason.DENIED: "is denied"}
@@ -28,7 +27,7 @@ def one_size(status: Status, now: float) -> Iterator[str]:
         yield f"It would be number {answer.position} in the queue."
     if longest:
         verb = "starts now" if answer.starts_now else "would start now"
-        yield f"It {verb} with a time limit of up to {_span(longest)} ({keys.TIME_LIMIT})."
+        yield f"It {verb} with a time limit of up to {period(longest)} ({keys.TIME_LIMIT})."
     if not answer.starts_now and status.largest_now:
         yield f"The largest that would start now has {counted(status.largest_now, 'GPU')}."
 
@@ -49,19 +48,11 @@ def _start(answer: Answer, now: float) -> str:
     if answer.starts_now:
         return "now"
     if answer.expected_start:
-        minutes = max(math.ceil((answer.expected_start.timestamp() - now) / 60), 1)
-        return f"in {_span(minutes * 60)}"
+        return f"by {by_when(answer.expected_start, now)}"
     return "never" if answer.reason in _NEVER else "unknown"
 
 
 def _now_for(answer: Answer) -> str:
     if answer.longest_limit_seconds:
-        return f"up to {_span(answer.longest_limit_seconds)}"
+        return f"up to {period(answer.longest_limit_seconds)}"
     return "any length" if answer.starts_now else "-"
-
-
-def _span(seconds: int) -> str:
-    """As the annotation for a time limit takes it."""
-    minutes, rest = divmod(seconds, 60)
-    parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
-    return "".join(f"{count}{unit}" for count, unit in parts if count)

@@ -35,7 +35,8 @@ def why_it_waits(session: Session, gang: GangInfo) -> Diagnosis | None:
     if not gang.waiting:
         return None
     if hold := gang.hold:
-        return Diagnosis(Phase.WAITING, f"Put on hold by {hold.author}{hold.why}.")
+        message = f"Put on hold by {hold.author}{hold.why}. `closeranks resume` lifts the hold."
+        return Diagnosis(Phase.WAITING, message)
     if cause := gangs.pause(gang) or obstacle(gang):
         return waits(f"The gang can't start yet: {cause}.")
     if gangs.teams and (limited := over_its_limit(gangs.teams, gang)):
