@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests start closeranks a hundred times, and would else compile it for each.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test check bench manifests
+.PHONY: demo test check bench manifests messages
 
 demo: .venv/installed
 	$(BIN)/closeranks demo
@@ -25,6 +25,9 @@ manifests: .venv/installed
 	$(BIN)/closeranks crds >deploy/chart/files/crds.yaml
 	$(BIN)/closeranks schema | tee policies/schema.json >deploy/chart/files/policy-schema.json
 	sh deploy/render.sh
+
+messages: .venv/installed
+	$(BIN)/python -m tests.messages
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

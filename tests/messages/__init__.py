@@ -1,0 +1,1 @@
+"""Every message that closeranks can show, gathered in golden.txt for review."""

@@ -1,0 +1,3 @@
+from tests.messages.catalogue import GOLDEN, catalogue
+
+GOLDEN.write_text(catalogue())
