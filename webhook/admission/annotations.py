@@ -39,6 +39,7 @@ _KNOWN = frozenset(
         keys.DOMAINS,
         keys.PARTITION,
         keys.REQUEUED,
+        keys.LOOSENING,
         keys.RUNTIME,
         keys.SUBMITTER,
         keys.LIMIT_SECONDS,
