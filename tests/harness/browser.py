@@ -39,7 +39,7 @@ class Browser(webdriver.Firefox):
         found: list[object] = self.execute_script(
             f"return {shown}.map(e => {expression})", selector
         )
-        return found
+        return found or []  # None while the page is being left
 
     def texts(self, selector: str) -> list[object]:
         return self.each(selector, r"e.innerText.replace(/\s+/g, ' ').trim()")

@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from contextlib import ExitStack
+from datetime import datetime, timedelta
 
 import pytest
 from selenium.webdriver.common.keys import Keys
@@ -18,6 +19,7 @@ from tests.harness.gangs import await_gang, await_running, create_all
 from tests.harness.processes import Process
 from tests.harness.tenants import edit_role, tenant
 from tests.manifests.samples import closeranks
+from webhook import keys
 from webhook.runs.views import rfc3339
 
 MARKUP = "<img src=x onerror=alert(1)></script>"
@@ -65,7 +67,9 @@ def test_the_keyboard_finds_a_gang_and_escape_clears_it(browser, demo_map):
     assert browser.texts("aside .name") == ["research/job-reward-model"]
     assert browser.texts("#nodes b") == lit(browser)
     assert browser.current_url.endswith("#find=reward")
-    browser.press(Keys.ESCAPE)
+    browser.press(Keys.ENTER)
+    assert browser.switch_to.active_element.text == "research/job-reward-model"
+    browser.press("/", Keys.ESCAPE)
     assert (lit(browser), len(browser.texts("aside .name"))) == ([], 8)
 
     browser.press(Keys.TAB, Keys.TAB, Keys.TAB, Keys.ENTER)  # past the core and a spine, to a leaf
@@ -107,6 +111,7 @@ def test_among_five_thousand_nodes_one_is_found_and_every_leaf_has_its_whole_nam
     assert {f"{name} 16 free" for name in names[:-1]} < set(browser.texts(".leaf h3"))
     assert not any(browser.each(".leaf h3", "e.scrollWidth > e.clientWidth"))
     browser.press("/", "n499")
+    browser.await_text("#found", "1 node")
     assert lit(browser) == ["n499"]
     assert browser.is_in_sight(".tiles .lit")
 
@@ -157,7 +162,10 @@ def test_the_live_page_follows_what_the_scheduler_writes(browser, start, cluster
         browser.await_text("table", "c-00 unwell GpuMemWatch=True")
         browser.press("/", "ada")
         first = as_ada.create(job("first", 2, settings={"time-limit": "3h"}), namespace)
-        await_running(cluster, first)
+        started = min(pod["status"]["startTime"] for pod in await_running(cluster, first))
+        cluster.patch(first, {"metadata": {"annotations": {keys.TIME_LIMIT: "2h"}}})
+        end = datetime.fromisoformat(started) + timedelta(hours=2)
+        browser.await_text(".work", f"{end:%H:%M}")
         browser.await_text("#found", "2 nodes")
         browser.press("-x")  # the focus has outlasted the updates
         assert browser.texts("#found") == ["No match"]
@@ -266,14 +274,14 @@ def test_in_the_demo_jobs_come_and_go_and_each_can_be_explained(browser, start):
     assert sorted(browser.texts('[data-label="Share"]')) == ["research", "speech", "vision"]
     assert not browser.overflows
     browser.open(address)
-    before = browser.texts(".name")
     assert len(browser.texts(".tiles i")) == 67
-    wait_for(lambda: browser.texts(".name") != before, "other jobs")
 
-    def is_explained():
-        """The job may end first."""
-        browser.open(address)
-        browser.open(browser.each(".explain", "e.href")[0])
-        return "Pods" in browser.texts(".account dt")
+    def links():
+        return set(browser.each(".explain", "e.href"))
 
-    wait_for(is_explained, "a job's own page")
+    before = links()
+    wait_for(lambda: before - links() and links() - before, "jobs to come and go")
+    browser.open(min(links()))
+    browser.await_text("header", "State")
+    browser.open(f"{address}workloads/speech/job/eval-1")
+    browser.await_text(".account", "It ran from")

@@ -29,9 +29,11 @@ from webhook.simulate.runs import Run
 from webhook.simulate.simulation import Simulation
 from webhook.ui.source import explain_with_ranks
 from webhook.views.gangs import GangPods
+from webhook.views.pages.elements import clock
 from webhook.views.reading import Reading
 from webhook.views.series import Span
 from webhook.views.shares import Shares
+from webhook.wording import some_of
 from webhook.workloads.kinds.batch import JOB
 from webhook.workloads.objects import Json
 
@@ -106,8 +108,13 @@ class DemoSource:
     async def explanation(self, namespace: str, kind: str, name: str) -> Explanation:
         reading = await self.reading()
         active = self._simulation.cluster.active.get(name)
+        run = self._simulation.results.get(name)
+        if isinstance(run, Run) and (namespace, kind) == (run.job.team, "job"):
+            when = f"from {clock(run.start, self.now)} until {clock(run.end, self.now)} UTC"
+            why = f"It ran {when}, on {some_of(sorted(set(run.nodes)))}."
+            return Explanation(JOB.kind, namespace, name, "finished", [why])
         if active is None or (namespace, kind) != (active.admitted.namespace, "job"):
-            raise InputError(f"there is no {kind} {name!r} in {namespace!r}. It may have ended.")
+            raise InputError(f"there is no {kind} {name!r} in the namespace {namespace!r}")
         own = (gang for gang in reading.gangs if gang.spec.workload.uid == name)
         evidence = Evidence(
             JOB.read(JOB, active.admitted.stored),
@@ -128,6 +135,8 @@ def _pods(active: ActiveJob) -> Iterator[Json]:
     """As the API server would have them."""
     for uid, pod in active.pods.items():
         notes = pod["metadata"].get("annotations", {}) | {keys.SUBMITTER: active.job.user}
+        if active.owner and active.owner.spec:  # alike jobs share one pod, with the first's limit
+            notes[keys.PLACEMENT] = active.owner.spec.encode()
         pod = pod | {"metadata": pod["metadata"] | {"annotations": notes}}
         if node := active.nodes.get(uid):
             started = rfc3339(active.started_at) if active.started_at < math.inf else None

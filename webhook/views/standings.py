@@ -11,11 +11,13 @@ import msgspec
 from webhook import keys
 from webhook.documents import Document
 from webhook.errors import InputError
+from webhook.policy.durations import parse_duration
 from webhook.scheduler import status
 from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.gang.record import key_of
 from webhook.workloads.accelerators import Worths, requested_accelerators
 from webhook.workloads.objects import dig, name_of
+from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
 
 
 class WorkloadName(NamedTuple):
@@ -50,6 +52,7 @@ class Standing(NamedTuple):
     domain: str
     topology_key: str
     rooms: list[Room]
+    time_limit: float  # in seconds; 0 if it names none
 
     def waited_seconds(self, now: float) -> int:
         return max(int(now - self.waiting_since.timestamp()), 0) if self.waiting_since else 0
@@ -76,6 +79,7 @@ def standing_of(gang: status.Gang, worths: Worths = ()) -> Standing:
         domain=state.domain,
         topology_key=state.topology_key,
         rooms=[_room(reason, state.reservations, worths) for reason in reasons],
+        time_limit=_seconds(state.time_limit),
     )
 
 
@@ -95,6 +99,13 @@ def read_gang(document: Document, source: str) -> status.Gang | None:
     except msgspec.ValidationError as error:
         message = f"Gang {name_of(obj)!r}: {error}"
         raise InputError(message, source=source, line=document.line) from None
+
+
+def _seconds(limit: str) -> float:
+    try:
+        return min(parse_duration(limit), LONGEST_LIMIT_SECONDS)
+    except ValueError:
+        return 0
 
 
 def _turn(gang: Standing) -> tuple[float, int, float, GangKey]:

@@ -48,6 +48,8 @@ def _gang(
     rows = fleet.pods.rows_of(members.uids).tolist()
     named = workload_of(fleet, min(rows)) if rows else WorkloadName(namespace, "Pod", label)
     start, end = _times(fleet, rows)
+    # Its pods have the limit that they were made with, and its Gang has today's.
+    limit = (standing.time_limit if standing else 0) or members.time_limit
     return Work(
         standing.workload if standing else named,
         gang_on(namespace, label, members.hosts, fleet.layout()),
@@ -55,8 +57,8 @@ def _gang(
         members.user,
         _accelerators(fleet, rows),
         start,
-        min(end, start + (members.time_limit or math.inf)),
-        members.time_limit,
+        min(end, start + (limit or math.inf)),
+        limit,
         standing,
     )
 

@@ -17,6 +17,7 @@ Figure = tuple[str, str, str]  # a name, the figure, and small type after it
 Addresses = Callable[[WorkloadName], str | None]  # of each workload's own page
 
 _AMOUNT = re.compile(r"-|-?\d[\d,.]*([ x%].*)?")
+_LONGEST_UNBROKEN = 20  # characters of a cell
 
 
 def add(parent: Element, tag: str, classes: str = "", text: str = "", **attributes: str) -> Element:
@@ -72,10 +73,7 @@ def add_table(
     """Returns a body for each row. A phone shows a row as a card, each cell under its heading."""
     table = add(parent, "table", aria_label=name)
     top, rows = add(add(table, "thead"), "tr"), list(rows)
-    looks = [
-        "" if all(_AMOUNT.fullmatch(cells[column]) for cells in rows) else "text"
-        for column in range(len(headings))
-    ]
+    looks = [_column_look([cells[at] for cells in rows]) for at in range(len(headings))]
     for heading, look in zip(headings, looks, strict=True):
         add(add(top, "th", look, scope="col"), "button", text=heading, title="Sort")
     bodies = []
@@ -85,6 +83,12 @@ def add_table(
         for heading, look, cell in zip(headings, looks, cells, strict=True):
             add(row, "td", look, cell, data_label=heading)
     return bodies
+
+
+def _column_look(cells: Sequence[str]) -> str:
+    if all(map(_AMOUNT.fullmatch, cells)):
+        return ""
+    return "text" + " short" * (max(map(len, cells)) <= _LONGEST_UNBROKEN)
 
 
 def add_listing(

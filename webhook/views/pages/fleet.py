@@ -98,7 +98,8 @@ class _Tiles:
         for node in sorted(nodes, key=self._likeness):
             work, notices = self._work[node.name], self._notices.get(node.name, [])
             kept = [words.workload(self._kept[number]) for number in node.kept_room]
-            facts = [node.name, _state(node), *(each.title for each in work)]
+            state = [_state(node)] * all(each.state != node.state for each in notices)
+            facts = [node.name, *state, *(each.title for each in work)]
             facts += [*(f"kept for {each}" for each in kept), *map(words.notice, notices)]
             tenant = next((self._colours[each.title] for each in work if each.is_gang), "used")
             look = _look(node, tenant) + " kept" * bool(kept)

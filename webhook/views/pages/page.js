@@ -1,6 +1,8 @@
 // Searching and sorting. Both are kept apart from the page, so that they outlast its updates.
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const MOST_LISTED = 64;
+const MANY = 2000; // of things to find. With more, a search waits for a pause in the typing.
+let typing;
 
 function element(tag, text) {
   return Object.assign(document.createElement(tag), { textContent: text });
@@ -11,10 +13,12 @@ function query() {
   return new URLSearchParams(location.hash.slice(1)).get("find") ?? "";
 }
 
-function ask(words) {
+function ask(words, { isTyped = false } = {}) {
   const hash = words ? `#${new URLSearchParams({ find: words })}` : "";
   history.replaceState(null, "", location.href.split("#")[0] + hash);
-  find(true);
+  clearTimeout(typing);
+  if (isTyped && all("[data-find]").length > MANY) typing = setTimeout(find, 250, true);
+  else find(true);
 }
 
 // Each word must match. A whole name finds only itself, so that n1 doesn't find n10.
@@ -116,8 +120,13 @@ addEventListener("keydown", (event) => {
     input.focus();
   }
 });
-addEventListener("input", ({ target }) => ask(target.value));
-addEventListener("submit", (event) => event.preventDefault());
+addEventListener("input", ({ target }) => ask(target.value, { isTyped: true }));
+// Enter goes to the first row, past a map that may have hundreds of links.
+addEventListener("submit", (event) => {
+  event.preventDefault();
+  ask(query());
+  [...all(".work a"), ...all("[data-find] a")].find((link) => link.checkVisibility())?.focus();
+});
 addEventListener("hashchange", () => find(true));
 addEventListener("updated", () => {
   sort();

@@ -100,8 +100,8 @@ def _running(view: View, paths: dict[str, _Path]) -> Iterator[tuple[_Path, _Bar]
             facts = f"{words.counted(nodes, 'node')}, {ending(work.end, view.now)}"
             found = [work.title, work.user]
             found += [name for name in work.place.nodes if paths.get(name, path) == path]
-            start = min(work.start, view.now)
-            bar = _Bar(work.title, facts, looks[work.title], start, work.end, found, work.workload)
+            start, end = min(work.start, view.now), max(work.end, view.now)
+            bar = _Bar(work.title, facts, looks[work.title], start, end, found, work.workload)
             if work.is_gang:
                 yield path, bar
             else:
@@ -111,6 +111,7 @@ def _running(view: View, paths: dict[str, _Path]) -> Iterator[tuple[_Path, _Bar]
             start, end = min(bar.start for bar in bars), max(bar.end for bar in bars)
             title, found = f"{len(bars):,} other workloads", [w for b in bars for w in b.words]
             facts = "the last " + ending(end, view.now) if end < math.inf else "some have no limit"
+            facts = facts if end > view.now else "all have passed their limits"
             bars = [_Bar(title, facts, "used", start, end, found)]
         yield from ((path, bar) for bar in bars)
 
