@@ -43,9 +43,9 @@ No accelerators  1 x m5.large
 """
 QUEUE_AND_KEPT_ROOM = """\
 Queue  2 gangs with 5 pods; times are in UTC
-Workload        Position  Pods  Priority  Waiting since  Expected start
-team/Job/large         1     3        10   Jan 01 09:00    Jan 01 11:30
-team/Job/late          2     2         0   Jan 01 09:00               -
+Workload        Position  Pods  Priority  Waiting since     Starts by
+team/Job/large         1     3        10   Jan 01 09:00  Jan 01 11:30
+team/Job/late          2     2         0   Jan 01 09:00             -
 
 Kept room  4 nodes, with 14 free GPUs
 Workload         Kept for  Domain  Nodes  Free GPUs so far
