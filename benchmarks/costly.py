@@ -91,7 +91,7 @@ def run() -> Report:
             Path(folder, "site.json").write_text(json.dumps(builders.policy(rules=rules)))
             context.policies = load_policies(Path(folder))
         body, outcomes = _review(workload), list[str]()
-        seconds = seconds_of(lambda: outcomes.append(review(body=body)[0]))  # noqa: B023
+        seconds = seconds_of(lambda: outcomes.append(str(review(body=body)[0])))  # noqa: B023
         rows.append((title, outcomes[0], seconds))
     worst = max(rows, key=lambda row: row[2])
     return Report(

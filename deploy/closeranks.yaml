@@ -7,7 +7,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -23,7 +23,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 ---
 # Created empty and filled by the replicas, which then need no right to create Secrets.
 apiVersion: v1
@@ -33,7 +33,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 type: Opaque
 ---
 # Where gangs have failed first, for probation. Created empty, and filled by the leader.
@@ -44,7 +44,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -895,7 +895,7 @@ metadata:
   name: closeranks-edit
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-edit: "true"
 rules:
   - apiGroups: [closeranks.dev]
@@ -912,7 +912,7 @@ metadata:
   name: closeranks-view
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [closeranks.dev]
@@ -925,7 +925,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   # The capacity index, and the nodes that volumes tie pods to.
   - apiGroups: [""]
@@ -1051,7 +1051,7 @@ metadata:
   name: closeranks-shares
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [closeranks.dev]
@@ -1064,7 +1064,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -1081,7 +1081,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   # RBAC can't limit `create` to a name.
   - apiGroups: [coordination.k8s.io]
@@ -1113,7 +1113,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   # With a name, these verbs need the field selector `metadata.name`.
   - apiGroups: [""]
@@ -1128,7 +1128,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1145,7 +1145,7 @@ metadata:
   namespace: kube-system
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
@@ -1162,7 +1162,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   selector:
     app.kubernetes.io/name: closeranks
@@ -1179,7 +1179,7 @@ metadata:
   namespace: "closeranks-system"
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   replicas: 2
   strategy:
@@ -1230,6 +1230,7 @@ spec:
             - --listen=:8443
             - --namespace=closeranks-system
             - --policies=/etc/closeranks/policies
+            - --probe-webhooks
             - --cert-secret=closeranks-tls
             - --service=closeranks
             - --webhook-configuration=closeranks
@@ -1238,7 +1239,7 @@ spec:
             - --queue-order=fair
             - --drain-seconds=10
             - --log-level=info
-          image: "closeranks:0.1.0"
+          image: "closeranks:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:
@@ -1284,7 +1285,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 webhooks:
   - name: workloads.closeranks.dev
     admissionReviewVersions: [v1]
@@ -1475,7 +1476,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 webhooks:
   - name: validate.closeranks.dev
     admissionReviewVersions: [v1]
@@ -1589,6 +1590,34 @@ webhooks:
         resources: ["leaderworkersets/scale"]
         operations: [UPDATE]
         scope: Namespaced
+  # Only for the dry runs by which the replicas and `doctor` test that the API server reaches us.
+  # It fails closed, so that they are told the cause. No real write matches it.
+  - name: probe.closeranks.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: closeranks
+        namespace: "closeranks-system"
+        path: /validate
+        port: 443
+    failurePolicy: Fail
+    timeoutSeconds: 3
+    sideEffects: None
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: "closeranks-system"
+    objectSelector:
+      matchLabels:
+        closeranks.dev/webhook-probe: "true"
+    matchConditions:
+      - name: is-a-dry-run
+        expression: request.?dryRun.orValue(false)
+    rules:
+      - apiGroups: ["coordination.k8s.io"]
+        apiVersions: ["*"]
+        resources: ["leases"]
+        operations: [CREATE]
+        scope: Namespaced
 ---
 # The API server checks this itself, so it holds while closeranks is down.
 apiVersion: admissionregistration.k8s.io/v1
@@ -1597,7 +1626,7 @@ metadata:
   name: closeranks-controls
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1636,7 +1665,7 @@ metadata:
   name: closeranks-gangs
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -1664,7 +1693,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   failurePolicy: Ignore
   matchConstraints:
@@ -1718,7 +1747,7 @@ metadata:
   name: closeranks-controls
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: closeranks-controls
   validationActions: [Deny]
@@ -1729,7 +1758,7 @@ metadata:
   name: closeranks-gangs
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: closeranks-gangs
   validationActions: [Deny]
@@ -1740,7 +1769,7 @@ metadata:
   name: closeranks
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 spec:
   policyName: closeranks
   validationActions: [Deny]

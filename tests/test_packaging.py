@@ -14,6 +14,9 @@ from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
+import yaml
+
+from webhook import __version__
 
 ROOT = Path(__file__).parents[1]
 SOURCES = ("webhook", "policies", "pyproject.toml", "README.md", "LICENSE", ".gitignore")
@@ -67,6 +70,7 @@ def test_the_demo_and_the_map_work_once_installed(package, source, tmp_path):
         return run(sys.executable, "-S", *args, cwd=tmp_path, PYTHONPATH=path, PYTHONUTF8="1")
 
     assert python("-c", "import webhook; print(webhook.__file__)").startswith(str(site))
+    assert (site / f"closeranks-{__version__}.dist-info").is_dir()
     shown = python(site / "bin" / "closeranks", "demo", "--save", ".")
     assert "closeranks.dev/domain: leaf-c" in shown
     assert "Denied" in shown
@@ -75,6 +79,13 @@ def test_the_demo_and_the_map_work_once_installed(package, source, tmp_path):
     assert scripts_and_styles(site / "webhook") == scripts_and_styles(ROOT / "webhook")
     [licence] = site.glob("*.dist-info/licenses/**/uplot/LICENSE")
     assert "MIT" in licence.read_text()
+
+
+def test_the_chart_the_plugin_and_the_changelog_have_the_packages_version():
+    chart = yaml.safe_load((ROOT / "deploy/chart/Chart.yaml").read_text())
+    plugin = yaml.safe_load((ROOT / "integrations/helm/plugin.yaml").read_text())
+    latest = re.search(r"^## (\d[\d.]*)", (ROOT / "CHANGELOG.md").read_text(), re.M)[1]
+    assert {chart["version"], chart["appVersion"], plugin["version"], latest} == {__version__}
 
 
 def test_every_library_that_the_source_imports_is_a_declared_dependency():

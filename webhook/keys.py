@@ -53,6 +53,9 @@ CAPACITY_ENDS = PREFIX + "capacity-ends"  # the end of its Capacity Block, in RF
 NODE_REQUEST = PREFIX + "node-request"  # a label
 REQUESTED_FOR = PREFIX + "requested-for"
 
+# Written by us, as a label on dry runs that test whether the API server reaches the webhooks.
+WEBHOOK_PROBE = PREFIX + "webhook-probe"
+
 # The autoscalers' own, as we write them on a gang's pods.
 DO_NOT_DISRUPT = {
     "karpenter.sh/do-not-disrupt": "true",

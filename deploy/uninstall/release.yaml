@@ -6,7 +6,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   namespace: "closeranks-system"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
@@ -15,7 +15,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 rules:
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
@@ -51,7 +51,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -69,7 +69,7 @@ metadata:
   name: closeranks-release
   labels:
     app.kubernetes.io/name: closeranks
-    app.kubernetes.io/version: 0.1.0
+    app.kubernetes.io/version: 0.3.0
   namespace: "closeranks-system"
 spec:
   backoffLimit: 3
@@ -91,7 +91,7 @@ spec:
       containers:
         - name: release
           args: [release, --all, --uninstall, --webhook-configuration=closeranks]
-          image: "closeranks:0.1.0"
+          image: "closeranks:0.3.0"
           imagePullPolicy: IfNotPresent
           terminationMessagePolicy: FallbackToLogsOnError
           securityContext:

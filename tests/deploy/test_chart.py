@@ -15,6 +15,7 @@ from tests.builders import policy
 from tests.harness.chart import CHART, CONFIGURATIONS, DEPLOY, NAMESPACE
 from webhook.cli.serve import command as serve
 from webhook.controllers.workloads import gang_kinds
+from webhook.doctor.rights import needed
 from webhook.policy.schema import policy_schema
 from webhook.server.configuration import configurations
 from webhook.workloads.kinds import Kinds
@@ -74,8 +75,11 @@ def everything(render):
 
 
 def webhooks(rendered):
+    """Those that see real writes."""
     found = (hook for kind in CONFIGURATIONS for hook in rendered[kind, "closeranks"]["webhooks"])
-    return {hook["name"].partition(".")[0]: hook for hook in found}
+    dry_runs = {"name": "is-a-dry-run", "expression": "request.?dryRun.orValue(false)"}
+    real = (hook for hook in found if dry_runs not in hook.get("matchConditions", ()))
+    return {hook["name"].partition(".")[0]: hook for hook in real}
 
 
 def rights(rendered):
@@ -98,6 +102,20 @@ def test_the_plain_manifests_are_the_charts_render(program, tmp_path):
     subprocess.run(["sh", DEPLOY / "render.sh", tmp_path], env=environment, check=True)
     for name in ("closeranks.yaml", "uninstall/release.yaml"):
         assert (DEPLOY / name).read_text() == (tmp_path / name).read_text(), "make manifests"
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["default", "everything"])
+def test_doctor_checks_just_the_rights_that_the_chart_grants(render, values):
+    rendered = render(values | {"provisioning": {}})
+    roles = [("ClusterRole", "closeranks"), ("Role", "closeranks")]
+    granted = set()
+    for role in map(rendered.get, [*roles, ("Role", "closeranks-autoscaler-status")]):
+        where = [role["metadata"].get("namespace", "")]
+        for rule in role["rules"]:
+            names = rule.get("resourceNames", [""])
+            granted |= {*product(rule["apiGroups"], rule["resources"], rule["verbs"], where, names)}
+    pod = rendered["Deployment", "closeranks"]["spec"]["template"]["spec"]
+    assert set(needed(NAMESPACE, pod, webhooks(rendered)["workloads"])) == granted
 
 
 def test_by_default_webhooks_fail_open_soon_and_only_where_they_were_asked_for(default):

@@ -21,6 +21,7 @@ def families():
     by_level = {"layer-3": 1}
     status = ProcessState(
         index_age_seconds=1,
+        webhooks_reachable=True,
         free_accelerators=by_level,
         largest_free_domain_accelerators=by_level,
         fragmentation_ratio=by_level,

@@ -24,6 +24,7 @@ SLOW = 'closeranks_admission_duration_seconds_bucket{route="mutate",le="%s"}'
 CASES = {
     "CloseranksDown": ("closeranks_leader", "1+0x90", "1 stale"),
     "CloseranksNoLeader": ("closeranks_leader", "1+0x90", "0+0x90"),
+    "CloseranksWebhooksUnreachable": ("closeranks_webhooks_reachable", "0 0 1+0x90", "0+0x90"),
     "CloseranksIndexStale": ("closeranks_index_stale", "0+0x90", "1+0x90"),
     "CloseranksAdmissionFaults": (
         'closeranks_admission_decisions_total{outcome="fault"}',

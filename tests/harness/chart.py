@@ -171,7 +171,7 @@ class Applied(Installed):
             "patches": [
                 moved("Service", "/spec/ports/0/port"),
                 moved(CONFIGURATIONS[0], *ports),
-                moved(CONFIGURATIONS[1], ports[0]),
+                moved(CONFIGURATIONS[1], *ports[:2]),
             ],
         }
         (self.folder / "kustomization.yaml").write_text(json.dumps(overlay))

@@ -16,6 +16,7 @@ from tests.server.reviews import (
     suspend,
     unchanged,
 )
+from webhook import keys
 from webhook.admission.findings import Finding, Severity
 from webhook.admission.request import Decision
 from webhook.server.admit import Handlers
@@ -61,6 +62,19 @@ def finding(*findings):
 
 def decisions(metrics, outcome, route="mutate"):
     return sample(metrics, "admission_decisions_total", route=route, outcome=outcome)
+
+
+@pytest.mark.parametrize(
+    ("operation", "dry_run", "allowed"),
+    # An eviction tries its writes as dry runs, so a denied update would make a workload immune.
+    [("CREATE", True, False), ("CREATE", False, True), ("UPDATE", True, True)],
+)
+async def test_only_a_probe_is_denied_for_its_label(connect, metrics, operation, dry_run, allowed):
+    labelled = JOB | {"metadata": {"labels": {keys.WEBHOOK_PROBE: "true"}}}
+    client = await connect(unchanged)
+    response = await answer(client, object=labelled, operation=operation, dryRun=dry_run)
+    assert response["allowed"] == allowed
+    assert not decisions(metrics, "denied")
 
 
 async def test_each_route_has_its_own_handler(connect):

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from webhook import __version__
 from webhook.errors import InputError
 
 # Each is `command` in its module, or has its own name there. They are imported on use, since
@@ -37,6 +38,7 @@ COMMANDS = {
     "certs": "certs",
     "crds": "crds",
     "webhook-config": "webhook_config",
+    "doctor": "doctor",
     "release": "release",
 }
 
@@ -72,7 +74,7 @@ class _Commands(click.Group):
 
 
 @click.group(cls=_Commands, name="closeranks", context_settings={"max_content_width": 100})
-@click.version_option(package_name="closeranks", prog_name="closeranks")
+@click.version_option(__version__, prog_name="closeranks")
 def main() -> None:
     """Keep the ranks of a distributed job close together in the network.
 

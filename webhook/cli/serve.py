@@ -112,6 +112,11 @@ def _own_namespace() -> str:
     help="Answer reviews only from clients with a certificate from this CA.",
 )
 @click.option(
+    "--probe-webhooks",
+    is_flag=True,
+    help="Test each minute that the API server reaches the chart's webhooks.",
+)
+@click.option(
     "--label-nodes",
     is_flag=True,
     help="Write level labels onto nodes, for topologies that come from other sources.",

@@ -31,6 +31,7 @@ from webhook.controllers.certificates import SelfIssuedCertificates
 from webhook.controllers.informers import Features
 from webhook.controllers.policies import PolicyFolder
 from webhook.controllers.provisioning.objects import PlaceholderSettings
+from webhook.controllers.reachability import Reachability
 from webhook.controllers.replica import Replica
 from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.config import Options, QueueOrder
@@ -56,6 +57,7 @@ class Settings:
     service: str
     webhook_configuration: str
     client_ca_file: Path | None
+    probe_webhooks: bool
     label_nodes: bool
     resource_claims: bool
     capacity_blocks: bool
@@ -82,6 +84,7 @@ class Service:
             self._certificate.load_folder(settings.cert_dir)
         self._metrics = Metrics(self._status)
         self._replica: Replica | None = None
+        self._reachability: Reachability | None = None
         self._issuer: SelfIssuedCertificates | None = None
 
     async def run(self) -> None:
@@ -129,6 +132,8 @@ class Service:
             options=Options(settings.reserve_after, settings.queue_order),
             on_start=self._metrics.gang_placed,
         )
+        if settings.probe_webhooks:
+            self._reachability = Reachability(api, settings.namespace)
         if settings.cert_secret:
             self._issuer = SelfIssuedCertificates(
                 api,
@@ -143,6 +148,8 @@ class Service:
         chores = [self._folder.follow(self._use_policies)]
         if self._settings.cert_dir:
             chores.append(self._certificate.watch_folder(self._settings.cert_dir))
+        if self._reachability:
+            chores.append(self._reachability.run())
         if self._issuer:
             chores.append(self._issuer.run())
         if self._replica:
@@ -186,6 +193,7 @@ class Service:
         levels = by_level(self._fleet, now)
         status = ProcessState(
             index_stale=self._fleet.stale,
+            webhooks_reachable=self._reachability.reachable if self._reachability else None,
             free_accelerators={name: level.free for name, level in levels.items()},
             largest_free_domain_accelerators={
                 name: level.largest for name, level in levels.items()

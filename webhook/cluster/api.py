@@ -4,13 +4,13 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from contextlib import asynccontextmanager, contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
 import aiohttp
 import msgspec
 
+from webhook import __version__
 from webhook.cluster.credentials import Credentials
 from webhook.wording import period
 
@@ -40,7 +40,7 @@ _HEADERS = {
     # Inflating a large list would hold the event loop for longer than decoding it does.
     "Accept-Encoding": "identity",
     # The API server also takes our name in managedFields from this.
-    "User-Agent": f"closeranks/{version('closeranks')}",
+    "User-Agent": f"closeranks/{__version__}",
 }
 _decode_object = msgspec.json.Decoder(Object).decode
 

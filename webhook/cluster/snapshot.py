@@ -1,7 +1,7 @@
 """One reading of a live cluster, for commands that look once and exit."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import TypeVar
 
@@ -16,7 +16,9 @@ from webhook.workloads.objects import Json, name_of
 
 T = TypeVar("T")
 
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+_Listing = tuple[str, str, str | None]  # a kind, its path, and a field selector
+_NODES = ("Node", "/api/v1/nodes", None)
+_PODS = ("Pod", "/api/v1/pods", "status.phase!=Succeeded,status.phase!=Failed")
 ABOUT_DEVICES = {
     "ResourceSlice": "resourceslices",
     "DeviceClass": "deviceclasses",
@@ -52,11 +54,19 @@ async def read_fleet(
     api: Api, policies: FleetPolicies, *, on_pod: PodObserver | None = None
 ) -> Fleet:
     """Needs `list` on nodes, and on pods in all namespaces. Raises ApiError."""
+    return await _read_fleet(api, policies, (_NODES, _PODS), on_pod)
+
+
+async def read_nodes(api: Api, policies: FleetPolicies) -> Fleet:
+    """A fleet with no pods. Raises ApiError."""
+    return await _read_fleet(api, policies, (_NODES,), None)
+
+
+async def _read_fleet(
+    api: Api, policies: FleetPolicies, listings: Iterable[_Listing], on_pod: PodObserver | None
+) -> Fleet:
     fleet = Fleet.under(policies)
-    for kind, path, selector in (
-        ("Node", "/api/v1/nodes", None),
-        ("Pod", "/api/v1/pods", _UNFINISHED),
-    ):
+    for kind, path, selector in listings:
         async for item in api.items(path, fieldSelector=selector):
             try:
                 add_object(fleet, item | {"kind": kind}, on_pod)

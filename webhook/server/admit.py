@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from webhook import keys
 from webhook.admission.audit import OUTCOMES
 from webhook.admission.findings import Finding, Severity
 from webhook.admission.request import Decision, Request
@@ -12,7 +13,7 @@ from webhook.server.logs import describe_fault, write_line
 from webhook.server.metrics import Metrics
 from webhook.server.patch import diff
 from webhook.server.review import encode_response, parse_review
-from webhook.workloads.objects import Json, name_of
+from webhook.workloads.objects import Json, labels, name_of
 
 Handler: TypeAlias = Callable[[Request], Decision]
 
@@ -22,6 +23,7 @@ _FAULT = Finding(
     "closeranks failed on this object, and admitted it unchanged and unchecked.",
     "Its log has the details.",
 )
+_REACHED = Finding("probe", Severity.ERROR, "This dry run has reached closeranks.")
 
 log = logging.getLogger("webhook.admission")
 
@@ -35,13 +37,15 @@ class Handlers:
 
 def admit(
     route: str, handler: Handler, body: bytes | bytearray, metrics: Metrics
-) -> tuple[str, bytes]:
-    """The outcome and the encoded answer. Raises Refusal if the body is not a review."""
+) -> tuple[str | None, bytes]:
+    """The outcome, which a probe hasn't, and the answer. Raises Refusal if it is not a review."""
     review = parse_review(body)
     request = review.request()
     mutating = route != "validate"
     if request is None or (mutating and (request.scale_of or _updates_a_pod(request))):
         return "unchanged", encode_response(review.uid)
+    if _is_a_probe(request):
+        return None, encode_response(review.uid, Decision(request.object, (_REACHED,)))
     try:
         decision = handler(request)
         denials = decision.denials
@@ -67,6 +71,12 @@ def admit(
         fields["audit"] = decision.audit
         write_line("info", log.name, "admission", fields)
     return outcome, answer
+
+
+def _is_a_probe(request: Request) -> bool:
+    """Never an update: an eviction tries those as dry runs, and a denial would call it off."""
+    is_tried = request.dry_run and request.operation == "CREATE"
+    return is_tried and keys.WEBHOOK_PROBE in labels(request.object)
 
 
 def _updates_a_pod(request: Request) -> bool:

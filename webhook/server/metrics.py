@@ -47,6 +47,7 @@ class ProcessState:
     index_age_seconds: float | None = None
     index_stale: bool = False
     leader: bool = False
+    webhooks_reachable: bool | None = None
     gangs_waiting: int = 0
     gang_oldest_wait_seconds: float = 0.0
     # These three are keyed by the level's name.
@@ -165,6 +166,11 @@ def _sampled(status: ProcessState) -> Iterator[Metric]:
     )
     yield _gauge("index_stale", "1 while the index is too old to pick from.", status.index_stale)
     yield _gauge("leader", "1 on the replica that places gangs.", status.leader)
+    yield _gauge(
+        "webhooks_reachable",
+        "1 if the API server reached the webhooks at the last probe.",
+        status.webhooks_reachable,
+    )
     yield _gauge("gangs_waiting", "Gangs held at the scheduling gate.", status.gangs_waiting)
     yield _gauge(
         "gang_oldest_wait_seconds",

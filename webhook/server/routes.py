@@ -77,7 +77,8 @@ class Routes:
         if monotonic() - arrived_at > _timeout_seconds(request.raw_path) * self._queue_share:
             raise Refusal(503, "overloaded: this review can't be answered before its timeout")
         outcome, answer = admit(route, handler, body, self._metrics)
-        self._metrics.answered(route, outcome, monotonic() - arrived_at)
+        if outcome:
+            self._metrics.answered(route, outcome, monotonic() - arrived_at)
         return web.Response(body=answer, content_type=_JSON)
 
     def _page(self, request: web.BaseRequest) -> web.Response:

@@ -15,6 +15,13 @@ groups:
         annotations:
           summary: Gang pods are being gated, and no replica releases them.
           description: Check the Lease named closeranks, and the replicas' logs.
+      - alert: CloseranksWebhooksUnreachable
+        expr: min(closeranks_webhooks_reachable) == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The API server doesn't reach the webhooks, so workloads are not placed or checked.
+          description: "`closeranks doctor` gives the cause. Look for a firewall before port 8443."
       - alert: CloseranksIndexStale
         expr: closeranks_index_stale == 1
         for: 5m

@@ -46,6 +46,7 @@ spec:
             - --listen=:8443
             - --namespace={{ .Release.Namespace }}
             - --policies=/etc/closeranks/policies
+            - --probe-webhooks
             {{- if $selfIssued }}
             - --cert-secret=closeranks-tls
             - --service=closeranks

@@ -98,3 +98,27 @@ webhooks:
       # A workload that breaks a rule may not grow, which `kubectl scale` would else let it.
       {{- include "closeranks.rule" (list "apps" (list "deployments/scale" "statefulsets/scale") "UPDATE") | nindent 6 }}
       {{- include "closeranks.rule" (list "leaderworkerset.x-k8s.io" (list "leaderworkersets/scale") "UPDATE") | nindent 6 }}
+  # Only for the dry runs by which the replicas and `doctor` test that the API server reaches us.
+  # It fails closed, so that they are told the cause. No real write matches it.
+  - name: probe.closeranks.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service:
+        name: closeranks
+        namespace: {{ quote .Release.Namespace }}
+        path: /validate
+        port: {{ .Values.servicePort }}
+    failurePolicy: Fail
+    timeoutSeconds: {{ .Values.webhooks.timeoutSeconds }}
+    sideEffects: None
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ quote .Release.Namespace }}
+    objectSelector:
+      matchLabels:
+        closeranks.dev/webhook-probe: "true"
+    matchConditions:
+      - name: is-a-dry-run
+        expression: request.?dryRun.orValue(false)
+    rules:
+      {{- include "closeranks.rule" (list "coordination.k8s.io" (list "leases") "CREATE") | nindent 6 }}

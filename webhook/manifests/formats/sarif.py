@@ -4,9 +4,9 @@ import hashlib
 import json
 import os
 from collections import Counter
-from importlib.metadata import version
 from urllib.parse import quote
 
+from webhook import __version__
 from webhook.admission.findings import Finding, Severity
 from webhook.manifests.formats.paths import relative
 from webhook.manifests.report import NOTHING_READ, Note, Report
@@ -23,7 +23,7 @@ def render(report: Report) -> str:
     notifications += [_notification("note", note) for note in report.skipped]
     if not report.objects:
         notifications.append({"level": "warning", "message": _message(NOTHING_READ)})
-    driver = {"name": "closeranks", "version": version("closeranks"), "rules": [*rules.values()]}
+    driver = {"name": "closeranks", "version": __version__, "rules": [*rules.values()]}
     invocation = {
         "executionSuccessful": not report.unreadable,
         "toolExecutionNotifications": notifications,
