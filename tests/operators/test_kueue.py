@@ -7,10 +7,11 @@ import pytest
 
 from tests.builders import LAYER_2, LAYER_3, job, pod
 from tests.harness import kueue, wait_for
-from tests.harness.gangs import await_gated, create_all, domains, is_gated, uids
+from tests.harness.gangs import await_event, await_gated, create_all, domains, is_gated, uids
 from tests.operators.life import NO_LEAF, OPERATORS, QUIET_SECONDS, real_cluster
 from tests.operators.workloads import KINDS, TOLERANT, train_job
 from tests.workloads.samples import grouped_pod, runtime
+from webhook import keys
 
 PODS_READY = "[waitForPodsReady, {timeout: 25s, requeuingStrategy: {backoffBaseSeconds: 1}}]"
 SETUP = [
@@ -24,6 +25,10 @@ SETUP = [
     kueue.cluster_queue("topology", {"plain": 0, "whole": 64}),
     kueue.cluster_queue("only-topology", {"whole": 64}),
     kueue.cluster_queue("spines", {"spines": 64}),
+    kueue.cluster_queue("borrower", {"plain": 32}, cohortName="all"),
+    kueue.cluster_queue(
+        "owner", {"plain": 32}, cohortName="all", preemption={"reclaimWithinCohort": "Any"}
+    ),
 ]
 # Kueue refuses to change their size while they run.
 FIXED_SIZE = ("Job", "StatefulSet", "PyTorchJob", "MPIJob", "RayCluster")
@@ -139,6 +144,32 @@ def test_a_gang_that_lacks_quota_is_told_so_in_kueues_words(life):
     life.await_whole()
     second = life.submit(kueue.queued(job("second", 2, **TOLERANT)))
     wait_for(lambda: "insufficient unused quota" in life.explain(second), "Kueue's reason")
+
+
+@pytest.mark.parametrize("kind", ["Job", "JobSet"])
+def test_a_gang_starts_in_the_room_that_kueue_reclaims_for_it_across_leaves(life, kind):
+    """Kueue takes the latest work first, which here is on half of two leaves."""
+    use(life, "owner")
+    use(life, "borrower", "borrowing")
+    earlier, later = ("a-00", "b-00", "b-01", "c-00"), ("a-01", "a-02", "b-02", "b-03")
+    for hosts, running in ((earlier, 4), (later, 8)):
+        for host in hosts:
+            filler = job(host, 1, nodeSelector={keys.HOSTNAME: host}, **TOLERANT)
+            filler["spec"]["activeDeadlineSeconds"] = 3600  # so that its leaf is worth a wait
+            life.create(kueue.queued(filler, "borrowing"))
+        wait_for(lambda n=running: len(life.running()) == n, "the borrower's Jobs")
+        time.sleep(1)  # admission times are in whole seconds
+
+    workload = life.submit(kueue.queued(KINDS[kind]()))
+
+    await_event(life.cluster, workload, "Widened", "Kueue has preempted work for it")
+
+    def hosts_of_the_gang():
+        pods = [each for each in life.running() if keys.GANG in each["metadata"]["labels"]]
+        return tuple(sorted(each["spec"]["nodeName"] for each in pods))
+
+    wait_for(lambda: hosts_of_the_gang() == later, "it to start on the victims' nodes")
+    assert len(life.running()) == 8
 
 
 def test_a_gang_that_outwaits_wait_for_pods_ready_is_admitted_again_and_starts(life):
