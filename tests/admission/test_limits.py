@@ -1,11 +1,18 @@
 """What one review will take on. benchmarks/costly.py measures what it then costs."""
 
+from functools import partial
+
+import msgspec
 import pytest
 
 from tests.admission.site import Site, edited, on_nodes, one_of
 from tests.builders import job, leaves, policy
+from tests.server.reviews import review
+from webhook.admission.decide import decide
 from webhook.admission.limits import MOST_ANNOTATIONS, MOST_CONSTRAINTS, MOST_MAPS
 from webhook.fit import search
+from webhook.server.admit import admit
+from webhook.server.metrics import Metrics
 from webhook.workloads.workload import MOST_ROLES
 
 COSTLY = "lists.range(100).all(a, lists.range(100).all(b, a + b >= 0))"
@@ -52,6 +59,15 @@ def test_past_a_limit_comes_a_refusal_that_names_it(build, limit, named):
         assert named in outcome.text
     assert not site.admit(edited(beyond, "metadata.labels", {"a": "b"}), beyond).denied
     assert not Site(None, policy("default", mode="audit")).admit(beyond).denied
+
+
+def test_a_review_that_is_too_short_to_be_counted_cannot_hold_too_many_maps():
+    densest = edited(job(), "spec.template.spec.containers.0.args", ["{"] * MOST_MAPS)
+    body = msgspec.json.encode(review(object=densest))
+
+    outcome, answer = admit("mutate", partial(decide, context=Site().context), body, Metrics())
+
+    assert (outcome, b"12,000 maps" in answer) == ("denied", True)
 
 
 def test_all_expressions_share_one_budget():

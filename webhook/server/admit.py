@@ -40,7 +40,7 @@ def admit(
 ) -> tuple[str | None, bytes]:
     """The outcome, which a probe hasn't, and the answer. Raises Refusal if it is not a review."""
     review = parse_review(body)
-    request = review.request()
+    request = review.request(len(body))
     mutating = route != "validate"
     if request is None or (mutating and (request.scale_of or _updates_a_pod(request))):
         return "unchanged", encode_response(review.uid)

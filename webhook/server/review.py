@@ -1,5 +1,6 @@
 """The AdmissionReview envelope: bytes to a request, and a decision to bytes."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal
@@ -36,7 +37,7 @@ class Review(msgspec.Struct, rename="camel", gc=False):
     dry_run: bool | None = None
     options: dict[str, Any] | None = None
 
-    def request(self) -> Request | None:
+    def request(self, body_bytes: float = math.inf) -> Request | None:
         """What to decide, or None for a call that writes no whole object."""
         if self.sub_resource not in (None, "", "scale") or self.operation in ("DELETE", "CONNECT"):
             return None
@@ -53,6 +54,7 @@ class Review(msgspec.Struct, rename="camel", gc=False):
             if self.sub_resource
             else "",
             str(dig(self.options, "fieldManager") or ""),
+            body_bytes,
         )
 
 
