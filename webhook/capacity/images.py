@@ -14,12 +14,14 @@ class Images:
         self._slots: dict[str, int] = {}  # by name, with a bit for each slot
 
     def put(self, slot: int, names: frozenset[str]) -> None:
-        before = self._by_slot.pop(slot, frozenset())
+        before, bit, slots_of = self._by_slot.pop(slot, frozenset()), 1 << slot, self._slots
         if names:
             self._by_slot[slot] = _shared(names)
-        for name in before ^ names:
-            if slots := self._slots.pop(name, 0) ^ 1 << slot:
-                self._slots[name] = slots
+        for name in names - before if before else names:
+            slots_of[name] = slots_of.get(name, 0) | bit
+        for name in before - names:
+            if slots := slots_of.pop(name) ^ bit:
+                slots_of[name] = slots
 
     def having_any(self, images: Iterable[str], nodes: int) -> Mask:
         """Of images as a pod names them."""

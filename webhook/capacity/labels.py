@@ -25,7 +25,7 @@ class Column:
 
     def assign(self, slot: int, value: str | None) -> None:
         old = self.ids.item(slot)
-        new = ABSENT if value is None else self._intern(value)
+        new = ABSENT if value is None else self.id_of.get(value) or self._add(value)
         self.ids[slot] = new
         self._uses[new] += 1
         self._uses[old] -= 1
@@ -58,16 +58,14 @@ class Column:
         ranks[[self.id_of[value] for value in sorted(self.id_of)]] = range(1, len(self.id_of) + 1)
         return ranks[self.ids]
 
-    def _intern(self, value: str) -> int:
-        found = self.id_of.get(value)
-        if found is None:
-            if not self._spare:
-                self._spare.append(len(self.values))
-                self.values.append(None)
-                self._uses.append(0)
-            found = self.id_of[value] = self._spare.pop()
-            self.values[found] = value
-        return found
+    def _add(self, value: str) -> int:
+        if not self._spare:
+            self._spare.append(len(self.values))
+            self.values.append(None)
+            self._uses.append(0)
+        new = self.id_of[value] = self._spare.pop()
+        self.values[new] = value
+        return new
 
 
 class LabelColumns:

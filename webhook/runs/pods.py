@@ -209,7 +209,7 @@ class PodRuns:
         notes = times.metadata.annotations
         spec = read_gang_spec(notes.placement) if notes and is_in_a_gang else None
         is_alone = not is_in_a_gang or (spec and (spec.single or spec.independent))
-        gang = "" if is_alone else _gang(dict(traits.labels), self._kinds())
+        gang = "" if is_alone else _gang(traits.labels, self._kinds())
         limit = min((spec.time_limit if spec else 0) or math.inf, record.lifetime.limit)
         seconds = _shared_second(limit) if limit < math.inf else 0
         pod = self.by_uid[uid] = PodRun(
@@ -257,8 +257,10 @@ class PodRuns:
         return _shared_place(instance_type, tuple((each.name, labels[each.key]) for each in levels))
 
 
-def _gang(labels: dict[str, str], kinds: Kinds) -> str:
+@lru_cache(maxsize=1024)
+def _gang(pairs: tuple[tuple[str, str], ...], kinds: Kinds) -> str:
     """By labels alone, so that it is the same once its workload has gone."""
+    labels = dict(pairs)
     label = labels[keys.GANG]
     by_prefix = {kind.prefix or kind.kind.lower(): kind for kind in kinds.by_resource.values()}
     prefix = max((each for each in by_prefix if label.startswith(f"{each}-")), key=len, default="")
