@@ -18,8 +18,8 @@ check: .venv/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/installed
-	$(BIN)/python -m benchmarks
+bench: .venv/pgo/installed
+	.venv/pgo/bin/python -m benchmarks
 
 manifests: .venv/installed
 	$(BIN)/closeranks crds >deploy/chart/files/crds.yaml
@@ -28,6 +28,13 @@ manifests: .venv/installed
 
 messages: .venv/installed
 	$(BIN)/python -m tests.messages
+
+# The image's Python is built with PGO, as conda-forge's is. One without takes a sixth longer.
+.venv/pgo/installed: pyproject.toml constraints.txt
+	micromamba create --yes --quiet --override-channels --channel conda-forge \
+		--prefix "$(CURDIR)/$(@D)" python=3.11 pip
+	$(@D)/bin/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

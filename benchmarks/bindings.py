@@ -21,9 +21,10 @@ class Binding(NamedTuple):
 
 
 class Bindings:
-    """A context manager. Enter it before the namespace has any Job."""
+    """A context manager. Enter it before the namespace has any Job. The label `by` names one."""
 
-    def __init__(self, cluster: Client, namespace: str) -> None:
+    def __init__(self, cluster: Client, namespace: str, by: str = _JOB_NAME) -> None:
+        self._label = by
         self._cluster = cluster
         self._path = f"/api/v1/namespaces/{namespace}/pods"
         self._by_job: defaultdict[str, dict[str, Binding]] = defaultdict(dict)
@@ -67,5 +68,5 @@ class Bindings:
                     pod = msgspec.json.decode(line)["object"]
                     metadata = pod["metadata"]
                     version = metadata["resourceVersion"]
-                    bound = self._by_job[metadata["labels"][_JOB_NAME]]
+                    bound = self._by_job[metadata["labels"][self._label]]
                     bound.setdefault(metadata["uid"], Binding(time.monotonic(), pod))

@@ -1,6 +1,7 @@
 """A stand-in for the API server, which on two cores can't hold 100,000 pods, let alone a million.
 
-It lists and watches a `World` over TLS, keeps a Lease, and has one Job. All else is empty.
+It lists and watches a `World` over TLS, keeps the Lease and RunLogs, and has one Job. All else is
+empty.
 """
 
 import asyncio
@@ -26,6 +27,7 @@ NODE_CHURN_SECONDS = 5
 _HEARTBEAT_SECONDS = 300  # each kubelet's
 _TICK_SECONDS = 0.01
 _OBJECTS_A_WRITE = 16
+_KEPT = ("leases", "runlogs")
 _EXPIRED = b'{"type":"ERROR","object":{"code":410,"reason":"Expired","message":"too old"}}\n'
 
 
@@ -92,7 +94,7 @@ class _Api:
 
     def __init__(self, world: World) -> None:
         self._world = world
-        self._lease: bytes | None = None
+        self._kept: dict[str, bytes] = {}  # by path
         self._expired: set[str] = set()
         self._listing: set[str] = set()
         self._flood = 0
@@ -108,13 +110,13 @@ class _Api:
         resource = request.path.removeprefix("/api/v1/")  # so those of one namespace are empty
         if request.path == "/control":
             return web.json_response(self._control(await request.json()))
+        if request.path.endswith("/selfsubjectreviews"):
+            return web.json_response({"status": {"userInfo": {"username": "closeranks"}}})
         if request.method != "GET":
-            body = await request.read()
-            if "/leases" in request.path:
-                self._lease = body
-            return web.Response(body=body)
-        if "/leases/" in request.path:
-            return web.Response(body=self._lease, status=200 if self._lease else 404)
+            return web.Response(body=self._write(request, await request.read()))
+        if request.path.split("/")[-2] in _KEPT:
+            found = self._kept.get(request.path)
+            return web.Response(body=found, status=200 if found else 404)
         if "/jobs/" in request.path:
             stored = {"metadata": {"name": "train", "namespace": "team-0", "uid": "train"}}
             return web.json_response(builders.job(pods=8) | stored)
@@ -127,6 +129,14 @@ class _Api:
                 first, limit = (int(request.query.get(name, 0)) for name in ("continue", "limit"))
                 await self._page(resource, first, limit, response)
         return response
+
+    def _write(self, request: web.BaseRequest, body: bytes) -> bytes:
+        if any(f"/{plural}" in request.path for plural in _KEPT) and request.method != "DELETE":
+            obj = json.loads(body)
+            obj["metadata"] |= {"resourceVersion": "1", "creationTimestamp": "2026-01-01T00:00:00Z"}
+            name = f"/{obj['metadata']['name']}" if request.method == "POST" else ""
+            body = self._kept[request.path + name] = json.dumps(obj).encode()
+        return body
 
     def _control(self, orders: dict[str, Any]) -> dict[str, bool]:
         self._expired.update(orders.get("expired", ()))

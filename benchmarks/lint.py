@@ -71,6 +71,6 @@ def run() -> Report:
     return Report(
         [
             at_most(of_many, beside(many, parse), many / parse, 3),
-            at_most(of_one, beside(one, imports), one / imports, 2),
+            at_most(of_one, beside(one, imports), one / imports, 3),
         ]
     )

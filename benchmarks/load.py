@@ -4,7 +4,7 @@ import asyncio
 import re
 import ssl
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,8 @@ CONNECTIONS = 8
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
 _LONGEST_SECONDS = 300
+# Turns are short, so that a busy neighbour slows all sides alike.
+_TURNS, _TURN_SECONDS = 8, 1.25
 
 
 @dataclass(frozen=True)
@@ -71,6 +73,13 @@ def send(
 ) -> Sample:
     """For `seconds`, and then for as long as `busy` holds."""
     return uvloop.run(_send(target, bodies, seconds, busy))
+
+
+def in_turns(loads: Sequence[tuple[Target, Iterator[bytes]]]) -> list[Sample]:
+    for load in loads:
+        send(*load, seconds=1)
+    turns = [[send(*load, _TURN_SECONDS) for load in loads] for _ in range(_TURNS)]
+    return [sum(samples, Sample()) for samples in zip(*turns, strict=True)]
 
 
 async def _send(

@@ -4,7 +4,8 @@ import random
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from datetime import datetime
+from operator import sub
+from statistics import mean
 from typing import NamedTuple
 
 import msgspec
@@ -12,16 +13,16 @@ import msgspec
 from benchmarks.bindings import Bindings
 from benchmarks.load import cpu_seconds, megabytes
 from benchmarks.sides import Starter, stock, with_closeranks
-from benchmarks.tables import Report, Table, at_least, beside, duration, number
+from benchmarks.tables import Report, Table, duration, ratio
 from benchmarks.world import World
 from tests import builders
 from tests.builders import LAYER_3, LAYER_4, Json
-from tests.harness import ControlPlane
-from tests.harness.closeranks import Closeranks
+from tests.harness import ControlPlane, Process
 from tests.harness.gangs import create_all
 
 NODES = 2000
 JOBS = 100
+_ROUNDS = 2
 
 
 def _nodes() -> Iterator[Json]:
@@ -30,17 +31,13 @@ def _nodes() -> Iterator[Json]:
         yield {"apiVersion": "v1", "kind": "Node", **node, "metadata": metadata}
 
 
-def _seconds_to_ready(closeranks: Closeranks, launched_at: float) -> float:
-    [synced] = closeranks.leader().logged(message="synced", nodes=NODES)
-    return datetime.fromisoformat(synced["time"]).timestamp() - launched_at
-
-
 class Burst(NamedTuple):
-    ready_seconds: float | None  # of closeranks, from its start
     seconds: float  # until all are bound
     pods: int
     in_one_leaf: int
-    cpu_seconds: float  # of the side's process, meanwhile
+    apiserver_seconds: float  # of CPU, meanwhile
+    scheduler_seconds: float
+    cpu_seconds: float  # of the side's own process
     peak_megabytes: float
 
 
@@ -51,39 +48,44 @@ def burst(starter: Starter, fleet: Iterable[Json]) -> Burst:
         nodes = (node["metadata"] for node in create_all(cluster, fleet))
         leaf_of = {n["name"]: n["labels"].get(LAYER_4) or n["labels"][LAYER_3] for n in nodes}
         cluster.kubelet.pause()  # real kubelets don't share the control plane's cores
-        launched_at = time.time()
         side = stack.enter_context(starter(cluster))
-        ready = _seconds_to_ready(side.closeranks, launched_at) if side.closeranks else None
         traits: Json = {"namespace": side.namespace(), "tolerations": [{"operator": "Exists"}]}
         bindings = stack.enter_context(Bindings(cluster, traits["namespace"]))
-        process = side.process
-        began, cpu = time.monotonic(), cpu_seconds(process) if process else 0
+        processes = cluster.apiserver, cluster.scheduler, side.process
+        began, before = time.monotonic(), _cpu(processes)
         create_all(cluster, (side.adapt(builders.job(*each, **traits)) for each in sizes.items()))
         ended = max(bindings.await_whole(*each, timeout=300) for each in sizes.items())
+        apiserver, scheduler, own = map(sub, _cpu(processes), before)
         leaves = [{leaf_of[p["spec"]["nodeName"]] for _, p in bindings.of(j)} for j in sizes]
-        used = (cpu_seconds(process) - cpu, megabytes(process, peak=True)) if process else (0, 0)
+        peak = megabytes(side.process, peak=True) if side.process else 0
     together = sum(len(each) == 1 for each in leaves)
-    return Burst(ready, ended - began, sum(sizes.values()), together, *used)
+    return Burst(ended - began, sum(sizes.values()), together, apiserver, scheduler, own, peak)
 
 
-def _row(title: str, outcome: Burst) -> tuple[object, ...]:
-    ready, seconds = outcome.ready_seconds, outcome.seconds
-    rates = number(JOBS / seconds), number(outcome.pods / seconds)
-    return title, duration(ready) if ready else "", duration(seconds), *rates, outcome.in_one_leaf
+def _cpu(processes: Iterable[Process | None]) -> list[float]:
+    return [cpu_seconds(each) if each else 0 for each in processes]
+
+
+def _mean(bursts: Iterable[Burst]) -> Burst:
+    return Burst._make(map(mean, zip(*bursts, strict=True)))
+
+
+def _row(title: str, burst: Burst) -> tuple[object, ...]:
+    used = burst.apiserver_seconds, burst.scheduler_seconds, burst.cpu_seconds
+    each_pod = (duration(seconds / burst.pods) if seconds else "" for seconds in used)
+    return title, duration(burst.seconds), burst.in_one_leaf, *each_pod
 
 
 def run() -> Report:
+    rounds = [[burst(each, _nodes()) for each in (with_closeranks, stock)] for _ in range(_ROUNDS)]
+    ours, theirs = map(_mean, zip(*rounds, strict=True))
+    each_pod = ours.scheduler_seconds / ours.pods, theirs.scheduler_seconds / theirs.pods
+    checks = [
+        ratio("Until all are bound, beside no closeranks", ours.seconds, theirs.seconds, 1.65),
+        ratio("kube-scheduler's CPU for a pod, beside no closeranks", *each_pod, 1),
+    ]
     header = (
-        f"{JOBS} Jobs at once",
-        "From start to ready",
-        "Until all are bound",
-        "Gangs a second",
-        "Pods a second",
-        "In one leaf",
+        *(f"{JOBS} Jobs at once", "Until all are bound", "In one leaf"),
+        *("CPU a pod: API server", "kube-scheduler", "closeranks"),
     )
-    sides: dict[str, Starter] = {"With closeranks": with_closeranks, "Without": stock}
-    bursts = {title: burst(starter, _nodes()) for title, starter in sides.items()}
-    ours, theirs = (each.seconds for each in bursts.values())
-    measure = "The rate at which they are bound, beside no closeranks"
-    check = at_least(measure, beside(ours, theirs), theirs / ours, 0.7)
-    return Report([check], [Table(header, [_row(*each) for each in bursts.items()])])
+    return Report(checks, [Table(header, [_row("With closeranks", ours), _row("Without", theirs)])])

@@ -16,7 +16,7 @@ import msgspec
 
 from benchmarks import objects
 from benchmarks.feed import Feed
-from benchmarks.load import Target
+from benchmarks.load import Target, cpu_seconds
 from tests import builders
 from tests.harness import Process, free_port, program, wait_for
 from tests.harness.closeranks import COMMAND, Replica
@@ -52,10 +52,15 @@ class Served:
     replica: Replica
     mutate: Target
     seconds_to_ready: float
+    cpu_to_ready: float
 
     def stale_answers(self) -> int:
         """So far. They pick no domain, and so cost less."""
         return self.replica.output.count('"findings":"not-counted')
+
+    def check_fresh(self) -> None:
+        if self.stale_answers():
+            raise AssertionError("an index went stale, so the samples lack some picks")
 
 
 @contextmanager
@@ -66,14 +71,22 @@ def folder_with_certificate() -> Iterator[Path]:
 
 
 @contextmanager
-def closeranks(nodes: int, command: Sequence[str] = COMMAND) -> Iterator[Served]:
+def closeranks(
+    nodes: int, command: Sequence[str] = COMMAND, policies: Sequence[builders.Json] = ()
+) -> Iterator[Served]:
     """`closeranks serve` with its defaults, leading, and following a cluster of this size."""
     with folder_with_certificate() as folder, Feed(nodes, folder) as feed:
         flags = [f"--cert-dir={folder / 'certs'}", f"--kubeconfig={feed.kubeconfig}"]
+        if policies:
+            (own := folder / "policies").mkdir()
+            (own / "all.yaml").write_text("\n---\n".join(map(json.dumps, policies)))
+            flags.append(f"--policies={own}")
         began = time.monotonic()
         with Replica(flags, folder, program=command) as replica:
-            replica.await_ready(900)
-            seconds_to_ready = time.monotonic() - began
+            # Asking /readyz ten times a second would cost it a twentieth of its start.
+            wait_for(lambda: '"synced"' in replica.output or not replica.running, "its lists", 900)
+            replica.await_ready()
+            to_ready = time.monotonic() - began, cpu_seconds(replica)
             wait_for(
                 lambda: replica.metric("leader") and not replica.metric("index_stale"),
                 "closeranks to lead, with a fresh index",
@@ -85,13 +98,13 @@ def closeranks(nodes: int, command: Sequence[str] = COMMAND) -> Iterator[Served]
                 folder / "certs" / "ca.crt",
                 expected=b'"topology-key":"topology.k8s.aws/',
             )
-            yield Served(feed, replica, target, seconds_to_ready)
+            yield Served(feed, replica, target, *to_ready)
             if faults := re.findall(r'.*"level":"error".*', replica.output):
                 raise AssertionError(f"closeranks logged {faults[0]}")
 
 
 @contextmanager
-def opa(log_level: str = "info") -> Iterator[Target]:
+def opa() -> Iterator[Target]:
     """It answers every review with one patch, which it doesn't even have to encode."""
     term = {"labelSelector": {"matchLabels": {"app": "train"}}, "topologyKey": builders.LAYER_3}
     affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
@@ -106,7 +119,6 @@ def opa(log_level: str = "info") -> Iterator[Target]:
             "--server",
             "--skip-version-check",
             f"--addr=127.0.0.1:{port}",
-            f"--log-level={log_level}",
             f"--tls-cert-file={certs / 'tls.crt'}",
             f"--tls-private-key-file={certs / 'tls.key'}",
             str(folder / "patch.rego"),

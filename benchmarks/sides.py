@@ -1,11 +1,13 @@
 """Who places the pods in a benchmark: kube-scheduler alone, closeranks, or the real Kueue."""
 
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 
 from tests.builders import LAYER_3, Json
-from tests.harness import ControlPlane, kueue, wait_for
+from tests.harness import ControlPlane, kueue, program, wait_for
+from tests.harness.chart import CHART
 from tests.harness.client import refusal
 from tests.harness.closeranks import Closeranks
 from tests.harness.gangs import accelerators
@@ -31,6 +33,9 @@ def stock(cluster: ControlPlane) -> Iterator[Side]:
 
 @contextmanager
 def with_closeranks(cluster: ControlPlane, replicas: int = 1) -> Iterator[Side]:
+    """With the chart's guard of pods, which the API server evaluates for each release."""
+    guard = program("helm"), "template", CHART, "--show-only=templates/gate-guard.yaml"
+    cluster.kubectl("apply", "-f", "-", input=subprocess.check_output(guard, text=True))
     with Closeranks(cluster, replicas=replicas) as closeranks:
         yield Side(cluster.create_namespace, process=closeranks.leader(), closeranks=closeranks)
 

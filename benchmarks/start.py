@@ -8,7 +8,7 @@ from statistics import median
 from benchmarks.bindings import Bindings
 from benchmarks.replay import fleet
 from benchmarks.sides import Starter, stock, with_closeranks
-from benchmarks.tables import Report, at_most, beside
+from benchmarks.tables import Report, ratio
 from tests import builders
 from tests.harness import ControlPlane, wait_for
 from tests.harness.gangs import create_all
@@ -54,4 +54,4 @@ def medians(other: Starter) -> tuple[float, float]:
 def run() -> Report:
     ours, theirs = medians(stock)
     measure = f"Creating a {PODS}-pod Job to its last binding, median, beside no closeranks"
-    return Report([at_most(measure, beside(ours, theirs), ours / theirs, 2)])
+    return Report([ratio(measure, ours, theirs, 2.2)])

@@ -20,6 +20,10 @@ def at_most(measure: str, measured: str, figure: float, limit: float, unit: str 
     return Check(measure, measured, f"at most {limit:g}{unit}", shown, figure <= limit)
 
 
+def ratio(measure: str, our_seconds: float, their_seconds: float, limit: float) -> Check:
+    return at_most(measure, beside(our_seconds, their_seconds), our_seconds / their_seconds, limit)
+
+
 def at_least(measure: str, measured: str, figure: float, limit: float, unit: str = "x") -> Check:
     shown = f"{number(figure)}{unit}"
     return Check(measure, measured, f"at least {limit:g}{unit}", shown, figure >= limit)

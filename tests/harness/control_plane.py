@@ -82,6 +82,14 @@ class ControlPlane(Client):
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    @property
+    def apiserver(self) -> Process:
+        return self._apiserver
+
+    @property
+    def scheduler(self) -> Process:
+        return self._components[1]
+
     def kubectl(
         self, *args: str | Path, input: str | Object | None = None, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
