@@ -117,6 +117,9 @@ class _Api:
         if request.path.split("/")[-2] in _KEPT:
             found = self._kept.get(request.path)
             return web.Response(body=found, status=200 if found else 404)
+        if resource == "namespaces/team-0":
+            namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "team-0"}}
+            return web.json_response(namespace)
         if "/jobs/" in request.path:
             stored = {"metadata": {"name": "train", "namespace": "team-0", "uid": "train"}}
             return web.json_response(builders.job(pods=8) | stored)
