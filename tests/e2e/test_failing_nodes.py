@@ -64,14 +64,18 @@ def test_a_replacement_goes_to_another_host_and_other_work_does_not(stage, fleet
     assert hosts(await_running(cluster, stage.create(job("other", 1, gpus=1)))) == [first]
 
 
-@pytest.mark.parametrize("spare", [1, 0], ids=["to another host", "to another domain"])
+@pytest.mark.parametrize(
+    ("spare", "settings"),
+    [(1, None), (0, None), (0, {"level": "bottom"})],
+    ids=["to another host", "to another domain", "at a level that it asked for"],
+)
 def test_a_gang_leaves_a_node_that_rejects_it_and_the_next_gang_never_goes_there(
-    stage, fleet, spare
+    stage, fleet, spare, settings
 ):
     cluster, (bad, *_) = stage.cluster, fleet(a=3 + spare, b=7)
     cluster.kubelet.rejecting.add(bad)
 
-    first = stage.create(job("first", 3, spec={"backoffLimit": 1}))
+    first = stage.create(job("first", 3, settings=settings, spec={"backoffLimit": 1}))
     running = await_running(cluster, first)
 
     assert bad not in hosts(running)

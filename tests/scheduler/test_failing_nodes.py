@@ -33,14 +33,38 @@ def test_a_replacement_leaves_its_reserved_host_while_the_domain_has_another():
     assert sorted(taken) == ["a-00", "a-00", "a-02", "a-02"]
 
 
-@pytest.mark.parametrize("status", [{}, REJECTED], ids=["failed", "rejected"])
-def test_a_gang_that_has_run_is_not_stopped_for_a_preference(status):
+def test_a_gang_that_has_run_is_not_stopped_for_a_preference():
     cluster = cluster_of(a=2, b=4)
     train = started(cluster, Workload("train", 2))
 
-    fail(cluster, train, 0, **status)
+    fail(cluster, train, 0)
 
     assert (hosts(train), cluster.evicted) == (["a-00", "a-01"], [])
+
+
+def test_a_job_that_its_level_ties_to_a_rejecting_node_saves_its_retries_and_says_why():
+    cluster = cluster_of(a=2, b=4)
+    train = started(cluster, Workload("train", 2))
+
+    for seconds in (600, 1200):
+        fail(cluster, train, 0, **REJECTED)
+        cluster.run(seconds - 70)
+        assert hosts(train) == ["", "a-01"]
+        cluster.run(70)
+        assert hosts(train) == ["a-00", "a-01"]
+
+    assert "a kubelet's rejection of its pod" in str(cluster.told(train))
+    assert not cluster.evicted
+
+
+def test_a_service_has_no_retries_to_save():
+    cluster = cluster_of(a=2, b=4)
+    serve = started(cluster, Workload("serve", 2, kind="StatefulSet"))
+    cluster.run(60)
+
+    fail(cluster, serve, 0, **REJECTED)
+
+    assert hosts(serve) == ["a-00", "a-01"]
 
 
 @pytest.mark.parametrize(("status", "leaf"), [({}, "a"), (REJECTED, "b")])

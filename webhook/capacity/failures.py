@@ -56,8 +56,9 @@ class Failures:
             return False
         failure = _failure(pod, now)
         if _was_rejected(pod, reason):
-            self._note_rejected(pod, failure.at + FIRST_PENALTY_SECONDS, now)
-            return self._note_rejection(failure, now)
+            is_news = self._note_rejection(failure, now)
+            self._note_rejected(pod, self._penalties.get(node, 0), now)
+            return is_news
         if failure.at > now - FAILURE_SECONDS and not _was_stopped(pod, reason):
             for name in workload_names(pod):
                 self._note_failure((str(dig(pod, "metadata", "namespace")), name), failure, now)

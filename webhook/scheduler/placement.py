@@ -21,7 +21,7 @@ from webhook.fit.request import PodSet
 from webhook.fit.search import common_domain, could_hold, find, fitting, named, pools_for
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.filters import Filter, filters
-from webhook.scheduler.filters.nodes import unwell_nodes, windows, work_of
+from webhook.scheduler.filters.nodes import rejecting_nodes, unwell_nodes, windows, work_of
 from webhook.scheduler.gang.gathering import whole
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.ledger import Ledger
@@ -63,7 +63,7 @@ class Placement:
         )
         broadest = self.gang.spec.broadest_level
         could_widen = may_widen and self._beside and self.request.broadest != broadest
-        if found and could_widen and self._would_fail(found):
+        if could_widen and self._would_fail(found):
             return self.widened().on(snapshot)  # with no wait for the time to widen
         return found
 
@@ -89,8 +89,11 @@ class Placement:
             return Preferences()
         return preferences(self._fleet, work_of(self.gang), self._now)
 
-    def _would_fail(self, assignment: Assignment) -> bool:
+    def _would_fail(self, assignment: Assignment | None) -> bool:
+        """With none, the node that has rejected it may be all the room that there is."""
         failures, gang = self._fleet.failures, self.gang
+        if assignment is None:
+            return gang.was_just_rejected(self._now)
         suspect = failures.suspect(gang.key.namespace, gang.names, self._now)
         return not {suspect, *failures.rejecting(self._now)}.isdisjoint(assignment.hosts)
 
@@ -132,7 +135,9 @@ class Placement:
         found += [
             Filter(why, dict.fromkeys(shapes, caps))
             for why, caps in chain(
-                unwell_nodes(gang), windows(gang, self._now, has_started=bool(self._beside))
+                unwell_nodes(gang),
+                rejecting_nodes(gang, self.request.pod_sets, self._now),
+                windows(gang, self._now, has_started=bool(self._beside)),
             )
         ]
         if (refusal := state.refusal) and not gang.has_passed(refusal.until, self._now):

@@ -20,6 +20,7 @@ from webhook.scheduler.gang.gathering import gathered_at, obstacle, uncountable,
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of, in_rank_order, pods_of
 from webhook.scheduler.gang.lifecycle import Requeued, Run, Starting
 from webhook.scheduler.gang.native import beyond_us
+from webhook.scheduler.gang.predecessors import former_hosts
 from webhook.scheduler.gang.refusals import refusal_of, why_refused
 from webhook.scheduler.gang.state import Refusal
 from webhook.scheduler.placement import Placement
@@ -153,7 +154,8 @@ def leave_failing_node(session: Session, gang: GangInfo) -> bool:
     if not len(joining.last_choices):
         return False
     found = joining.on(session.gangs.snapshot(gang, ahead=()), may_widen=False)
-    hosts = joining.avoided_hosts(found) if found else []
+    rejecting, kept = session.cache.fleet.failures.rejecting(now), former_hosts(session.gangs, gang)
+    hosts = joining.avoided_hosts(found) if found else [each for each in kept if each in rejecting]
     if not (hosts and elsewhere(session, gang, in_rank_order(gang.placed, whole(gang)))):
         return False
     message = (

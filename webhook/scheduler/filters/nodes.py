@@ -1,7 +1,7 @@
-"""A gang is kept off the nodes that are unwell, or that a window takes away before it would end."""
+"""A gang is kept off nodes that are unwell, that reject it, or that a window will take away."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from webhook.capacity.arrays import Counts, Ids
 from webhook.capacity.health import UNWELL
 from webhook.capacity.windows import DAY, Occurrence, Work, reach
 from webhook.fit.avoiding import apart_from
+from webhook.fit.request import PodSet
 from webhook.fit.snapshot import Snapshot
 from webhook.scheduler.gang.info import GangInfo
 from webhook.workloads.objects import labels
@@ -31,6 +32,21 @@ def unwell_nodes(gang: GangInfo) -> Iterator[tuple[str, Counts]]:
     """A single pod only takes them last: no other rank depends on it."""
     if len(slots := gang.cache.fleet.health.slots) and not gang.spec.single:
         yield UNWELL, _caps_without(gang, slots)
+
+
+def rejecting_nodes(
+    gang: GangInfo, pod_sets: Sequence[PodSet], now: float
+) -> Iterator[tuple[str, Counts]]:
+    """A job whose level keeps it from the sound nodes that have room would spend all its retries on
+    one that has rejected it. So it waits for that node's penalty to end, as for a full domain."""
+    fleet, spec, owner = gang.cache.fleet, gang.spec, gang.owner
+    has_retries = owner is not None and not owner.kind.endless
+    if spec.level_is_default or spec.single or not (has_retries and gang.was_just_rejected(now)):
+        return
+    known = map(fleet.table.slots.get, fleet.failures.rejecting(now))
+    caps = _caps_without(gang, np.array([slot for slot in known if slot is not None], np.intp))
+    if all(fleet.room(shape).fits[caps > 0].sum() >= pods for shape, pods in pod_sets):
+        yield "a kubelet's rejection of its pod", caps
 
 
 def windows(gang: GangInfo, now: float, *, has_started: bool) -> Iterator[tuple[str, Counts]]:
