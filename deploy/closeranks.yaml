@@ -875,7 +875,7 @@ spec:
                       type: integer
                       format: int64
                     reason:
-                      description: Free, Backfill, Reclaim or Preemption if it would start now. Else NoRoom, KeptRoom, Quota, ShareLimit, NeverFits or Denied.
+                      description: Free, Backfill, Move, Reclaim or Preemption if it would start now. Else NoRoom, KeptRoom, Quota, ShareLimit, NeverFits or Denied.
                       type: string
                     message:
                       description: The reason, in words.

@@ -67,7 +67,7 @@ def test_work_that_ends_in_time_borrows_kept_room_and_is_held_to_its_limit(stage
 
 
 def test_a_waiting_gang_is_told_when_it_starts_or_that_nobody_can_know(stage):
-    running, large = draining(stage)
+    _, large = draining(stage)
     behind = stage.create(job("behind", 4))
 
     await_message(stage.cluster, behind, "can't be estimated")
@@ -76,6 +76,7 @@ def test_a_waiting_gang_is_told_when_it_starts_or_that_nobody_can_know(stage):
     wait_for(lambda: await_gang(stage.cluster, large, position=1).get("expectedStart"), "a start")
     await_gang(stage.cluster, behind, position=2)
     first, second = json.loads(asked(stage, "queue", "--format=json"))["gangs"]
+    running = stage.cluster.get("Job", "first", stage.namespace)
     began = await_gang(stage.cluster, running, timeLimit="1h")["startTime"]
     waited = datetime.fromisoformat(first["expectedStart"]) - datetime.fromisoformat(began)
     assert waited.total_seconds() == pytest.approx(3600, abs=60)

@@ -31,9 +31,9 @@ _DURATION_BOUNDS = (0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.2
 _WAIT_BOUNDS = (1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0, 14400.0, 86400.0)
 _SHARE_FIGURES = {
     "owned": "Accelerators that a share owns.",
-    "used": "Accelerators that its bound pods hold.",
-    "borrowed": "Those of them that are above what it owns.",
-    "waiting": "Accelerators that its waiting work asks for.",
+    "used": "Accelerators that a share's bound pods hold.",
+    "borrowed": "Accelerators that a share uses above what it owns.",
+    "waiting": "Accelerators that a share's waiting work asks for.",
 }
 
 log = logging.getLogger(__name__)
