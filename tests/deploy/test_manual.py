@@ -17,7 +17,7 @@ ROOT = DEPLOY.parent
 PAGES = ["README.md", "CHANGELOG.md", "certs/README.md"]
 PAGES += sorted(f"docs/{page.name}" for page in ROOT.glob("docs/*.md"))
 OPERATIONS = (ROOT / "docs/operations.md").read_text()
-AUDIT_POLICY, _, ARGO_SETTINGS = re.findall(
+AUDIT_POLICY, *_, ARGO_SETTINGS = re.findall(
     r"```yaml\n(.*?) *```", (ROOT / "docs/tutorial.md").read_text() + OPERATIONS, re.S
 )
 

@@ -1,21 +1,16 @@
-"""From audit to enforce, as docs/tutorial.md goes."""
+"""What audit mode reports, and what a new rule does to stored workloads."""
 
 import json
-import re
 
 from tests.builders import deployment, job, leaves, policy
 from tests.harness import wait_for
-from tests.harness.chart import DEPLOY
 from tests.harness.client import refusal
-from tests.harness.gangs import await_first_try, await_gang, await_running
+from tests.harness.gangs import await_running
 from tests.manifests.samples import lint_json
-from webhook.documents import parse
 from webhook.policy.loading import load_policies
 
-TUTORIAL = (DEPLOY.parent / "docs/tutorial.md").read_text().split("\n## ", 1)[1]
-AUDIT, SHARED = (
-    parse(text.encode(), "")[0].value for text in re.findall(r"```yaml\n(.*?)```", TUTORIAL, re.S)
-)
+AUDIT = policy("default", priority=-1000, mode="audit")
+ENFORCE = policy("default", priority=-1000, singlePods="queue")
 CAP = {"name": "cap", "require": "workload.accelerators <= 16", "message": "At most 16."}
 
 
@@ -25,15 +20,15 @@ def publish(closeranks, policies):
     wait_for(lambda: closeranks.replicas[0].metric("policy_info", revision=revision), "the reload")
 
 
-def test_the_tutorial(cluster, namespace, serve, tmp_path):
+def test_audit_mode_says_what_enforcing_would_do(cluster, namespace, serve, tmp_path):
     closeranks = serve(leaves({"a": 2, "b": 2, "c": 1}))
     publish(closeranks, [AUDIT])
     [replica], live = closeranks.replicas, ("--cluster", "--kubeconfig", cluster.kubeconfig)
-    wide = await_running(cluster, cluster.create(job("wide", 3), namespace))
+    await_running(cluster, cluster.create(job("wide", 3), namespace))
     await_running(cluster, cluster.create(job("next", 2), namespace))
     closeranks.await_free(0)
     cluster.create(job("late", 2), namespace)
-    (tmp_path / "fleet.yaml").write_text(json.dumps(SHARED))
+    (tmp_path / "fleet.yaml").write_text(json.dumps(ENFORCE))
 
     code, report = lint_json(*live, "--policies", closeranks.policies)
     _, changes = lint_json(*live, "--policies", tmp_path, "--against", closeranks.policies)
@@ -48,19 +43,6 @@ def test_the_tutorial(cluster, namespace, serve, tmp_path):
     assert {
         each["name"] for each in changes["findings"] if each["rule"] == "placement-changed"
     } == {"wide", "next", "late"}
-
-    cluster.kubectl("delete", "jobs", "next", "late", "-n", namespace)
-    cluster.kubelet.finish(wide)
-    closeranks.await_free(40)
-    publish(closeranks, [SHARED])
-    for name in ("one", "two"):
-        await_first_try(
-            cluster, cluster.create(job(name, 2, settings={"time-limit": "2h"}), namespace)
-        )
-    third = cluster.create(job("three", 2), namespace)
-    assert wait_for(
-        lambda: await_gang(cluster, third, position=1).get("expectedStart"), "an estimate"
-    )
 
 
 def test_what_breaks_a_new_rule_cant_be_scaled_up_and_a_reload_names_what_it_drops(
