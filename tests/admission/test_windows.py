@@ -4,12 +4,14 @@ from datetime import datetime
 
 import pytest
 
-from tests.admission.pods import pod_of
+from tests.admission.pods import created, pod_from, pod_of
 from tests.admission.site import NEW_YEAR_2030 as NOW
 from tests.admission.site import Site
 from tests.admission.test_pack import preferences
 from tests.builders import LAYER_3, job, leaves, policy
 from tests.capacity.test_health import HOUR, PROBATION, came_back, marked, resource, rfc3339
+from webhook.admission.current_spec import current_spec
+from webhook.workloads.kinds.pods import POD
 
 
 def window(leaf="a", start=NOW + 2 * HOUR, duration="4h", name="firmware", **more):
@@ -57,7 +59,13 @@ def test_the_pick_heeds_a_window(limit, lead, best, when_full):
 
 @pytest.mark.parametrize(
     ("limit", "setting", "is_gated"),
-    [("1h", "pack", False), ("3h", "pack", True), ("", "pack", False), ("3h", "ignore", False)],
+    [
+        ("1h", "pack", False),
+        ("3h", "pack", True),
+        ("", "pack", False),
+        ("1h", "ignore", False),
+        ("3h", "ignore", True),
+    ],
 )
 def test_a_single_pod_takes_a_turn_only_if_a_window_closes_nodes_to_it(limit, setting, is_gated):
     site = Site(leaves({"a": 2, "b": 3}), window(), policy(singlePods=setting))
@@ -66,6 +74,7 @@ def test_a_single_pod_takes_a_turn_only_if_a_window_closes_nodes_to_it(limit, se
 
     assert bool(made["spec"].get("schedulingGates")) == is_gated
     assert "required" not in str(made["spec"])
+    assert bool(current_spec(POD.read(POD, made), "team", site.context)) == is_gated
     site.now += 7 * HOUR
     assert not pod_of(site, limited(limit, 1, gpus=1))["spec"].get("schedulingGates")
 
@@ -74,6 +83,14 @@ def test_a_pod_that_will_be_pending_takes_a_turn_before_the_window_closes_to_it(
     site = Site(leaves({"a": 1}), window()).fill("a-00")
 
     assert pod_of(site, limited("1h", 1, gpus=1))["spec"].get("schedulingGates")
+
+
+def test_a_pod_takes_a_turn_if_it_comes_before_the_job_that_has_its_limit_is_seen():
+    site = Site(leaves({"a": 1}), window())
+
+    made = created(site, pod_from(site.store(limited("3h", 1, gpus=1))))
+
+    assert made["spec"].get("schedulingGates")
 
 
 def test_a_node_on_probation_is_last_for_a_gang_and_first_for_a_short_pod():

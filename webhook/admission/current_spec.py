@@ -62,13 +62,12 @@ def _of_single(
         single = read_owned(workload, Request(workload.object, namespace), context)
         if single and single.is_owner_unseen:
             return _granted(stored, single.turn.spec)
-        settings = ("queue", "pack") if stored.despite_pack or stored.behind_a_gang else ("queue",)
-        if (
-            single is None
-            or (setting := single_pods(single.subject, single.policy)) not in settings
-        ):
+        if single is None:
             return None
-        return replace(single.turn.spec, behind_a_gang=stored.behind_a_gang and setting == "pack")
+        setting = single_pods(single.subject, single.policy)
+        behind_a_gang = stored.behind_a_gang and setting == "pack"
+        is_held = setting == "queue" or stored.despite_pack or behind_a_gang
+        return replace(single.turn.spec, behind_a_gang=behind_a_gang) if is_held else None
     subject = StoredSubject(workload, namespace, context)
     policy = subject.policy
     if subject.annotations.skip or policy is None or policy.spec.mode == "audit":

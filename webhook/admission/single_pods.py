@@ -31,7 +31,7 @@ from webhook.backends.choice import named_backend
 from webhook.capacity.avoidance import Preferences, avoided, has_preferences, in_order, preferences
 from webhook.capacity.failures import workload_names
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.windows import DAY
+from webhook.capacity.windows import DAY, Occurrence
 from webhook.workloads.affinity import NODE_PREFERENCES
 from webhook.workloads.draft import Draft
 from webhook.workloads.journal import Editor
@@ -98,13 +98,17 @@ def _as_a_single_pod(
     setting = single_pods(owned.subject, owned.policy)
     namespace, now = owned.subject.namespace, owned.subject.context.clock()
     # A preference would not bind it, and a required term would outlast its cause.
-    despite_pack = setting == "pack" and (
-        _is_closed_out(owned, fleet, now) or could_take_a_place(owned) or _races_a_preemptor(owned)
+    is_closed_out = bool(closing_window(owned, fleet))
+    despite_pack = (setting != "queue" and is_closed_out) or (
+        setting == "pack" and (could_take_a_place(owned) or _races_a_preemptor(owned))
     )
     behind_a_gang = (
         setting == "pack" and not despite_pack and _is_in_a_gangs_way(owned, fleet, dry_run)
     )
-    if (setting == "queue" or despite_pack or behind_a_gang) and has_leader and _may_queue(owned):
+    # A hint shows that its workload has not opted out. A window or a share can't wait to see.
+    is_known = not owned.is_owner_unseen or owned.replicas.hint is not None
+    is_ours = has_leader and (is_known or is_closed_out or owned.subject.policies.shares)
+    if (setting == "queue" or despite_pack or behind_a_gang) and is_ours and may_queue(owned):
         # The scheduler picks its host, and the pull of its fellows would outweigh that.
         editor = Editor(without_pod_preference(draft.object))
         spec = msgspec.structs.replace(
@@ -125,13 +129,15 @@ def _as_a_single_pod(
     return obj
 
 
-def _is_closed_out(owned: OwnedPod, fleet: Fleet, now: float) -> bool:
-    """Whether a window closes to it any node that could run it, or will while it is Pending."""
+def closing_window(owned: OwnedPod, fleet: Fleet) -> Occurrence | None:
+    """One that closes to the pod a node that could run it, or will while it is Pending."""
     if not fleet.windows:
-        return False
+        return None
     room = fleet.room(owned.pod.roles[0].shape)
-    closed = fleet.windows.closed_to(owned.work, now, within=0 if room.fits.any() else DAY)
-    return any(room.could[each.slots].any() for each in closed)
+    # A workload that has yet to be seen may give it any time limit.
+    within = math.inf if owned.is_owner_unseen else 0 if room.fits.any() else DAY
+    closed = fleet.windows.closed_to(owned.work, owned.subject.context.clock(), within)
+    return next((each for each in closed if room.could[each.slots].any()), None)
 
 
 def _packed(obj: Json, owned: OwnedPod, fleet: Fleet, choices: Preferences) -> Json:
@@ -175,7 +181,7 @@ def _is_in_a_gangs_way(owned: OwnedPod, fleet: Fleet, dry_run: bool) -> bool:
     return not has_room
 
 
-def _may_queue(owned: OwnedPod) -> bool:
+def may_queue(owned: OwnedPod) -> bool:
     subject, role = owned.subject, owned.pod.roles[0]
     # A pod gets a label of its own, so no term that it keeps may rest on the one that it has.
     needs_its_label = role.in_gang and (
@@ -183,13 +189,7 @@ def _may_queue(owned: OwnedPod) -> bool:
         or owned.policy.spec.gang.backend not in ("auto", "gate")
         or any(term.required for term in role.terms.affinity)
     )
-    return not (
-        # A hint shows that its workload has not opted out. A share's limit can't wait to see.
-        (owned.is_owner_unseen and owned.replicas.hint is None and not subject.policies.shares)
-        or needs_its_label
-        or named_backend(owned.pod)
-        or why_not_queued(subject, role)
-    )
+    return not (needs_its_label or named_backend(owned.pod) or why_not_queued(subject, role))
 
 
 def _may_pack(owned: OwnedPod, fleet: Fleet) -> bool:

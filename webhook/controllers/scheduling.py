@@ -14,6 +14,7 @@ from webhook.controllers.fit_queries import FitQueries
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Informers
 from webhook.controllers.max_runtime import MaxRuntimes
+from webhook.controllers.pending_pods import PendingPods
 from webhook.controllers.provisioning.controller import Provisioner
 from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.run_logs import RunLogs
@@ -124,6 +125,7 @@ class Scheduling:
                     Controls(self._api, scheduler, writer.put).run(),
                     FitQueries(self._api, scheduler, context).run(),
                     self._informers.bound_elsewhere.put_right(self._api.lane()),
+                    PendingPods(self._api, context, writer.put).run(),
                     MaxRuntimes(self._api, context, pod_runs, writer.put).run(),
                 )
                 parts = writer.run(), provisioner.run(), *map(_apart, extras)

@@ -37,6 +37,7 @@ def release(
     partitions, levels = map(gang.partition, ranks), _pinned_levels(gang, assignment)
     each_pod = pod_assignments(session.cache.fleet, assignment, partitions, levels)
     entries, released = dict(ledger.of(gang.key)), []
+    any_host_will_do = gang.spec.single and not session.cache.fleet.windows
     # Names shut out the nodes that join later, so they are only for a start that can be retried.
     names_nodes = _is_a_start(gang) and not why_not_requeued(gang)
     named = cache(partial(with_node_names, session.cache.fleet))
@@ -52,7 +53,7 @@ def release(
         entries[rank.number] = Reservation(Reason.RELEASED, host, gang.footprint(rank), now)
         gang.assumed.assume(rank.pod.uid, pod_assignment, now)
         # kube-scheduler tries a nominated node first, however few of the nodes it samples.
-        nominates = not (pod_assignment.required or gang.spec.single)
+        nominates = not (pod_assignment.required or any_host_will_do)
         session.operations.append(Release(rank.pod, pod_assignment, vacates, nominates))
         released.append(rank._replace(host=host))
     # Progress gives the pods that are still to come more time.
