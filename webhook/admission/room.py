@@ -22,9 +22,13 @@ class OpenRoom(NamedTuple):
     closed: Sequence[tuple[str, Ids]]  # each cause, with its nodes
 
     def shortfall(self, request: TopologyRequest) -> str:
+        return shortfall(self.snapshot, request) + self.causes(request)
+
+    def causes(self, request: TopologyRequest) -> str:
+        """To follow a clause that says what it lacks."""
         could = self.snapshot.fleet.ceiling(request.pod_sets[0].shape).could
-        causes = (f"{why} rules out some nodes" for why, slots in self.closed if could[slots].any())
-        return "; ".join([shortfall(self.snapshot, request), *causes])
+        closed = (why for why, slots in self.closed if could[slots].any())
+        return "".join(f"; {why} rules out some nodes" for why in closed)
 
 
 def open_room(subject: Subject, fleet: Fleet) -> OpenRoom:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.admission.site import Site, edited
+from tests.admission.site import NEW_YEAR_2030, Site, edited
+from tests.admission.test_windows import window
 from tests.builders import deployment, leaves, policy, stateful_set
 from tests.workloads.samples import leader_worker_set
 
@@ -58,6 +59,26 @@ def test_an_update_is_held_against_the_room_that_is_free():
     assert outcome.warned == ["blocked-rollout"]
     assert "has no room for one more pod, and no other has room for 4" in outcome.text
     assert site.admit(stored, stored).warned == []
+
+
+@pytest.mark.parametrize(
+    ("workload", "image"),
+    [
+        (rolling(**SURGE_FIRST), IMAGE),
+        (groups(1, maxSurge=1), "spec.leaderWorkerTemplate.workerTemplate.spec.containers.0.image"),
+    ],
+)
+def test_the_nodes_of_an_open_window_are_not_free(workload, image):
+    site = Site(leaves({"a": 4, "b": 5}), window("b", start=NEW_YEAR_2030 - 60))
+    stored = site.store(workload)
+    update = edited(stored, image, "trainer:2")
+
+    outcome = site.fill("a-00", "a-01", "a-02", "a-03").admit(update, stored)
+
+    assert outcome.warned == ["blocked-rollout"]
+    assert "MaintenanceWindow firmware" in outcome.text
+    site.now += 5 * 3600
+    assert site.admit(update, stored).warned == []
 
 
 def test_an_extra_group_waits_for_a_domain_that_is_free():

@@ -14,6 +14,7 @@ import numpy as np
 from webhook import keys
 from webhook.admission.findings import Finding, warning
 from webhook.admission.plan.model import Colocation
+from webhook.admission.room import open_room
 from webhook.admission.subject import Subject
 from webhook.capacity.fleet import Fleet
 from webhook.fit.request import PodSet, TopologyRequest
@@ -52,16 +53,16 @@ def _of_deployment(
     if not surge or _scaled(dig(obj, *_DEPLOYMENT, "maxUnavailable"), "25%", pods) >= 1:
         return None
     shape, level = request.pod_sets[0].shape, subject.policies.levels.name(key)
-    idle, now = IdleSnapshot(fleet), Snapshot(fleet)
+    idle, now = IdleSnapshot(fleet), open_room(subject, fleet)
     with_one_more = replace(request, groups=((PodSet(shape, pods + 1),),))
     if _copies(idle, request, key) < 2 and not _copies(idle, with_one_more, key):
         why = f"can't finish on this fleet: no {level} domain holds {pods + 1} of its pods"
         why += f", and no second one holds {pods}"
-    elif (home := _home(subject, key)) and not _copies(now, request, key):
-        if now.by_node(shape.requiring(home)).any():
+    elif (home := _home(subject, key)) and not _copies(now.snapshot, request, key):
+        if now.snapshot.by_node(shape.requiring(home)).any():
             return None
         why = f"has to wait: its {level} domain has no room for one more pod"
-        why += f", and no other has room for {pods}"
+        why += f", and no other has room for {pods}{now.causes(request)}"
     else:
         return None
     message = f"With maxUnavailable at 0, a rolling update {why}."
@@ -76,13 +77,14 @@ def _of_leader_worker_set(
     surge = min(math.ceil(_scaled(dig(subject.workload.object, *path), "0", groups)), groups)
     if not surge:
         return None
-    level = subject.policies.levels.name(key)
+    level, now = subject.policies.levels.name(key), open_room(subject, fleet)
     if (most := _copies(IdleSnapshot(fleet), request, key)) < groups + surge:
         why = (
             f"needs room for {groups + surge} groups, and this fleet's {level} domains hold {most}"
         )
-    elif subject.request.old_object and (free := _copies(Snapshot(fleet), request, key)) < surge:
+    elif subject.request.old_object and (free := _copies(now.snapshot, request, key)) < surge:
         why = f"has to wait: the {level} domains have room for {counted(free, 'more group')}"
+        why += now.causes(request)
     else:
         return None
     message = f"With maxSurge at {surge}, a rolling update {why}."
