@@ -62,6 +62,9 @@ class Session:
     def attempt(self, key: GangKey) -> LastAttempt:
         return self._attempts.get(key) or self._attempts.setdefault(key, LastAttempt())
 
+    def forget_attempt(self, key: GangKey) -> None:
+        self._attempts.pop(key, None)
+
     def sync(self, key: GangKey) -> GangInfo | None:
         """After each change of a gang, whether the cluster's or our own."""
         gangs, changes = self.gangs, self._changes
@@ -160,7 +163,7 @@ class Session:
             self.ledger.version += 1  # another gang may be waiting for its share of the cap
 
     def _forget(self, key: GangKey, state: GangState | None) -> None:
-        self._attempts.pop(key, None)
+        self.forget_attempt(key)
         self.evictions.forget(key)
         if state:
             self._withdraw(state)

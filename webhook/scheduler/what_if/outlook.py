@@ -71,7 +71,7 @@ class Outlook:
             return Verdict(Reason.NEVER_FITS, f"It {lack}.")
         if quota := _quota_in_the_way(gang):
             return Verdict(Reason.QUOTA, quota)
-        with in_the_queue(gang, self._gangs, self._now):
+        with in_the_queue(gang, self._session, self._now):
             if self._is_over_its_limit(gang):
                 return Verdict(Reason.SHARE_LIMIT, "It would take its share over its limit.")
             return self._in_free_room(gang) or self._in_others_room(gang) or self._why_not(gang)
@@ -101,7 +101,7 @@ class Outlook:
             return None, self._now if verdict.starts_now else math.inf
         gang, table = self._once_it_has_waited(), self._gangs.cache.fleet.table
         while True:
-            with in_the_queue(gang, self._gangs, self._now):
+            with in_the_queue(gang, self._session, self._now):
                 forecast = Forecast(self._session, POSITIONS)
             if gang.key not in forecast.starts:
                 return None, math.inf
@@ -116,7 +116,7 @@ class Outlook:
         start = forecast.starts[gang.key]
         if self._now < gang.widens_at < start:
             later = replace(gang, spec=msgspec.structs.replace(gang.spec, widen_after=0))
-            with in_the_queue(later, self._gangs, self._now):
+            with in_the_queue(later, self._session, self._now):
                 start = gang.widens_at if self._in_free_room(later) else start
         position = list(forecast.starts).index(gang.key) + 1
         return position if self._probe.is_gated else None, start
@@ -133,7 +133,7 @@ class Outlook:
     def _lacks_room_for(self, minutes: int) -> bool:
         spec = msgspec.structs.replace(self._gang.spec, time_limit=minutes * 60)
         gang = replace(self._gang, spec=spec)
-        with in_the_queue(gang, self._gangs, self._now):
+        with in_the_queue(gang, self._session, self._now):
             return self._in_free_room(gang) is None
 
     def _is_over_its_limit(self, gang: GangInfo) -> bool:

@@ -13,6 +13,7 @@ from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.info import GangInfo, Rank
 from webhook.scheduler.gang.levels import settled
 from webhook.scheduler.gang.lifecycle import GangState
+from webhook.scheduler.session import Session
 from webhook.scheduler.timers import Timers
 
 
@@ -48,9 +49,9 @@ def as_a_gang(probe: Probe, gangs: Gangs, now: float) -> GangInfo:
 
 
 @contextmanager
-def in_the_queue(gang: GangInfo, gangs: Gangs, now: float) -> Iterator[None]:
+def in_the_queue(gang: GangInfo, session: Session, now: float) -> Iterator[None]:
     """Nothing in the block may yield to the scheduler, which would give the gang room."""
-    teams, demand = gangs.teams, None
+    gangs, teams, demand = session.gangs, session.gangs.teams, None
     try:
         if teams:
             teams.note(gang)
@@ -59,5 +60,6 @@ def in_the_queue(gang: GangInfo, gangs: Gangs, now: float) -> Iterator[None]:
         yield
     finally:
         gangs.queue.remove(gang.key)
+        session.forget_attempt(gang.key)
         if teams:
             teams.forget(gang.key)
