@@ -23,7 +23,7 @@ from webhook.scheduler.actions.allocate import allocate
 from webhook.scheduler.actions.backfill import backfill
 from webhook.scheduler.actions.give_way import give_way
 from webhook.scheduler.actions.hand_back import hand_back
-from webhook.scheduler.actions.move import Mover, follow_moves
+from webhook.scheduler.actions.move import Mover, awaits_its_place, follow_moves
 from webhook.scheduler.actions.preempt import end_overruns, preempt, preempt_after_rejection
 from webhook.scheduler.actions.provision import provision
 from webhook.scheduler.actions.regroup import regroup
@@ -144,6 +144,8 @@ class Cycle:
 
     def _take_turn(self, gang: GangInfo) -> None:
         session, room = self._session, partial(self._room, gang)
+        if awaits_its_place(session, gang):
+            return
         if not (
             gang.is_unmanaged
             or preempt_after_rejection(session, gang)

@@ -109,9 +109,16 @@ def _takes_its_place(session: Session, victim: Victim) -> bool:
             return True
         is_its_own = controller_digest(gang.key.namespace, victim.workload) in victim.controllers
         if (gang.owner or is_its_own) and gang.key in gangs.queue.gangs:
-            allocate(session, gang, partial(room, gang))
-            return True
+            ending = session.cache.fleet.pods.rows_of(victim.pods)
+            is_its_own_room = hosts[session.cache.fleet.pods.slots[ending]].any()
+            return allocate(session, gang, partial(room, gang)) or not is_its_own_room
     return False
+
+
+def awaits_its_place(session: Session, gang: GangInfo) -> bool:
+    """Its old pods are still ending there, so it has no use for anyone else's room."""
+    victims = (each for move in session.gangs.moves.values() for each in move.victims)
+    return bool(gang.owner) and any(v.places and v.workload == gang.workload.uid for v in victims)
 
 
 def _move_for(session: Session, gang: GangInfo) -> bool:

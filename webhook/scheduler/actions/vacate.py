@@ -1,7 +1,8 @@
 """Takes work off the nodes that are unwell, or whose window is near.
 
-Movable work is moved to a place that is free, and a gang under `regroup` is regrouped off an unwell
-node. Anything else is stopped only by a window that drains. The node is the Eviction's beneficiary.
+Movable work is moved to a place that is free or its own, and a gang under `regroup` is regrouped
+off an unwell node. Anything else is stopped only by a window that drains. The node is the
+Eviction's beneficiary.
 """
 
 import math
@@ -136,7 +137,7 @@ class _Vacating:
             return
         while len(rows):
             room = ledger.snapshot((), ledger.holders(Reason.QUEUED))
-            found = find_places(gangs, rows, room, off, self._now)
+            found = find_places(gangs, rows, room, off, self._now, may_stay=True)
             if isinstance(found, NoPlace):
                 rows = np.setdiff1d(rows, found.rows)
             else:

@@ -147,7 +147,8 @@ class Evictions:
 
     def _are_free(self, move: Eviction) -> bool:
         """A pod that closeranks doesn't hold may have taken a place since the plan."""
-        room, slots = self._gangs.ledger.snapshot(), self._cache.fleet.table.slots
+        fleet, slots = self._cache.fleet, self._cache.fleet.table.slots
+        room = self._gangs.ledger.snapshot().without(fleet.pods.rows_of(move.pods))
         return all(
             host in slots
             and room.usable[slots[host]]

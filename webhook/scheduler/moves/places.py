@@ -53,14 +53,19 @@ class NoPlace(NamedTuple):
     room: Snapshot  # that those left
 
 
-def find_places(gangs: Gangs, rows: Ids, room: Snapshot, off: Mask, now: float) -> Moves | NoPlace:
+def find_places(
+    gangs: Gangs, rows: Ids, room: Snapshot, off: Mask, now: float, *, may_stay: bool = False
+) -> Moves | NoPlace:
     """For the victims that these rows of the index belong to, the largest first. A place is free
-    now, so that no victim waits for another to end. Priorities and budgets are the caller's."""
+    now, so that no victim waits for another to end. With `may_stay`, a gang that has no such places
+    may have its own room again. Priorities and budgets are the caller's."""
     pods, room = gangs.cache.fleet.pods, room.only(~off)
     victims, placed, seconds = list[Victim](), np.zeros(0, np.intp), 0.0
     for own in _by_victim(gangs, rows):
         movable = gangs.movable.workload_of(own.item(0))
         victim = movable and _moved(gangs, own, movable, room, victims, now)
+        if movable and may_stay and not victim and len(own) > 1:
+            victim = _moved(gangs, own, movable, room.without(own), victims, now)
         if not (movable and victim):
             return NoPlace(own, placed, room)
         victims.append(victim)
