@@ -10,6 +10,7 @@ from tests.builders import deployment, job, leaves, policy
 from tests.capacity.test_health import PROBATION, rfc3339
 from tests.harness import wait_for
 from tests.harness.gangs import (
+    await_event,
     await_gang,
     await_gated,
     await_message,
@@ -18,9 +19,11 @@ from tests.harness.gangs import (
     domains,
     has_not_failed,
     hosts,
+    pods_of,
     rank,
 )
 from tests.manifests.samples import closeranks
+from webhook import keys
 from webhook.capacity.probation import CONFIG_MAP
 
 
@@ -80,6 +83,43 @@ def test_a_packed_pod_waits_for_a_window_and_runs_there_once_it_has_gone(stage):
     await_message(cluster, long, "the MaintenanceWindow firmware")
     use(stage)
     assert hosts(await_running(cluster, long)) == ["a-00"]
+
+
+def test_pods_that_were_pending_before_a_window_keep_out_of_it_even_under_ignore(stage):
+    cluster, ignore = stage.cluster, policy("ignore", singlePods="ignore")
+    stage.add_nodes(leaves({"a": 1}))
+    use(stage, ignore)
+    running = await_running(cluster, stage.create(job("running", 1)))
+    pending = [stage.create(build(build.__name__, 1, gpus=1)) for build in (job, deployment)]
+    wait_for(
+        lambda: all("Unschedulable" in str(pods_of(cluster, each)) for each in pending), "Pending"
+    )
+
+    use(stage, ignore, window(start=time.time()))
+
+    for each in pending:
+        await_gated(cluster, each)
+        await_event(cluster, each, "Requeued", "keeps out of the MaintenanceWindow firmware")
+    cluster.kubelet.finish(running)
+    stage.add_nodes(leaves({"b": 1}))
+    assert {hosts(await_running(cluster, each))[0] for each in pending} == {"b-00"}
+    assert has_not_failed(cluster, pending[0])
+    use(stage)
+
+
+def test_a_movable_gang_leaves_one_node_and_keeps_the_others(stage):
+    cluster, closing = stage.cluster, window(start=time.time() + 1200)
+    closing["spec"]["nodeSelector"] = {"matchLabels": {keys.HOSTNAME: "a-00"}}
+    stage.add_nodes(leaves({"a": 4}))
+    train = stage.create(job("train", 3, settings={"movable": "true"}))
+    before = await_running(cluster, train)
+    await_gang(cluster, train, phase="Running")
+
+    use(stage, closing)
+
+    assert sorted(hosts(await_replaced(cluster, train, before))) == ["a-01", "a-02", "a-03"]
+    assert has_not_failed(cluster, train)
+    use(stage)
 
 
 def test_movable_work_leaves_before_a_window_and_a_drain_stops_the_rest(stage):

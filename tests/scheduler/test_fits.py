@@ -179,7 +179,6 @@ def test_it_starts_if_work_can_be_moved_out_of_its_way(traits, reason):
 def test_it_starts_before_a_window_if_it_ends_first_and_else_after_it(gpus, more, starts):
     cluster, booked = cluster_of(a=2), window(start=300, duration="2m", name="secret")
     cluster.define(booked)
-    cluster.replica.cache.fleet.follow(cluster.replica.context.policies)
     cluster.run(30)
     limit = about(cluster, gpus).longest_limit_seconds + more
 

@@ -66,6 +66,7 @@ class Cluster:
         self.nodes: dict[str, Node] = {}
         self.workloads: list[Workload] = []
         self.pods: dict[str, Pod] = {}
+        self.unwell: set[str] = set()  # the nodes that a health agent has marked
         self.used: Counter[str] = Counter()  # GPUs, by node
         self.gangs: dict[GangKey, Gang] = {}  # as stored
         self.node_requests: dict[str, NodeRequest] = {}
@@ -85,6 +86,7 @@ class Cluster:
         self.on_stop: Callable[[Stopped], None] = lambda stopped: None
         self.on_bind: Callable[[Pod], None] = lambda pod: None
         self.on_rest: Callable[[], None] = lambda: None
+        self.closed: Callable[[], set[str]] = set  # nodes that some gangs may not start on now
 
         self._chance = random.Random(seed)
         self.agenda = Agenda(self._chance, lag)
@@ -148,9 +150,9 @@ class Cluster:
         self.evicted += stopped.pods
         self.on_stop(stopped)
 
-    def define(self, *shares: Json) -> None:
-        """These take the place of the Shares that there are."""
-        self.replica.context.policies = loaded(*shares)
+    def define(self, *policies: Json) -> None:
+        """These take the place of those that there are."""
+        self.replica.follow(loaded(*policies))
 
     # The leader
 
@@ -158,9 +160,10 @@ class Cluster:
         """The leader dies, and what it had not yet written is lost. A new one lists the cluster."""
         self.resign(math.inf)
         earlier, replica = self.replica, Replica()
-        self.replica, replica.context.policies = replica, earlier.context.policies
+        self.replica = replica
+        replica.follow(earlier.context.policies)
         for node in self.nodes.values():
-            replica.see_node(node.name, node.manifest(self.dra))
+            replica.see_node(node.name, self._manifest(node))
         for (kind, key), manifest in self._objects.items():
             replica.see_object(kind, key, manifest)
         for workload in (each for each in self.workloads if not each.finished):
@@ -200,12 +203,18 @@ class Cluster:
     def put_node(self, node: Node) -> None:
         self.nodes[node.name] = node
         self.note(f"{node.name} changes")
-        self._watch(partial(Replica.see_node, name=node.name, manifest=node.manifest(self.dra)))
+        self._watch(partial(Replica.see_node, name=node.name, manifest=self._manifest(node)))
         if self.dra:
             self._put(devices.gpu_slice(node.name, node.gpus))
         for pod in [pod for pod in self.pods.values() if pod.node == node.name and pod.terminating]:
             self.after(self.grace, partial(self._terminated, pod))
         self.kube_scheduler.wake()
+
+    def _manifest(self, node: Node) -> Json:
+        manifest = node.manifest(self.dra)
+        if node.name in self.unwell:
+            manifest["status"]["conditions"].append({"type": "KernelReady", "status": "False"})
+        return manifest
 
     def delete_node(self, name: str) -> None:
         self.note(f"{name} is deleted")

@@ -134,6 +134,7 @@ class Harm:
         level = next(k for k in (LAYER_3, LAYER_2, LAYER_1) if len({n.label(k) for n in hosts}) < 2)
         others = {key for why in Reason for key in gangs.ledger.holders(why)} - {evict.beneficiary}
         barred = {each.host for key in others for each in gangs.ledger.of(key).values()}
+        barred |= cluster.closed()
         if refusal := gangs.states[evict.beneficiary].refusal:
             barred |= refusal.nodes
         nodes = [

@@ -12,6 +12,7 @@ from tests.simulation.harm import Harm
 from tests.simulation.invariants import Invariants
 from tests.simulation.mishaps import Mishap, Refusals
 from tests.simulation.model import NODE_GPUS, Node, Workload
+from tests.simulation.upkeep import Upkeep
 from tests.simulation.writer import Write
 from webhook import keys
 from webhook.scheduler.config import Options
@@ -49,6 +50,25 @@ def check_moves(seed: int) -> Counter[str]:
         node = Node(f"{leaf}-00", leaf, leaf)
         history.cluster.after(chance.uniform(10, 40), partial(history.cluster.put_node, node))
     return history.play()
+
+
+def check_upkeep(seed: int) -> Counter[str]:
+    """With nodes that fall ill, windows, and much work that is movable and runs long enough."""
+    history, chance = _History(seed), random.Random(f"upkeep {seed}")
+    for workload in history.workloads:
+        if workload.gated and chance.random() < 0.6:
+            workload.annotations[keys.MOVABLE] = "true"
+            workload.seconds, workload.spec["time_limit"] = 3 * workload.seconds, 0
+    cluster = history.cluster
+    for node in list(cluster.nodes.values())[::3]:
+        cluster.after(chance.uniform(30, 70), partial(cluster.put_node, _beside(node)))
+    upkeep = Upkeep(cluster, chance)
+    history.watchers.append(upkeep.check_step)
+    return history.play() + upkeep.stops
+
+
+def _beside(node: Node) -> Node:
+    return Node(f"{node.name}-spare", node.leaf, node.spine)
 
 
 def check_changes_of_leader(seed: int) -> int:

@@ -214,7 +214,7 @@ class Invariants:
         key = spec.broadest_level if self._cluster.now > since + spec.widen_after else spec.level
         leaves: Counter[tuple[str, str]] = Counter()
         for node in self._cluster.nodes.values():
-            if workload.may_use(node):
+            if workload.may_use(node) and node.name not in self._cluster.closed():
                 room = (NODE_GPUS - taken[node.name]) // workload.gpus
                 leaves[node.label(key), node.label(LAYER_3)] += room
         rooms: Counter[str] = Counter()

@@ -19,6 +19,7 @@ from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import NodeRecord, PodRecord
 from webhook.cluster import controls
 from webhook.fit.gang_spec import GangSpec
+from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.cache import storage
 from webhook.scheduler.cache.budgets import read_budget
 from webhook.scheduler.cache.cache import Cache
@@ -44,6 +45,10 @@ class Replica:
     def blind_since(self) -> float:
         """It has seen all that happened before then."""
         return self.unseen[0] if self.unseen else math.inf
+
+    def follow(self, policy_set: PolicySet) -> None:
+        self.context.policies = policy_set
+        self.cache.fleet.follow(policy_set)
 
     def see_node(self, name: str, manifest: Json | None) -> None:
         if manifest is None:
