@@ -49,23 +49,23 @@ def limited(name, size, seconds, **fields):
 
 @pytest.fixture
 def draining():
-    """Two of four nodes are free, and kept for a gang that needs all four in an hour."""
+    """Two of four nodes are free, and kept for a gang that needs all four after 20 minutes."""
     cluster = cluster_of(a=4)
-    started(cluster, limited("secret-1", 2, HOUR), limited("secret-2", 4, HOUR))
+    started(cluster, limited("secret-1", 2, 1200), limited("secret-2", 4, 60))
     cluster.run(400)
     return cluster
 
 
 def test_free_nodes_in_two_leaves_are_no_room_for_a_gang_that_one_leaf_could_hold():
     cluster = cluster_of(a=4, b=4)
-    started(cluster, limited("x", 3, HOUR), limited("y", 3, 2 * HOUR))
+    started(cluster, limited("x", 3, 600), limited("y", 3, 1200))
 
     status = ask(cluster, gpus=16)
 
     [found] = status.sizes
     assert (found.starts_now, found.reason, status.largest_now) == (False, "NoRoom", 8)
     real = started(cluster, Workload("real", 2))
-    cluster.run(2 * HOUR)
+    cluster.run(700)
     assert found.expected_start.timestamp() == pytest.approx(real.whole_at, abs=5)
 
 
@@ -89,7 +89,7 @@ def test_it_waits_behind_the_queue_and_leaves_kept_room_alone(draining):
     assert (found.starts_now, found.reason, found.position) == (False, "KeptRoom", 2)
     assert "secret" not in repr(ask(draining))
     real = started(draining, Workload("real", 2))
-    draining.run(3 * HOUR)
+    draining.run(900)
     assert found.expected_start.timestamp() == pytest.approx(real.whole_at, abs=5)
 
 
