@@ -75,7 +75,7 @@ def required_terms(assignment: PodAssignment, own: list[Object]) -> list[Object]
     # The labels stay, for Karpenter reads no names.
     domain = {"matchExpressions": expressions}
     names = [name for each in assignment.required if each.key == NODE_NAME for name in each.values]
-    return [domain | _term(Requirement(NODE_NAME, "In", (name,))) for name in names] or [domain]
+    return [domain | _by_name(name) for name in names] or [domain]
 
 
 def _joined(term: Object, expressions: list[Object]) -> Object:
@@ -90,5 +90,9 @@ def _names_only(preference: Object, label_keys: set[str]) -> bool:
 
 def _term(requirement: Requirement) -> Object:
     if requirement.key == NODE_NAME:
-        return {"matchFields": [requirement._replace(key="metadata.name").expression()]}
+        return _by_name(*requirement.values)
     return {"matchExpressions": [requirement.expression()]}
+
+
+def _by_name(node: str) -> Object:
+    return {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node]}]}

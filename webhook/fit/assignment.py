@@ -17,7 +17,7 @@ from webhook.topology.levels import BOTTOM
 from webhook.workloads.selectors import NODE_NAME, Requirement
 
 # A node's name in a pod costs the API server about as much as this many nodes cost kube-scheduler.
-NODES_FOR_A_NAME = 20
+NODES_FOR_A_NAME = 50
 _MOST_NAMES = 64  # which add 13 kB to a pod
 
 

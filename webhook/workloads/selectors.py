@@ -68,14 +68,14 @@ def label_selector(selector: Any) -> Selector:
 
 def node_term(term: Any) -> Selector:
     """One of a node affinity's `nodeSelectorTerms`. An empty one matches no node."""
-    fields = (_requirement(e)._replace(key=NODE_NAME) for e in sequence(term, "matchFields"))
+    fields = [_requirement(each, NODE_NAME) for each in sequence(term, "matchFields")]
     return (*map(_requirement, sequence(term, "matchExpressions")), *fields)
 
 
-def _requirement(expression: Any) -> Requirement:
+def _requirement(expression: Any, key: str = "") -> Requirement:
     fields = mapping(expression)
     values = tuple(map(str, sequence(fields, "values")))
-    return Requirement(str(fields.get("key")), str(fields.get("operator")), values)
+    return Requirement(key or str(fields.get("key")), str(fields.get("operator")), values)
 
 
 class Taint(NamedTuple):
