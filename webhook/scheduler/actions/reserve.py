@@ -125,7 +125,7 @@ class _Planner:
             room = room.only(nodes)
         attempt = session.attempt(gang.key)
         before, attempt.why_no_room_is_kept = attempt.why_no_room_is_kept, ""
-        if free := placement.on(room):
+        if placement.fits(room) and (free := placement.on(room)):
             self._keep(placement, free, now, now + config.REPLAN_SECONDS)
             return
         if plan := self._plan(placement, room):
@@ -172,18 +172,22 @@ class _Planner:
         """The soonest by the time limits, or where they don't tell, the least to drain."""
         drain, gang = self._drain, placement.gang
         may_end = drain.apart_from(gang) & ~drain.is_endless
-        timeline, soonest = Timeline(drain.usage, drain.ends, may_end), None
-        if found := timeline.earliest(room, placement.fits, gang.state.turn.needed_at):
-            ready_at, later = found
-            if assignment := placement.on(later):
-                slots = np.array([room.fleet.table.slots[host] for host in assignment.hosts])
-                is_there = drain.usage.is_on(slots, len(room.usable))
-                in_the_way = np.flatnonzero(is_there & may_end & (drain.ends <= ready_at))
-                soonest = _Plan(assignment, in_the_way, ready_at)
-        if soonest and self._is_in_sight(soonest):
+        has_limit = drain.ends[may_end] < math.inf
+        soonest = self._soonest(placement, room, may_end) if has_limit.any() else None
+        if soonest and (has_limit.all() or self._is_in_sight(soonest)):
             return soonest
         least = self._cheapest(placement, room, may_end, self._seconds_left)
         return soonest if soonest and least and least.ready_at < math.inf else least
+
+    def _soonest(self, placement: Placement, room: Snapshot, may_end: Mask) -> _Plan | None:
+        drain, guess = self._drain, placement.gang.state.turn.needed_at
+        found = Timeline(drain.usage, drain.ends, may_end).earliest(room, placement.fits, guess)
+        if not (found and (assignment := placement.on(found[1]))):
+            return None
+        slots = np.array([room.fleet.table.slots[host] for host in assignment.hosts])
+        is_there = drain.usage.is_on(slots, len(room.usable))
+        in_the_way = np.flatnonzero(is_there & may_end & (drain.ends <= found[0]))
+        return _Plan(assignment, in_the_way, found[0])
 
     def _cheapest(
         self, placement: Placement, room: Snapshot, may_end: Mask, costs: Floats
