@@ -39,7 +39,7 @@ def settled(gang: GangInfo, now: float) -> tuple[GangInfo, Fit]:
         request = replace(gang, spec=spec).request(ranks, -math.inf)
 
     idle = IdleSnapshot(fleet)
-    if find(idle, replace(request, broadest=spec.level)):
+    if _could_fit(idle, request):
         # Until its claims are known, it only seems to fit.
         fit = Fit(0 if obstacle(gang) else len(ranks))
         return gang if spec == gang.spec else replace(gang, spec=spec), fit
@@ -54,6 +54,13 @@ def settled(gang: GangInfo, now: float) -> tuple[GangInfo, Fit]:
         widens = spec.widen_to is not None and _contains(fleet.levels, spec.widen_to, level)
         spec = _with(spec, level=level, widen_to=spec.widen_to if widens else None)
     return replace(gang, spec=spec, fits_nowhere=home is None), fit
+
+
+def _could_fit(idle: IdleSnapshot, request: TopologyRequest) -> bool:
+    """At its own level. A single pod needs no search, and is synced twice at each start."""
+    if request.pods == 1 and request.simple and request.level == ANYWHERE:
+        return bool(pools_for(idle.fleet, request)[1])
+    return find(idle, replace(request, broadest=request.level)) is not None
 
 
 def _has_lost_devices(gang: GangInfo, request: TopologyRequest) -> bool:
