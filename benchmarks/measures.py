@@ -92,6 +92,15 @@ class Results:
         baseline = self.mean(trace, BASELINE, measure, copy)
         return self.mean(trace, method, measure, copy) / baseline if baseline else math.nan
 
+    def worst_fleet(self, method: str) -> tuple[float, str, int]:
+        """For gangs: the ratio, the trace and the size. A mean over fleets can hide it."""
+        return max(
+            (self.of(trace, method)[nodes].gangs / baseline.gangs, trace, nodes)
+            for trace in self.traces
+            for nodes, baseline in self.of(trace, BASELINE).items()
+            if baseline.gangs
+        )
+
     def overall(self, method: str, measure: str, copy: int = 0) -> float:
         """A geometric mean, so that a trace with long waits counts no more than any other."""
         ratios = [self.ratio(trace, method, measure, copy) for trace in self.traces]

@@ -65,7 +65,6 @@ WITH_MOVES = {
 }
 OURS = {
     "default": Method("closeranks, no settings", partial(_closeranks, {})),
-    "queue": Method("closeranks, queue", _QUEUE),
     "queue-limits": Method("closeranks, queue, time limits", _QUEUE, limits=True),
     **WITH_MOVES,
 }

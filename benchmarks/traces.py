@@ -22,8 +22,9 @@ from webhook.errors import InputError
 from webhook.simulate.words import span
 
 CHART = Path(__file__).parents[1] / "docs" / "images" / "waits.svg"
-# For gangs' delay. Under each, all jobs' delay may be 1x, and either may be 1.35x on one trace.
+# For gangs' delay. Under each, all jobs' delay may be 1x.
 TARGETS = {"default": 1, "queue-limits": 0.62, "moves": 0.7, "queue-limits-moves": 0.5}
+WORST = 1.35  # for either measure on one trace, and for gangs' delay on one fleet
 
 
 def _measure(
@@ -113,7 +114,10 @@ def _checks(results: Results) -> Iterator[Check]:
             (results.ratio(trace, method, name), trace, name)
             for trace, name in product(results.traces, MEASURES)
         )
-        yield at_most(title, f"{MEASURES[name]} on {_name(trace)}, the worst", worst, 1.35)
+        yield at_most(title, f"{MEASURES[name]} on {_name(trace)}, the worst", worst, WORST)
+        worst, trace, nodes = results.worst_fleet(method)
+        what = f"{MEASURES['gangs']} on {_name(trace)} with {nodes} nodes, the worst fleet"
+        yield at_most(title, what, worst, WORST)
     for method in WITH_MOVES:
         lost = (f.lost for trace in results.traces for f in results.of(trace, method).values())
         what = "GPU time lost to moves, on the worst fleet"

@@ -44,3 +44,12 @@ def test_each_trace_counts_alike_however_long_its_waits(trace):
     results = Results((case, measure(case)) for case in cases)
     assert [results.ratio(name, "strict", "gangs") for name in names] == [1 / 2, 1 / 8]
     assert results.overall("strict", "gangs") == pytest.approx(1 / 4)
+
+
+def test_the_worst_fleet_is_found_where_the_mean_over_fleets_hides_it(trace):
+    """StrictFIFO helps the large gang only on the fleet where the small one would pass it."""
+    name = trace("t", (0, 101, 8), (1, 10, 32), (2, 1000, 16))
+    cases = [Case(name, method, nodes) for method in ("kueue", "strict") for nodes in (4, 6)]
+    results = Results((case, measure(case)) for case in cases)
+    assert results.ratio(name, "strict", "gangs") < 1 / 4
+    assert results.worst_fleet("strict") == (1, name, 6)
