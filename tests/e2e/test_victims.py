@@ -97,11 +97,13 @@ def test_a_work_queue_that_has_begun_to_finish_loses_only_the_worker_in_the_way(
 
 def test_a_sweep_loses_only_the_runs_whose_accelerators_are_needed(stage):
     stage.add_nodes(leaves({"a": 2}))
-    sweep, before = running(stage, job("sweep", 16, gpus=1))
+    sweep, before = running(stage, job("sweep", 16, gpus=1, spec=NO_RETRY))
 
     running(stage, urgent(2, gpus=2))
 
+    wait_for(lambda: len(pods_of(stage.cluster, sweep)) == 16, "its runs to be made again")
     assert len(surviving(stage.cluster, sweep, before)) == 12
+    assert has_not_failed(stage.cluster, sweep)
 
 
 def test_pending_pods_do_not_start_in_the_room_that_a_victim_frees(stage):

@@ -1,6 +1,7 @@
 """The writes of an Eviction, and those that undo a suspension."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from webhook import keys
 from webhook.cluster.api import Api, ApiError, Object, if_installed
@@ -9,8 +10,9 @@ from webhook.scheduler.cache.owners import Owner, is_requeued, why_not_suspended
 from webhook.scheduler.operations import Attach, Stop, VictimPod
 from webhook.wording import counted
 from webhook.workloads.kinds.apps import DEPLOYMENT
-from webhook.workloads.kinds.batch import JOB
-from webhook.workloads.objects import Path
+from webhook.workloads.kinds.batch import JOB, TRACKING_FINALIZER
+from webhook.workloads.kinds.pods import POD
+from webhook.workloads.objects import Path, sequence
 from webhook.workloads.reference import Reference
 from webhook.workloads.selectors import matches
 from webhook.workloads.workload import Kind
@@ -59,6 +61,8 @@ async def stop_victim(api: Api, stop: Stop, *, dry_run: bool) -> bool:
         try:
             if stop.detach_from:
                 await _detach(api, path, pod, stop.detach_from, dry_run)
+            elif stop.is_of_a_sweep:
+                await _evict_uncounted(api, stop.namespace, pod.reference, dry_run)
             else:
                 await write(api, path, pod.reference, dry_run)
             stopped = True
@@ -144,6 +148,32 @@ async def _evict(api: Api, path: str, pod: Reference, dry_run: bool) -> None:
         "deleteOptions": {"preconditions": {"uid": pod.uid}},
     }
     await api.create(f"{path}/eviction", eviction, dryRun=_mode(dry_run))
+
+
+async def _evict_uncounted(api: Api, namespace: str, pod: Reference, dry_run: bool) -> None:
+    """An evicted pod counts against its Job's `backoffLimit`, so seven would fail the whole Job.
+    The Job controller counts only pods with its finalizer, and takes that off those that it stops
+    itself."""
+    url = POD.url(namespace)
+    path = f"{url}/{pod.name}"
+    stored = await anext(api.items(url, fieldSelector=f"metadata.name={pod.name}"), None)
+    if stored is None or stored["status"]["phase"] in ("Succeeded", "Failed"):
+        return
+    if TRACKING_FINALIZER not in sequence(stored, "metadata", "finalizers"):
+        await _evict(api, path, pod, dry_run)
+        return
+
+    async def patch(field: str) -> None:
+        metadata = {"uid": pod.uid, field: [TRACKING_FINALIZER]}
+        await api.patch(path, {"metadata": metadata}, "strategic", dryRun=_mode(dry_run))
+
+    await patch("$deleteFromPrimitiveList/finalizers")
+    try:
+        await _evict(api, path, pod, dry_run)
+    except ApiError:
+        with suppress(ApiError):  # it runs on, and its success must count
+            await patch("finalizers")
+        raise
 
 
 async def _remove_unreachable(api: Api, path: str, pod: Reference, dry_run: bool) -> None:

@@ -64,6 +64,7 @@ class Stop:
     suspend: Owner | None
     event: Event  # posted once they have been made
     detach_from: Reference | None = None  # a Deployment: its replica is detached, and runs on
+    is_of_a_sweep: bool = False  # its pod is a Job's, whose other pods run on
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -295,14 +295,13 @@ class Evictions:
             elif (row := cache.fleet.pods.rows.get(first.uid)) is not None:
                 traits = cache.fleet.pods.traits(row)
                 job = lone_job(traits) if suspends else None
-                message = (
-                    eviction.message
-                    + " Its pod is recreated, and no failure is counted." * bool(job)
-                )
+                is_a_jobs = traits.owner is not None and traits.owner[:2] == ("batch/v1", "Job")
+                outcome = " Its pod is recreated, and no failure is counted." * is_a_jobs
+                message = eviction.message + outcome
                 event = Event(
                     traits.namespace, job.reference if job else first, reason, message, True
                 )
-                yield Stop(traits.namespace, pods, job, event)
+                yield Stop(traits.namespace, pods, job, event, is_of_a_sweep=is_a_jobs and not job)
 
     def _kept_hosts(self, gang: GangInfo) -> Iterator[tuple[PodInfo, str]]:
         """For each pod at the gate, the host that is being cleared for it, or an empty name."""

@@ -58,7 +58,6 @@ def _single_pod(cache: Cache, row: int) -> Victim | None:
     uid, traits = pods.uids[row], pods.traits(row)
     if not (traits.owner and pods.name(row) and cache.is_enabled(traits.namespace)):
         return None
-    # An eviction would count against the Job's backoffLimit.
     is_alone = pod.spec.only_pod if (pod := cache.pods.get(uid)) else pods.is_alone(row)
     is_a_jobs_only_pod = is_alone and lone_job(traits)
     return Victim(Method.SUSPEND if is_a_jobs_only_pod else Method.EVICT, traits.owner.uid, (uid,))

@@ -6,6 +6,7 @@ from webhook.workloads.objects import Json, Path, has_condition, mapping
 from webhook.workloads.workload import Kind, Role, Workload, count_of, role_at
 
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
+TRACKING_FINALIZER = "batch.kubernetes.io/job-tracking"
 SUSPEND: Path = ("spec", "suspend")
 MOST_INDEXES = 100_000  # the API server's limit on an Indexed Job's parallelism
 _INDEX_RANGE = re.compile(r"([0-9]{1,10})(?:-([0-9]{1,10}))?")
