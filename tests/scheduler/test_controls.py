@@ -6,7 +6,6 @@ from tests.builders import policy
 from tests.scheduler.virtual import HOUR, cluster_of, hosts, reasons, started
 from tests.simulation.histories import check_history_with_holds
 from tests.simulation.model import Workload
-from webhook.cluster.controls import from_object
 from webhook.scheduler.gang.info import GangInfo
 
 
@@ -86,11 +85,10 @@ def test_a_gang_that_is_held_and_requeued_gives_up_its_room_until_it_is_resumed(
     cluster, other = cluster_of(a=2), Workload("other", 2, seconds=100)
     gang = started(cluster, Workload("gang", 2, kind=kind, seconds=HOUR), other)
     cluster.run(60)
-    hold, asked = cluster.control(gang, "Hold"), cluster.control(gang, "Requeue", reason="slow")
+    hold = cluster.control(gang, "Hold")
     cluster.run(1)
-    infos = [info for key, info in cluster.scheduler.gangs.infos.items() if key.label == "gang"]
 
-    assert cluster.scheduler.requeue(infos, from_object(asked), cluster.now) is None
+    assert cluster.requeue(gang, reason="slow") is None
     cluster.run(300)
 
     assert other.finished
@@ -101,6 +99,23 @@ def test_a_gang_that_is_held_and_requeued_gives_up_its_room_until_it_is_resumed(
     cluster.lift(hold)
     cluster.run(10)
     assert all(hosts(gang))
+
+
+@pytest.mark.parametrize("kind", ["Job", "StatefulSet"])
+@pytest.mark.parametrize("grace", [0, 30])
+def test_no_work_that_is_behind_a_requeued_gang_takes_its_room(kind, grace):
+    cluster, behind = cluster_of(a=2, grace=grace), Workload("behind", 1, seconds=HOUR)
+    gang = started(cluster, Workload("gang", 2, kind=kind, seconds=HOUR), behind)
+    cluster.run(60)
+    old = {pod.uid for pod in gang.pods.values()}
+
+    assert cluster.requeue(gang) is None
+    cluster.run(1)
+    cluster.fail_over()
+    cluster.run(90)
+
+    assert old.isdisjoint(cluster.pods)
+    assert (gang.is_whole, gated(behind)) == (True, True)
 
 
 @pytest.mark.parametrize("seed", range(40))

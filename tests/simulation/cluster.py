@@ -18,6 +18,7 @@ from tests.simulation.kube_scheduler import KubeScheduler
 from tests.simulation.model import NODE_GPUS, Node, Pod, Workload
 from tests.simulation.replica import Key, Replica
 from tests.simulation.writer import OUTAGE, Stopped, Write, Writer
+from webhook.cluster.controls import from_object
 from webhook.fit.movable import controller_digest
 from webhook.fit.request import NodeRequest
 from webhook.scheduler.cache.pods import GangKey
@@ -260,6 +261,15 @@ class Cluster:
         spec |= {"administrator": True, **fields}
         self._put(manifest := {"kind": "Control", "metadata": metadata, "spec": spec})
         return manifest
+
+    def requeue(self, workload: Workload, **fields: object) -> str | None:
+        """As the leader does when it finds the Control. Returns why not."""
+        self.lift(asked := self.control(workload, "Requeue", **fields))
+        control, scheduler = from_object(asked), self.scheduler
+        if not (control and scheduler and scheduler.has_taken_over):
+            return "nobody leads"
+        gangs = [scheduler.gangs.infos.get(k) for k in scheduler.gangs.of_workload(workload.name)]
+        return scheduler.requeue(list(filter(None, gangs)), control, self.now)
 
     def lift(self, control: Json) -> None:
         kind, key = _key(control)

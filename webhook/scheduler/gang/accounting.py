@@ -7,8 +7,9 @@ from webhook.keys import DEFAULT_SCHEDULER
 from webhook.scheduler import config
 from webhook.scheduler.cache.pods import PodInfo
 from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
+from webhook.scheduler.gang.lifecycle import Evicting, Gathering, Queued
 from webhook.scheduler.ledger import Reservation, Reservations
-from webhook.scheduler.status import Reason
+from webhook.scheduler.status import EvictionReason, Reason
 
 
 def lost_ranks(before: GangInfo, gang: GangInfo, succeeded: Collection[str]) -> list[Rank]:
@@ -78,6 +79,26 @@ def reservations(
             footprint = pod.footprint if is_counted else gang.footprint(rank)
             entries[rank.number] = Reservation(Reason.RELEASED, rank.host, footprint, until)
     return entries
+
+
+def kept_for_its_return(
+    gang: GangInfo, before: Reservations, lost: Collection[Rank], now: float
+) -> dict[int, Reservation]:
+    """A gang that somebody has requeued can't take its turn until its new pods exist and its old
+    ones have gone. The gangs behind it would have its room by then."""
+    current = gang.state.lifecycle
+    is_stopping = isinstance(current, Evicting) and current.reason is EvictionReason.REQUEUE
+    if not (is_stopping or isinstance(current, Gathering | Queued)):
+        return {}
+    entries = {rank: each for rank, each in before.items() if each.reason is Reason.REPLACEMENT}
+    until = now + config.REPLACEMENT_SECONDS
+    for rank in lost if is_stopping and gang.owner else ():
+        if rank.host:
+            footprint = gang.footprint(rank)
+            entries[rank.number] = Reservation(Reason.REPLACEMENT, rank.host, footprint, until)
+    if not entries or gang.hold or not (gang.owner and gang.wanted):
+        return {}
+    return {rank: each for rank, each in entries.items() if not gang.has_passed(each.until, now)}
 
 
 def _awaited_devices(gang: GangInfo, rank: Rank, before: Reservation | None) -> Reservation | None:

@@ -247,11 +247,18 @@ class Gangs:
         if gang.state.run and (lost or gang.state.replacing):
             ranks = accounting.ranks_to_replace(gang, lost, self._lacking(gang), now)
             self.apply(gang, life.Replacing(ranks))
-        entries = accounting.reservations(gang, self.ledger.of(gang.key), lost, now)
+        reserved = self.ledger.of(gang.key)
+        entries = accounting.reservations(gang, reserved, lost, now)
+        if (lost or reserved) and not self._is_displaced(gang):
+            entries |= accounting.kept_for_its_return(gang, reserved, lost, now)
         predecessors = [pod.uid for pod in (*gang.leaving, *gang.old_pods)] if entries else ()
         self.ledger.put(gang.key, entries, predecessors)
         self.apply(gang, progress.of_run(gang, now))
         self.pods.note(gang)
+
+    def _is_displaced(self, gang: GangInfo) -> bool:
+        evictions = filter(None, (self.evicted.get(pod.uid) for pod in gang.leaving))
+        return any(each.reason is not EvictionReason.REQUEUE for each in evictions)
 
     def _lacking(self, gang: GangInfo) -> int:
         """How many more pods will want its room. What one revision leaves is for the latest."""
@@ -273,6 +280,8 @@ class Gangs:
             return False
         if has_not_started:
             self.apply(gang, life.Gathered(gang.queued_at))
+            if not gang.leaving:
+                self.ledger.drop(gang.key, Reason.REPLACEMENT)  # kept for its return
         teams = self.teams
         if gang.hold or self.pause(gang) or (teams and teams.is_unknown(gang, now)):
             return False
