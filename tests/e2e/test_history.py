@@ -28,7 +28,7 @@ def await_history(cluster, count):
 
 
 def test_runs_outlive_their_workloads_and_their_leaders_and_can_be_simulated(
-    cluster, namespace, install, tmp_path
+    cluster, namespace, install
 ):
     share = policy("lab", "Share", match={"namespaces": [namespace]}, accelerators=16)
     closeranks = install(NODES, policies={"files": {"site.yaml": json.dumps(share)}})
@@ -81,11 +81,11 @@ def test_runs_outlive_their_workloads_and_their_leaders_and_can_be_simulated(
     assert row == {"name": "lab", "acceleratorHours": pytest.approx(total, abs=1e-4)}
     assert listed(ada, "history", "-n", namespace, "--until=1h")["runs"] == []
 
-    (fleet := tmp_path / "fleet.json").write_text(json.dumps({"kind": "List", "items": NODES}))
     history = run("history", "-A", "--since=1h", "--format=csv", "--kubeconfig", cluster.kubeconfig)
-    done = run("simulate", "-", "--nodes", fleet, "--format=json", stdin=history.stdout)
+    words = "simulate", "-", "--format=json", "--kubeconfig", cluster.kubeconfig
+    done = run(*words, stdin=history.stdout)
     assert done.exit_code == 0, done.output
-    assert json.loads(done.stdout)["jobs"] == 4
+    assert [(s["name"], s["jobs"]) for s in json.loads(done.stdout)["byShare"]] == [("lab", 4)]
 
     assert "you may not list RunLogs" in run("history", "-A", "--kubeconfig", ada).stderr
     [stored] = as_ada.list("RunLog", namespace)

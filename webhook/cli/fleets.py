@@ -23,13 +23,7 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 SNAPSHOT = "`kubectl get nodes,pods,gangs -A -o json`"
 
 _PATH = click.Path(path_type=Path)
-_OPTIONS = (
-    click.option(
-        "--nodes",
-        type=_PATH,
-        metavar="FILE",
-        help=f"The output of {SNAPSHOT}, in place of a cluster. - is standard input.",
-    ),
+_INSTALLATION = (
     click.option(
         "--kubeconfig",
         type=_PATH,
@@ -45,6 +39,15 @@ _OPTIONS = (
         metavar="NAME",
         help="Where closeranks is installed.",
     ),
+)
+_OPTIONS = (
+    click.option(
+        "--nodes",
+        type=_PATH,
+        metavar="FILE",
+        help=f"The output of {SNAPSHOT}, in place of a cluster. - is standard input.",
+    ),
+    *_INSTALLATION,
     click.option(
         "--policies",
         type=_PATH,
@@ -55,6 +58,12 @@ _OPTIONS = (
         "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
     ),
 )
+
+
+def installation(command: Command) -> Command:
+    for option in reversed(_INSTALLATION):
+        command = option(command)
+    return command
 
 
 def fleet_options(command: Command) -> Command:

@@ -12,20 +12,23 @@ import msgspec
 
 from webhook.cli.costs import check_levels, read_checkpoint, read_slowdowns
 from webhook.cli.dry_runs import load, warn
-from webhook.documents import source_name
+from webhook.cli.fleets import installation
+from webhook.documents import Document, parse, source_name
 from webhook.errors import InputError
+from webhook.policy.policy_set import PolicySet
 from webhook.scheduler.config import QueueOrder
 from webhook.simulate import alone, comparison, page, schedule, terminal
 from webhook.simulate.by_share import share_delays
 from webhook.simulate.faults import NodeFault, read_faults
 from webhook.simulate.history import History, read_history
-from webhook.simulate.nodes import Site, load_sites
+from webhook.simulate.nodes import Site, load_sites, site_from
 from webhook.simulate.progress import Costs
 from webhook.simulate.runs import Replayed
 from webhook.simulate.simulation import simulate
 from webhook.simulate.submission import Admission
 from webhook.simulate.summary import Summary, summarise
 from webhook.views import screen
+from webhook.workloads.objects import Json
 
 _PATH = click.Path(path_type=Path)
 _OUTPUT = click.Path(path_type=Path, dir_okay=False)
@@ -37,12 +40,17 @@ _WHAT_JOBS_ARE = "Each is a Job with a made-up name and no labels, in its team's
 @click.option(
     "--nodes",
     type=_PATH,
-    required=True,
     metavar="FILE",
-    help="The output of `kubectl get nodes,namespaces -o json`, or of nodes alone.",
+    help="The output of `kubectl get nodes,namespaces -o json`, or of nodes alone, in place of a "
+    "cluster.",
 )
+@installation
 @click.option(
-    "--policies", type=_PATH, metavar="DIR", help="A policy folder, added to the packaged defaults."
+    "--policies",
+    type=_PATH,
+    metavar="DIR",
+    help="A policy folder, added to the packaged defaults.  "
+    "[default: on a cluster, the chart's policies.files]",
 )
 @click.option(
     "--against",
@@ -106,7 +114,9 @@ _WHAT_JOBS_ARE = "Each is a Job with a made-up name and no labels, in its team's
 )
 def command(
     trace: Path,
-    nodes: Path,
+    nodes: Path | None,
+    kubeconfig: Path | None,
+    namespace: str,
     policies: Path | None,
     against: Path | None,
     faults_path: Path | None,
@@ -123,24 +133,34 @@ def command(
 
     \b
       closeranks simulate jobs.csv --nodes fleet.json --html waits.html
+      closeranks history -A --since 30d --format csv | closeranks simulate - --against edited/
 
     TRACE is a CSV file with job_id, submission_time, duration and num_gpu, and perhaps team, user,
     priority, limit and movable. Or it is the output of `sacct --parsable2`. - is standard input.
     """
     if limit_factor and math.isnan(limit_factor):
         raise click.BadParameter("nan is not a number.", param_hint="'--limit-factor'")
+    if nodes and kubeconfig:
+        raise click.UsageError("Give --nodes or --kubeconfig, not both.")
     if str(trace) == str(nodes) == "-":
         raise click.UsageError("Standard input can hold the jobs or the nodes, not both.")
     if str(faults_path) == "-" and "-" in (str(trace), str(nodes)):
         raise click.UsageError("Standard input can hold only one of the files.")
     _check_outputs(
-        {"TRACE": trace, "--nodes": nodes, **({"--faults": faults_path} if faults_path else {})},
+        {"TRACE": trace, "--nodes": nodes, "--faults": faults_path},
         {"--schedule": schedule_path, "--runs": runs_path, "--html": html},
     )
     history = read_history(trace)
     history = history.with_limits(limit_factor) if limit_factor else history
     folders = [policies, against] if against else [policies]
-    sites = load_sites(nodes, *map(load, folders))
+    policy_sets = list(map(load, folders))
+    if nodes:
+        source, sites = source_name(nodes), load_sites(nodes, *policy_sets)
+    else:
+        source, documents, installed = _read_cluster(kubeconfig, None if policies else namespace)
+        if installed:
+            folders[0], policy_sets[0] = installed
+        sites = [site_from(documents, each, source) for each in policy_sets]
     warnings: list[list[str]] = []
     for folder, site in zip(folders, sites, strict=True):
         check_levels(slowdowns, site)
@@ -171,7 +191,34 @@ def command(
             page.Result(comparison.policies_in(folder), each, outcome.runs, doubts)
             for folder, (outcome, each), doubts in zip(folders, results, warnings, strict=True)
         ]
-        _write(html, page.render(f"{source_name(trace)} on {source_name(nodes)}", shown))
+        _write(html, page.render(f"{source_name(trace)} on {source}", shown))
+
+
+def _read_cluster(
+    kubeconfig: Path | None, namespace: str | None
+) -> tuple[str, list[Document], tuple[Path, PolicySet] | None]:
+    """Its address, its nodes and namespaces, and the policies that are installed in `namespace`."""
+    # Imported here, so that a snapshot doesn't pay for the cluster client.
+    from webhook.cluster.api import Api
+    from webhook.cluster.installed import POLICIES, read_policies
+    from webhook.cluster.snapshot import read_once
+
+    async def read(api: Api) -> tuple[str, list[Json], PolicySet | None]:
+        items = [
+            item | {"apiVersion": "v1", "kind": kind}
+            for kind in ("Node", "Namespace")
+            async for item in api.items(f"/api/v1/{kind.lower()}s")
+        ]
+        return api.server, items, await read_policies(api, namespace) if namespace else None
+
+    try:
+        server, items, installed = read_once(kubeconfig, read)
+    except InputError as error:
+        raise InputError(f"{error}\nTo simulate without a cluster, give --nodes.") from None
+    if namespace and not installed:
+        warn(server, f"no policies can be read in {namespace}, so only the defaults apply")
+    documents = parse(msgspec.json.encode({"kind": "List", "items": items}), server)
+    return server, documents, (Path("configmap", POLICIES), installed) if installed else None
 
 
 def _simulate(
@@ -215,9 +262,9 @@ def _idle_windows(history: History, site: Site) -> Iterator[str]:
             )
 
 
-def _check_outputs(inputs: dict[str, Path], outputs: dict[str, Path | None]) -> None:
+def _check_outputs(inputs: dict[str, Path | None], outputs: dict[str, Path | None]) -> None:
     """Before the simulation, which may take minutes."""
-    taken = {path.resolve(): name for name, path in inputs.items()}
+    taken = {path.resolve(): name for name, path in inputs.items() if path}
     for name, path in outputs.items():
         if path and (other := taken.setdefault(path.resolve(), name)) != name:
             raise click.UsageError(f"{name} would overwrite the {other} file.")

@@ -58,10 +58,10 @@ def load_sites(path: str | Path, *policies: PolicySet) -> list[Site]:
     """For each set of policies, the snapshot's nodes that are in service, with none of its pods."""
     source = source_name(path)
     documents = parse(read_bytes(path, LIMIT_BYTES), source)
-    return [_site(documents, each, source) for each in policies]
+    return [site_from(documents, each, source) for each in policies]
 
 
-def _site(documents: list[Document], policies: PolicySet, source: str) -> Site:
+def site_from(documents: list[Document], policies: PolicySet, source: str) -> Site:
     fleet = fleet_from(documents, policies, source=source)
     table = fleet.table
     for uid in list(fleet.pods.rows):
