@@ -165,6 +165,20 @@ def test_an_urgent_gang_takes_its_own_teams_room_together_with_what_others_borro
     assert stopped(cluster) == ["far-0", "near-0", "no-share-0"]
 
 
+def test_two_owners_that_reclaim_at_once_each_start_in_the_room_that_was_cleared_for_them():
+    cluster = shared(share("a", 8), share("b", 8), grace=30, x=1, y=1)
+    several(cluster, "other", 2)
+    first = started(cluster, work("a", "first"))
+    cluster.run(10)
+    cluster.grace = 1
+    second = started(cluster, work("b", "second"))
+
+    cluster.run(5)
+    assert running([first, second]) == ["second"]
+    cluster.run(20)
+    assert running([first, second]) == ["first", "second"]
+
+
 def test_work_over_a_limit_waits_beside_idle_nodes_and_is_told():
     cluster = shared(share("a", 8, limit=16), grace=10, x=8)
     first, _, third = several(cluster, "a", 3)

@@ -17,7 +17,7 @@ from webhook.scheduler import config
 from webhook.scheduler.operations import Evict, Operation
 from webhook.scheduler.status import EvictionReason, Reason
 
-_FOR_ROOM = (EvictionReason.PREEMPTION, EvictionReason.OVERRUN)
+_FOR_ROOM = (EvictionReason.PREEMPTION, EvictionReason.OVERRUN, EvictionReason.RECLAIM)
 _START_SECONDS = 60  # from the end of the victims, and of all that holds up every pod
 _LOOK_SECONDS = 5
 
@@ -63,6 +63,8 @@ class Harm:
         if evict.reason is EvictionReason.FAILED_START:
             for pod in running:
                 self._check_has_not_served(pod, since)
+            return
+        if evict.reason is EvictionReason.REQUEUE:
             return
         gainer = cluster.named(evict.beneficiary.label)
         for pod in (pod for pod in pods if pod.workload is not gainer):
@@ -155,6 +157,8 @@ class Harm:
             return sum(room - room % partition for room in leaves.values()) >= len(planned)
 
         pods = [cluster.pods[each.reference.uid] for stop in evict.stops for each in stop.pods]
+        if gangs.teams and any(pod.namespace == gainer.namespace for pod in pods):
+            return  # its team's own work may have to go for the sake of its share
         victims: dict[object, set[str]] = {}  # a whole gang, or one pod of anything else
         for pod in (pod for pod in pods if pod.node):
             is_of_a_gang = pod.workload and pod.workload.gated

@@ -168,7 +168,8 @@ class Invariants:
     def _is_held(self, workload: Workload) -> bool:
         """As far as the leader's watch has shown."""
         controls = self._cluster.replica.cache.controls.get(workload.namespace, {}).values()
-        return any(each.spec.workload.uid == workload.name for each in controls)
+        holds = (each.spec for each in controls if each.spec.action == "Hold")
+        return any(each.workload.uid == workload.name for each in holds)
 
     def _check_index(self) -> None:
         cluster, table = self._cluster, self._cluster.replica.cache.fleet.table
@@ -199,13 +200,19 @@ class Invariants:
         return taken
 
     def _left_to_kube_scheduler(self) -> Counter[str]:
-        """The pods that it may preempt for a pod that requires their node."""
+        """The pods that it may preempt for a pod that requires their node, or that pod waits for.
+
+        A pod with a claim is released while its victims end, and they may have any priority.
+        """
         pods, priorities = self._cluster.pods.values(), dict[str, int]()
         for pod in pods:
             assignment = None if pod.node else self._assigned.get(pod.uid)
             if assignment and any(each.key == HOSTNAME for each in assignment.required):
                 priorities[assignment.host] = max(pod.priority, priorities.get(assignment.host, 0))
-        lower = (pod for pod in pods if pod.priority < priorities.get(pod.node, 0))
+        there = (pod for pod in pods if pod.node in priorities)
+        lower = (
+            p for p in there if p.priority < priorities[p.node] or (p.has_claim and p.terminating)
+        )
         return Counter(node for pod in lower for node in [pod.node] * pod.gpus)
 
     def _fits(self, workload: Workload, taken: Counter[str]) -> bool:

@@ -91,6 +91,12 @@ def hold(cluster: Cluster, chance: random.Random) -> None:
         cluster.after(chance.choice([0.5, 20, 200]), partial(resume, workload, control))
 
 
+def requeue(cluster: Cluster, chance: random.Random) -> None:
+    if workload := _some(cluster, chance, lambda w: w.gated and w.is_whole):
+        cluster.note("it is requeued", workload)
+        cluster.requeue(workload)
+
+
 def suspend(cluster: Cluster, chance: random.Random) -> None:
     """A Job that closeranks has suspended, if there is one."""
 

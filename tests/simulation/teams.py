@@ -6,10 +6,13 @@ from functools import partial
 from typing import Any
 
 from tests.builders import policy
-from tests.simulation.cluster import OUTAGE, Cluster, fleet_of
+from tests.simulation import mishaps
+from tests.simulation.cluster import Cluster, fleet_of
+from tests.simulation.harm import Harm
 from tests.simulation.invariants import Invariants
 from tests.simulation.model import NODE_GPUS, Workload
 from webhook import keys
+from webhook.policy.shares import NO_SHARE
 from webhook.scheduler.config import Options
 from webhook.scheduler.operations import Evict, Operation
 from webhook.scheduler.status import EvictionReason
@@ -28,6 +31,7 @@ def check_teams(seed: int) -> int:
         lag=chance.choice([0, 0, 0.2]),
         grace=chance.choice([0, 2, 10]),
         yields=chance.random() < 0.3,
+        dra=seed % 8 == 7,
         options=Options(chance.choice([5, 300]), chance.choice(["fair", "age"])),
     )
     owned = Counter(chance.choices(_TEAMS, k=sum(leaves.values())) * NODE_GPUS)
@@ -35,14 +39,24 @@ def check_teams(seed: int) -> int:
     limits = {t: max(owned[t], largest * NODE_GPUS) for t in _TEAMS if chance.random() < 0.3}
     cluster.define(*(_share(team, owned[team], limits.get(team)) for team in _TEAMS))
     invariants = Invariants(cluster, disturbed=False)
-    judge = _Judge(cluster, owned, limits)
+    refusals, judge = mishaps.Refusals(cluster), _Judge(cluster, owned, limits)
+    harm = Harm(cluster, lambda: cluster.scheduler is None or bool(refusals.outages))
+
+    def check_step(operations: list[Operation]) -> None:
+        for each in (invariants, harm, judge):
+            each.check_step(operations)
+
+    cluster.on_step, cluster.on_rest = check_step, judge.check_rest
+    cluster.on_stop, cluster.on_bind = harm.check_stop, harm.note_binding
     workloads = [_workload(chance, f"work-{n}", largest) for n in range(chance.randint(5, 10))]
     for each in workloads:
         cluster.after(chance.uniform(0, _ARRIVALS_SECONDS), partial(cluster.submit, each))
-    for mishap in chance.choices([_fail_over, _lose_a_pod, _refuse_writes], k=chance.randint(0, 3)):
+    possible: list[mishaps.Mishap] = [mishaps.hold, mishaps.requeue, mishaps.lose_a_pod]
+    possible += [mishaps.resign, refusals.death, refusals.outage]
+    for mishap in chance.choices(possible, k=chance.randint(0, 5)):
         cluster.after(chance.uniform(0, _ARRIVALS_SECONDS), partial(mishap, cluster, chance))
     cluster.run(_LONGEST_SECONDS, until=lambda: all(each.finished for each in workloads))
-    cluster.run(2 * _ARRIVALS_SECONDS)
+    cluster.run(300)
     invariants.check_end()
     return judge.reclaimed
 
@@ -52,17 +66,30 @@ class _Judge:
         self.reclaimed = 0
         self._cluster, self._owned, self._limits = cluster, owned, limits
         self._stopped: set[str] = set()  # pods
-        self._other_checks = cluster.on_step
-        cluster.on_step, cluster.on_rest = self._check_step, self._check_rest
 
-    def _check_step(self, operations: list[Operation]) -> None:
-        self._other_checks(operations)
+    def check_step(self, operations: list[Operation]) -> None:
         for each in operations:
             if isinstance(each, Evict):
                 self._check_eviction(each)
         bound = self._bound()
         for team, limit in self._limits.items():
             assert bound[team] <= limit, f"{team} is over its limit"
+        self._check_positions()
+
+    def _check_positions(self) -> None:
+        """What the leader remembers of each gang's standing is what it would work out afresh."""
+        assert self._cluster.scheduler
+        gangs = self._cluster.scheduler.gangs
+        if teams := gangs.teams:
+            queued = [each.gang for each in gangs.queue.gangs.values()]
+
+            def found() -> object:
+                each = (position for gang in queued for position in teams.positions(gang))
+                return [(p.tier, p.allotment, p.used) for p in each], teams.borrowers()
+
+            remembered = found()
+            teams._outdate([*_TEAMS, NO_SHARE])
+            assert remembered == found(), "a standing is out of date"
 
     def _check_eviction(self, evict: Evict) -> None:
         cluster, owned = self._cluster, self._owned
@@ -93,7 +120,7 @@ class _Judge:
         is_kept = any(map(gangs.ledger.of, gangs.of_workload(workload.name)))
         return is_kept and workload.namespace == team and not workload.is_whole
 
-    def _check_rest(self) -> None:
+    def check_rest(self) -> None:
         assert self._cluster.scheduler
         counted = {
             each.name or _NO_SHARE: each.used for each in self._cluster.scheduler.shares() or ()
@@ -127,18 +154,3 @@ def _workload(chance: random.Random, name: str, largest: int) -> Workload:
         annotations={keys.SUBMITTER: chance.choice(["ada", "bob"])},
         spec={"single": True, "level": ""} if is_single else {},
     )
-
-
-def _fail_over(cluster: Cluster, chance: random.Random) -> None:
-    cluster.fail_over(chance.choice([0, 12]))
-
-
-def _lose_a_pod(cluster: Cluster, chance: random.Random) -> None:
-    if cluster.pods:
-        cluster.note("a pod is lost")
-        cluster.delete(chance.choice(list(cluster.pods.values())))
-
-
-def _refuse_writes(cluster: Cluster, chance: random.Random) -> None:
-    until = cluster.now + chance.uniform(0, 20)
-    cluster.refusal = lambda _: OUTAGE if cluster.now < until and chance.random() < 0.5 else None

@@ -40,9 +40,9 @@ _SHORTEST_REST_SECONDS = 0.002
 _HANDOVER_SECONDS = 2
 
 
-def time_slice() -> Callable[[], bool]:
-    ends_at = time.perf_counter() + _SLICE_SECONDS
-    return lambda: time.perf_counter() >= ends_at
+def time_slice(clock: Callable[[], float] = time.perf_counter) -> Callable[[], bool]:
+    ends_at = clock() + _SLICE_SECONDS
+    return lambda: clock() >= ends_at
 
 
 async def _apart(work: Awaitable[None]) -> None:

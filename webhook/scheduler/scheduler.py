@@ -1,7 +1,8 @@
 """The scheduler, for one term of leading. The cache and the time go in, and operations come out.
 
 A step does three things, each for as long as `out_of_time` allows: it syncs the gangs that have
-changed, it goes on with a cycle, and it reports.
+changed, it goes on with a cycle, and it reports. If the cycle uses up its time, the next step
+reports in its place, so that a review never waits for the longest pieces of both.
 """
 
 import math
@@ -44,6 +45,7 @@ class Scheduler:
         self._cycle: Cycle | None = None
         self._cycled_on: object = None  # the room that the last cycle saw
         self._has_news = True  # other than of room, since the last cycle began
+        self._has_only_scheduled = False  # in the last step, for lack of time
         self._outdated: dict[GangKey, None] = {}  # by a change that is seldom of consequence
         self._nodes_version = cache.fleet.table.version
         self._nodes_settle_at = math.inf
@@ -115,11 +117,13 @@ class Scheduler:
         has_counted = self._count_shares(timer())
         if has_counted and self._sync(self._changes.gangs, timer()):
             self.has_taken_over = True
-            self._schedule(timer())
-            out_of_time = timer()
-            if self._options.reports:
-                self.reporter.report(out_of_time, skip=self._changes.gangs)
-            self._sync(self._outdated, out_of_time)
+            if self._has_only_scheduled:
+                self._has_only_scheduled = False
+            else:
+                self._schedule(out_of_time := timer())
+                self._has_only_scheduled = out_of_time()
+            if not self._has_only_scheduled:
+                self._report(timer())
         operations, session.operations = session.operations, []
         return operations
 
@@ -317,6 +321,11 @@ class Scheduler:
             if self._options.reports:
                 self.reporter.note(session.synced)
             session.synced.clear()
+
+    def _report(self, out_of_time: Callable[[], bool]) -> None:
+        if self._options.reports:
+            self.reporter.report(out_of_time, skip=self._changes.gangs)
+        self._sync(self._outdated, out_of_time)
 
     def _cycle_is_due(self) -> bool:
         session, gangs = self._session, self.gangs

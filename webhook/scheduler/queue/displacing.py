@@ -73,11 +73,10 @@ def reclaimable(gangs: Gangs, teams: Teams, lower: Ids) -> Ids:
     """No owner can take more than the pods in these rows, beside those of a `lower` priority."""
     if not (borrowers := teams.borrowers()):
         return lower
-    rows, theirs = np.zeros(len(gangs.cache.fleet.pods.slots), bool), teams.rows_of(borrowers)
+    theirs = teams.rows_of(borrowers)
     theirs = theirs[teams.bound.has_controller(theirs)]
     ending = np.fromiter(teams.bound.ending, np.intp)  # an owner counts on their room too
-    rows[np.concatenate([lower, theirs, ending, gangs.movable.rows()])] = True
-    return np.flatnonzero(rows)
+    return _union(gangs, lower, theirs, ending, gangs.movable.rows())
 
 
 def outranks_another_team(teams: Teams, gang: GangInfo) -> bool:
@@ -134,7 +133,7 @@ def _reclaiming(
     if borrowers:
         yield Displacement(
             EvictionReason.RECLAIM,
-            np.unique(np.concatenate([teams.rows_of(borrowers), own, movable])),
+            _union(gangs, teams.rows_of(borrowers), own, movable),
             borrowed_replacements(gangs, teams),
             teams.hardware.nodes(allotment.instance_types),
             partial(_reclaim, gangs, teams, position, borrowers, movable),
@@ -253,6 +252,13 @@ def _freeing(
         if excess <= 0:
             break
     return choice._replace(taken=choice.taken + more) if excess <= 0 else None
+
+
+def _union(gangs: Gangs, *rows: Ids) -> Ids:
+    """Far quicker than numpy's, which hashes and sorts."""
+    is_among = np.zeros(len(gangs.cache.fleet.pods.slots), bool)
+    is_among[np.concatenate(rows)] = True
+    return np.flatnonzero(is_among)
 
 
 def _own(teams: Teams, position: Position, pods: Occupancy) -> Mask:

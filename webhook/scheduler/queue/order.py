@@ -20,9 +20,10 @@ from webhook.scheduler.cache.pods import GangKey
 from webhook.scheduler.config import QueueOrder
 from webhook.scheduler.forecast.limits import backfill_limit
 from webhook.scheduler.gang.info import GangInfo
+from webhook.scheduler.gang.lifecycle import GangState
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.queue.fair_turns import Holdings
-from webhook.scheduler.shares.standing import Demand, Tier
+from webhook.scheduler.shares.standing import Demand, Position, Tier
 from webhook.scheduler.shares.teams import Teams
 from webhook.scheduler.status import Reason
 from webhook.workloads.accelerators import is_accelerator
@@ -95,6 +96,7 @@ class Queue:
         # The oldest gang of each namespace and priority, and since when it has been that.
         self.first_since: dict[GangKey, float] = {}
         self._now = 0.0
+        self._keys: dict[GangKey, tuple[list[Position], GangState, QueueKey]] = {}  # among teams
         # Single pods that wait only while a gang does, by their shape and priority.
         self.behind_a_gang: dict[tuple[PodShape, int], dict[GangKey, None]] = {}
 
@@ -113,6 +115,7 @@ class Queue:
     def remove(self, key: GangKey) -> None:
         if (queued := self.gangs.pop(key, None)) is None:
             return
+        self._keys.pop(key, None)
         if queued.gang.spec.behind_a_gang:
             del self.behind_a_gang[kind := _kind_of(queued)][key]
             if not self.behind_a_gang[kind]:
@@ -149,20 +152,37 @@ class Queue:
 
     def _key_among_teams(self, teams: Teams, gang: GangInfo) -> QueueKey:
         """Owners come before borrowers, and priority orders only the work of one team."""
+        positions, known = teams.positions(gang), self._keys.get(gang.key)
+        if known and known[0] is positions and known[1] is gang.state:
+            return known[2]
         is_not_preempting, use = not gang.state.turn.preempting, 0.0
-        standing: tuple[float, ...] = teams.tier(gang), is_not_preempting, -gang.put_first_at
-        if self._holdings and (positions := teams.positions(gang)):
+        tier = positions[0].tier if positions else Tier.BORROWING
+        standing: tuple[float, ...] = tier, is_not_preempting, -gang.put_first_at
+        if self._holdings and positions:
             standing, use = standing + positions[0].team, positions[0].person
-        return QueueKey(
+        key = QueueKey(
             standing, -gang.priority, is_not_preempting, 0, use, gang.queued_at, gang.key
         )
+        if gang.key in self.gangs:
+            self._keys[gang.key] = positions, gang.state, key
+        return key
 
     def ahead_of(self, gang: GangInfo) -> list[GangKey]:
         """The gangs whose kept room it must leave alone."""
-        holders = self._ledger.holders(Reason.QUEUED)
-        own = self.key(gang) if holders else None
-        queued = filter(None, map(self.gangs.get, holders))
-        return [each.gang.key for each in queued if own and self.key(each.gang) < own]
+        if not (holders := self._ledger.holders(Reason.QUEUED)):
+            return []
+        own, others = self.key(gang), (self.gangs[k].gang for k in holders if k in self.gangs)
+        if not (self.teams and gang.state.turn.preempting):
+            return [each.key for each in others if self.key(each) < own]
+        # A team's standing changes as work is stopped. Were it then to take the room that another
+        # has had cleared, the victims of both would have been stopped for nothing.
+        hosts = {entry.host for entry in self._ledger.of(gang.key).values()}
+
+        def has_other_room(other: GangInfo) -> bool:
+            entries = self._ledger.of(other.key).values()
+            return other.state.turn.preempting and hosts.isdisjoint([e.host for e in entries])
+
+        return [each.key for each in others if has_other_room(each) or self.key(each) < own]
 
     @property
     def oldest_queued_at(self) -> float:
@@ -222,7 +242,9 @@ class Queue:
                 continue
             if behind := rest[bisect_right(rest, (own.queued_at, own.key)) :][:1]:
                 heapq.heappush(heap, (self._key_of(behind[0][1]), alike, name))
-            yield queued
+            yield None  # its turn may be long, and so may the look that led to it
+            if queued.gang.key in self.gangs:
+                yield queued
 
     def _has_an_owner(self, lines: Iterable[_Line]) -> bool:
         teams, heads = self.teams, (self.gangs[line[0][1]].gang for line in lines)

@@ -1,10 +1,12 @@
 """The leader's account of the shares. It exists only while a Share is defined."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import accumulate, chain, takewhile
 from typing import NamedTuple
+
+import numpy as np
 
 from webhook.capacity.arrays import Ids, Mask
 from webhook.capacity.hardware import Hardware
@@ -19,9 +21,11 @@ from webhook.scheduler.ledger import Ledger, Reservations
 from webhook.scheduler.recent_use import Account, RecentUse, team_account
 from webhook.scheduler.shares.standing import Demand, Position, Tier, position
 from webhook.scheduler.shares.usage import ShareUsage
-from webhook.scheduler.shares.use import BoundUse, Charge, add, charge
+from webhook.scheduler.shares.use import BoundUse, Charge, Tally, add, charge
 from webhook.scheduler.status import Reason
-from webhook.workloads.shape import PodShape
+
+_FADING_SECONDS = 60  # in which recent use fades by less than a ten-thousandth
+_Accounts = tuple[Account, ...]
 
 
 class _Member(NamedTuple):
@@ -34,7 +38,15 @@ class _Member(NamedTuple):
 
 class _Waiting(NamedTuple):
     demand: Demand
-    shape: PodShape  # of its pods that have the most accelerators
+    # For each allotment that it could use: one of the team's accounts, and all of its submitter's.
+    accounts: list[tuple[Account, _Accounts]]
+
+
+class _WorkedOut(NamedTuple):
+    """It stands until the share's use changes, so a long queue is cheap to put in order."""
+
+    gangs: set[GangKey]  # whose positions depend on it
+    sums: dict[Allotment | _Accounts, tuple[int, float]]  # used now, and lately
 
 
 class _Kept(NamedTuple):
@@ -66,13 +78,15 @@ class Teams:
         self._asked_for: Counter[Account] = Counter()
         self._kept: dict[GangKey, _Kept] = {}
         self._reserved: Counter[Account] = Counter()
-        self._going: Counter[Account] = Counter()  # bound, and about to be given back
-        self._lingering: Counter[Account] = Counter()  # of those, what will be held for a while
+        self._going = Tally()  # bound, and about to be given back
+        self._lingering = Tally()  # of those, what will be held for a while
         self._now = 0.0
         self._syncs = 0  # an Eviction, or a change of a gang's turn, is followed by one
         self._seen: object = None
-        self._positions: dict[tuple[_Waiting, GangKey | None], list[Position]] = {}
-        self._teams: dict[Allotment, tuple[int, float]] = {}
+        self._positions: dict[GangKey, list[Position]] = {}
+        self._worked_out: defaultdict[str, _WorkedOut] = defaultdict(lambda: _WorkedOut(set(), {}))
+        self._borrowers: list[Allotment] | None = None
+        self._fades_at = -math.inf
 
     def catch_up(self, now: float, out_of_time: Callable[[], bool]) -> bool:
         """With the nodes and the bound pods. Returns whether it has."""
@@ -80,7 +94,11 @@ class Teams:
         if self.hardware.version != fleet.table.version:
             earlier, self.hardware = self.hardware, Hardware(fleet)
             self.bound.outdate(fleet.pods.on(self.hardware.changed_since(earlier)))
-            self._allotments, self._seen = self._allot(), None
+            before, self._allotments, self._seen = self._allotments, self._allot(), None
+            self._outdate({share for (share, _), _ in before.items() ^ self._allotments.items()})
+        if now >= self._fades_at:
+            self._fades_at = now + _FADING_SECONDS
+            self._outdate(list(self._worked_out))
         self._now = now
         has_caught_up = self.bound.catch_up(self.hardware, now, out_of_time)
         self.has_counted |= has_caught_up
@@ -104,12 +122,12 @@ class Teams:
         )
         self._members[key] = new
         self._count(new, 1)
-        self._waiting.pop(key, None)
+        self._dequeue(key)
 
     def forget(self, key: GangKey) -> None:
         self._syncs += 1
         self._count(self._members.pop(key, None), -1)
-        self._waiting.pop(key, None)
+        self._dequeue(key)
 
     def is_unknown(self, gang: GangInfo, now: float) -> bool:
         """Its share may depend on its workload, which the watch is about to show."""
@@ -122,7 +140,12 @@ class Teams:
         whose, sizes = self._members[gang.key].whose, _sizes(gang, ranks)
         names = tuple(share.name for share in whose.shares)
         demand = Demand(gang.key.namespace, names, whose.submitter, 0 if had_room else sum(sizes))
-        self._waiting[gang.key] = _Waiting(demand, gang.shape(ranks[sizes.index(max(sizes))]))
+        found: dict[Allotment, tuple[Account, _Accounts]] = {}
+        for name in self.hardware.types_for(gang.shape(ranks[sizes.index(max(sizes))])):
+            team, person, _ = charge(whose, gang.key.namespace, name, 0)
+            _, people = found.get(allotment := self.allotment(team), (team, ()))
+            found[allotment] = team, (*people, person)
+        self._waiting[gang.key] = _Waiting(demand, list(found.values()))
         return demand
 
     def needed(self, gang: GangInfo) -> int:
@@ -134,13 +157,8 @@ class Teams:
         if (waiting := self._waiting.get(gang.key)) is None:
             return []
         self._refresh()
-        # The room that is kept for a gang doesn't count against that gang.
-        key = (
-            waiting,
-            gang.key if gang.key in self._kept and self._kept[gang.key].preempting else None,
-        )
-        if (found := self._positions.get(key)) is None:
-            found = self._positions[key] = sorted(self._find_positions(gang, waiting))
+        if (found := self._positions.get(gang.key)) is None:
+            found = self._positions[gang.key] = sorted(self._find_positions(gang, waiting))
         return found
 
     def tier(self, gang: GangInfo) -> Tier:
@@ -187,15 +205,18 @@ class Teams:
 
     def used(self, allotment: Allotment) -> int:
         self._refresh()
-        return self._of_team(allotment)[0]
+        return self._sums(allotment.share, allotment)[0]
 
     def rows_of(self, allotments: Iterable[Allotment]) -> Ids:
         return self.bound.rows_of(chain.from_iterable(map(_accounts, allotments)))
 
     def borrowers(self) -> list[Allotment]:
         """Those of which more is used than is owned."""
-        held = dict.fromkeys(map(self.allotment, self.bound.teams))
-        return [each for each in held if self.used(each) > each.owned]
+        self._refresh()
+        if self._borrowers is None:
+            held = dict.fromkeys(map(self.allotment, self.bound.teams))
+            self._borrowers = [each for each in held if self.used(each) > each.owned]
+        return self._borrowers
 
     def kept_by(self, key: GangKey) -> dict[Allotment, int]:
         """The accelerators that are reserved for a gang."""
@@ -236,31 +257,40 @@ class Teams:
         each = (a for share in self.shares for a in share.allotments(self.hardware.accelerators))
         return {(a.share, name): a for a in each for name in a.instance_types or ("",)}
 
+    def _dequeue(self, key: GangKey) -> None:
+        self._positions.pop(key, None)
+        self._waiting.pop(key, None)
+
     def _find_positions(self, gang: GangInfo, waiting: _Waiting) -> Iterable[Position]:
-        whose, needed = self._members[gang.key].whose, waiting.demand.accelerators
+        # The room that is kept for a gang doesn't count against that gang.
         own = self.kept_by(gang.key) if gang.state.turn.preempting else {}
-        people: dict[Allotment, float] = {}
-        for name in self.hardware.types_for(waiting.shape):
-            team, person, _ = charge(whose, gang.key.namespace, name, 0)
-            allotment = self.allotment(team)
-            has_used = self._used(person) + self._recent.of(person, self._now)
-            people[allotment] = people.get(allotment, 0) + has_used
-        for allotment, has_used in people.items():
-            used, lately = self._of_team(allotment)
+        needed = waiting.demand.accelerators
+        for team, person in waiting.accounts:
+            self._worked_out[team.share].gangs.add(gang.key)
+            used, lately = self._sums(team.share, allotment := self.allotment(team))
+            has_used = sum(self._sums(team.share, person))
             yield position(allotment, needed, used - own.get(allotment, 0), lately, has_used)
 
-    def _of_team(self, allotment: Allotment) -> tuple[int, float]:
-        if (found := self._teams.get(allotment)) is None:
-            accounts = _accounts(allotment)
+    def _sums(self, share: str, of: Allotment | _Accounts) -> tuple[int, float]:
+        sums = self._worked_out[share].sums
+        if (found := sums.get(of)) is None:
+            accounts = _accounts(of) if isinstance(of, Allotment) else of
             lately = sum(self._recent.of(each, self._now) for each in accounts)
-            found = self._teams[allotment] = sum(map(self._used, accounts)), lately
+            found = sums[of] = sum(map(self._used, accounts)), lately
         return found
 
+    def _outdate(self, shares: Iterable[str]) -> None:
+        for share in shares:
+            self._borrowers = None
+            for key in self._worked_out.pop(share).gangs if share in self._worked_out else ():
+                self._positions.pop(key, None)
+
     def _used(self, account: Account) -> int:
-        return self.bound.counts[account] + self._reserved[account] - self._going[account]
+        return self.bound.counts[account] + self._reserved[account] - self._going.counts[account]
 
     def _overhang(self, allotment: Allotment) -> int:
-        return sum(self._lingering[each] + self._unplaced[each] for each in _accounts(allotment))
+        lingering = self._lingering.counts
+        return sum(lingering[each] + self._unplaced[each] for each in _accounts(allotment))
 
     def _all_but(self, closed: Iterable[Allotment]) -> Mask | None:
         types = tuple(name for each in closed for name in each.instance_types)
@@ -286,20 +316,21 @@ class Teams:
         seen = ledger.version, self.bound.version, self._syncs, self._now
         if self._seen == seen:
             return
-        self._seen, self._positions, self._teams = seen, {}, {}
+        self._seen, changed = seen, self.bound.changed_shares
         holders = set[GangKey]().union(*map(ledger.holders, Reason)) & self._members.keys()
         for key in self._kept.keys() - holders:
-            add(self._reserved, self._kept.pop(key).charges, -1)
+            self._reserve(self._kept.pop(key).charges, -1)
         for key in holders:
             self._note_kept(key)
         # A pod on its way out and its successor's reservation are the same room.
         succeeded = set(ledger.predecessors(ledger.holders(Reason.REPLACEMENT)).tolist())
         going = self.bound.ending.union(pods.rows_of(self._evicted).tolist())
-        self._going, self._lingering = Counter(), Counter()
-        add(self._going, self.bound.charges_of(going | succeeded))
-        deletions, stuck = pods.lifetimes["deletion"], self._now - config.OVERDUE_SECONDS
-        lingering = (row for row in going - succeeded if deletions[row] > stuck)
-        add(self._lingering, self.bound.charges_of(lingering))
+        changed |= self._going.follow(going | succeeded, self.bound.charges)
+        rows = np.fromiter(going - succeeded, np.intp)
+        rows = rows[pods.lifetimes["deletion"][rows] > self._now - config.OVERDUE_SECONDS]
+        self._lingering.follow(rows.tolist(), self.bound.charges)
+        self._outdate(changed)
+        changed.clear()
 
     def _note_kept(self, key: GangKey) -> None:
         """Room that is kept for a gang's turn counts only once work has been stopped for it."""
@@ -314,9 +345,15 @@ class Teams:
                 by_type[self.hardware.type_at(slots[host])] += footprint.accelerators
         whose = self._members[key].whose
         charges = [charge(whose, key.namespace, *each) for each in by_type.items()]
-        add(self._reserved, old.charges if old else (), -1)
-        add(self._reserved, charges)
+        if charges != (before := old.charges if old else []):
+            self._reserve(before, -1)
+            self._reserve(charges, 1)
+        self._positions.pop(key, None)
         self._kept[key] = _Kept(entries, preempting, charges)
+
+    def _reserve(self, charges: list[Charge], sign: int) -> None:
+        add(self._reserved, charges, sign)
+        self.bound.changed_shares.update(each.team.share for each in charges)
 
 
 def _accounts(allotment: Allotment) -> list[Account]:

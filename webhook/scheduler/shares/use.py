@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -34,6 +34,24 @@ def add(counts: Counter[Account], charges: Iterable[Charge], sign: int = 1) -> N
         counts[person] += sign * accelerators
 
 
+class Tally:
+    """The sums of some pods' charges. It is cheap to bring up to date when few have changed."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Account] = Counter()
+        self._charges: dict[int, Charge] = {}  # by row
+
+    def follow(self, rows: Iterable[int], charges: Mapping[int, Charge]) -> set[str]:
+        """Returns the shares whose sums may have changed."""
+        old, new = self._charges, {row: charges[row] for row in rows if row in charges}
+        gone = [each for row, each in old.items() if new.get(row) is not each]
+        come = [each for row, each in new.items() if old.get(row) is not each]
+        add(self.counts, gone, -1)
+        add(self.counts, come)
+        self._charges = new
+        return {each.team.share for each in (*gone, *come)}
+
+
 class BoundUse:
     """Of the accelerator pods in enabled namespaces. A pod is looked up when its row changes."""
 
@@ -41,6 +59,7 @@ class BoundUse:
         self.version = 0
         self.counts: Counter[Account] = Counter()
         self.charges: dict[int, Charge] = {}  # by row
+        self.changed_shares: set[str] = set()  # since its reader last cleared it
         self.ending: set[int] = set()  # rows
         self.teams: dict[Account, int] = {}  # numbered from 1
         self._cache, self._recent, self._pods = cache, recent, cache.fleet.pods
@@ -114,5 +133,6 @@ class BoundUse:
 
     def _count(self, each: Charge, sign: int, now: float) -> None:
         add(self.counts, [each], sign)
+        self.changed_shares.add(each.team.share)
         for account in each[:2]:
             self._recent.hold(account, self.counts[account], now)
