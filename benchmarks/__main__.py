@@ -18,6 +18,8 @@ from benchmarks.tables import Report
 TITLES = {
     "traces": "Public job traces",
     "shares": "Teams with shares",
+    "two_teams": "Two teams, beside Kueue",
+    "records": "Run records",
     "nodes": "Node faults and windows",
     "replay": "A busy fleet",
     "kueue": "Beside Kueue",

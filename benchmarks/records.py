@@ -2,8 +2,9 @@
 
 import base64
 import random
-import time
 
+from benchmarks.tables import Report, at_most, duration
+from benchmarks.timing import seconds_of
 from webhook.controllers.run_logs import MOST_BYTES, RUNS_PER_LOG
 from webhook.runs.pods import digest
 from webhook.runs.record import Outcome, Run, pack, unpack
@@ -43,18 +44,13 @@ def stored_bytes(packed: list[bytes]) -> int:
 def read(packed: list[bytes]) -> None:
     recorder = Recorder()
     for number, each in enumerate(packed):
-        for run in unpack(each):
-            recorder.read(run, number)
+        for stored in unpack(each):
+            recorder.read(stored, number)
 
 
-def main() -> None:
+def run() -> Report:
     packed = logs(RUNS)
-    size, began = stored_bytes(packed), time.process_time()
-    print(f"{RUNS:,} runs: {size / 2**20:.1f} of {MOST_BYTES >> 20} MiB, {len(packed)} RunLogs")
-    read(packed)
-    seconds = time.process_time() - began
-    print(f"Reading them: {seconds:.1f} s of CPU")
-
-
-if __name__ == "__main__":
-    main()
+    measured = f"in {len(packed):,} RunLogs, which a new leader reads in "
+    measured += duration(seconds_of(lambda: read(packed)))
+    size, most = stored_bytes(packed) / 2**20, MOST_BYTES / 2**20
+    return Report([at_most(f"{RUNS:,} runs in the API server", measured, size, most, " MiB")])

@@ -49,16 +49,21 @@ def with_kueue(cluster: ControlPlane) -> Iterator[Side]:
         wait_for(lambda: "'Ready'" in str(cluster.get(queue).get("status")), "an active queue")
         return name
 
-    def adapt(job: Json) -> Json:
-        if job["spec"]["parallelism"] > 1:
-            notes = {"kueue.x-k8s.io/podset-required-topology": LAYER_3}
-            job["spec"]["template"].setdefault("metadata", {})["annotations"] = notes
-        return kueue.queued(job)
-
     gpus = accelerators(cluster.list("Node"))
-    flavor = kueue.flavor("all", "all")
     with launched(cluster, {"kueue": ()}) as projects:
-        for each in (kueue.topology("all"), flavor, kueue.cluster_queue("all", {"all": gpus})):
-            wait_for(lambda each=each: not refusal(cluster, each), "Kueue's webhooks")  # type: ignore[misc]
-            cluster.create(each)
-        yield Side(namespace, adapt, projects["kueue"].processes[0])
+        set_up_kueue(cluster, kueue.cluster_queue("all", {"all": gpus}))
+        yield Side(namespace, for_kueue, projects["kueue"].processes[0])
+
+
+def set_up_kueue(cluster: ControlPlane, *queues: Json) -> None:
+    """With the flavor `all`, which has the fleet's Topology."""
+    for each in (kueue.topology("all"), kueue.flavor("all", "all"), *queues):
+        wait_for(lambda each=each: not refusal(cluster, each), "Kueue's webhooks")  # type: ignore[misc]
+        cluster.create(each)
+
+
+def for_kueue(job: Json) -> Json:
+    if job["spec"]["parallelism"] > 1:
+        notes = {"kueue.x-k8s.io/podset-required-topology": LAYER_3}
+        job["spec"]["template"].setdefault("metadata", {})["annotations"] = notes
+    return kueue.queued(job)
