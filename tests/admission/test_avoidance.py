@@ -2,11 +2,11 @@
 
 import pytest
 
+from tests.admission.packing import preferences, terms
 from tests.admission.pods import created, pod_from, pod_of, watched
 from tests.admission.site import Site, edited
-from tests.admission.test_pack import preferences, terms
 from tests.builders import LAYER_3, deployment, job, leaves, pod, policy
-from tests.capacity.test_failures import REJECTED, failed
+from tests.troubled_nodes import REJECTED, failed
 
 SMALL = job(pods=1, gpus=1)
 

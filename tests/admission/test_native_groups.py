@@ -7,6 +7,7 @@ import pytest
 from tests.admission.site import Site, with_setting
 from tests.builders import LAYER_2, LAYER_3, LAYER_4, ZONE, deployment, job, leaves, pod, policy
 from tests.manifests.samples import closeranks, lint_json
+from tests.workloads.native_groups import MEMBER, pod_group, scheduling
 from tests.workloads.samples import job_set, mpi_job, pytorch_job
 from webhook.admission.current_spec import current_spec
 from webhook.admission.request import Request
@@ -14,23 +15,11 @@ from webhook.admission.single_pods import mutate_pod
 from webhook.workloads.native_groups import groups_among
 
 NODES = leaves({"a": 4, "b": 4}) + leaves({"c": 4, "d": 2}, spine="spine-2")
-MEMBER = {"schedulingGroup": {"podGroupName": "team"}}
 QUEUE = policy(singlePods="queue")
-
-
-def scheduling(key=LAYER_2, gang=None):
-    constraints = {"schedulingConstraints": {"topology": [{"key": key}]}} if key else {}
-    return {"schedulingPolicy": {"gang": gang or {}}, **constraints}
 
 
 def native_job(key=LAYER_2, gang=None, pods=4, **traits):
     return job(pods=pods, spec={"scheduling": scheduling(key, gang)}, **traits)
-
-
-def pod_group(key=LAYER_2, count=4, **fields):
-    head = {"apiVersion": "scheduling.k8s.io/v1beta1", "kind": "PodGroup"}
-    spec = scheduling(key, {"minCount": count}) | fields
-    return head | {"metadata": {"name": "team"}, "spec": spec}
 
 
 def site(*groups, policies=()):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.admission.packing import preferences, terms, using
 from tests.admission.pods import KUEUE, created, pod_from, pod_of
 from tests.admission.site import (
     HOSTNAME,
@@ -19,22 +20,6 @@ from tests.builders import LAYER_3, ZONE, deployment, job, leaves, node, pod, po
 
 SMALL = job(pods=1, gpus=1)
 TWO_ZONES = leaves({"a": 4}) + leaves({"b": 4}, zone="zone-b")
-
-
-def terms(made):
-    return made["spec"].get("affinity", {}).get("nodeAffinity", {}).get(PREFERRED, [])
-
-
-def preferences(made, key=HOSTNAME, operator="In"):
-    """The values of each such term, the heaviest first."""
-    heaviest = sorted(terms(made), key=lambda term: -term["weight"])
-    firsts = (term["preference"]["matchExpressions"][0] for term in heaviest)
-    return [each["values"] for each in firsts if (each["key"], each["operator"]) == (key, operator)]
-
-
-def using(site, **gpus):
-    hosts = {name.replace("_", "-"): count for name, count in gpus.items()}
-    return site.add(*(pod(f"on-{host}", on=host, gpus=count) for host, count in hosts.items()))
 
 
 def preferring(key, value):

@@ -4,22 +4,14 @@ from datetime import datetime
 
 import pytest
 
+from tests.admission.packing import preferences
 from tests.admission.pods import created, pod_from, pod_of
 from tests.admission.site import NEW_YEAR_2030 as NOW
 from tests.admission.site import Site
-from tests.admission.test_pack import preferences
-from tests.builders import LAYER_3, job, leaves, policy
-from tests.capacity.test_health import HOUR, PROBATION, came_back, marked, resource, rfc3339
+from tests.builders import job, leaves, policy
+from tests.troubled_nodes import HOUR, PROBATION, came_back, marked, window
 from webhook.admission.current_spec import current_spec
 from webhook.workloads.kinds.pods import POD
-
-
-def window(leaf="a", start=NOW + 2 * HOUR, duration="4h", name="firmware", **more):
-    nodes = {"matchLabels": {LAYER_3: leaf} if leaf else {}}
-    start = start if isinstance(start, str) else rfc3339(start)
-    return resource(
-        "MaintenanceWindow", name, nodeSelector=nodes, start=start, duration=duration, **more
-    )
 
 
 def limited(limit, pods=2, **more):

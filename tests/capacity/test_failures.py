@@ -1,6 +1,5 @@
 """Which nodes are avoided, for whom, in what order and for how long."""
 
-from datetime import UTC, datetime
 from itertools import count
 from random import Random
 
@@ -8,22 +7,8 @@ import pytest
 
 from tests.builders import leaves
 from tests.capacity.fleets import fleet_of
+from tests.troubled_nodes import MINUTE, NOW, REJECTED, failed
 from webhook.capacity.avoidance import avoided
-
-NOW, MINUTE = 1_893_456_000.0, 60
-REJECTED = {"reason": "UnexpectedAdmissionError", "message": "Pod was rejected: Allocate failed"}
-_numbers = count()
-
-
-def failed(node, at=NOW, job="train", metadata=None, **status):
-    time = datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    owner = {"kind": "Job", "name": job, "controller": True}
-    own = {"namespace": "team", "uid": f"pod-{next(_numbers)}", "ownerReferences": [owner]}
-    return {
-        "metadata": own | (metadata or {}),
-        "spec": {"nodeName": node},
-        "status": {"phase": "Failed", "startTime": time, **status},
-    }
 
 
 def seeing(*pods, now=NOW, nodes=None):

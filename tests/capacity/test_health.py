@@ -1,41 +1,14 @@
 """Which nodes are unwell, and which are on probation."""
 
-from datetime import UTC, datetime
-
 import pytest
 
 from tests.admission.site import NEW_YEAR_2030 as NOW
 from tests.admission.site import Site
 from tests.builders import leaves, node
-from tests.capacity.test_failures import failed
+from tests.troubled_nodes import DAY, HOUR, PROBATION, came_back, failed, marked, resource, rfc3339
 from webhook.capacity.probation import CONFIG_MAP, CONFIG_MAP_KEY
 
-HOUR, DAY = 3600, 86_400
 HYPERPOD = "sagemaker.amazonaws.com/node-health-status"
-
-
-def rfc3339(moment):
-    return f"{datetime.fromtimestamp(moment, UTC):%Y-%m-%dT%H:%M:%SZ}"
-
-
-def resource(kind, name, **spec):
-    head = {"apiVersion": "closeranks.dev/v1alpha1", "kind": kind}
-    return head | {"metadata": {"name": name}, "spec": spec}
-
-
-PROBATION = resource("NodeHealth", "probation", probation="7d")
-
-
-def marked(manifest, kind="KernelReady", status="False", at=None):
-    others = [each for each in manifest["status"]["conditions"] if each["type"] != kind]
-    since = {"lastTransitionTime": rfc3339(at)} if at else {}
-    manifest["status"]["conditions"] = [*others, {"type": kind, "status": status, **since}]
-    return manifest
-
-
-def came_back(manifest, at, kind="Ready", created=1):
-    manifest["metadata"]["creationTimestamp"] = rfc3339(created)
-    return marked(manifest, kind, "True", at)
 
 
 def on_probation(site):

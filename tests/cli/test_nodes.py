@@ -5,10 +5,9 @@ import time
 
 import pytest
 
-from tests.admission.test_windows import window
 from tests.builders import job, leaves, pod
-from tests.capacity.test_health import HOUR, PROBATION, came_back, marked, rfc3339
 from tests.manifests.samples import closeranks, write
+from tests.troubled_nodes import HOUR, PROBATION, came_back, marked, rfc3339, window
 
 NOW = int(time.time())
 

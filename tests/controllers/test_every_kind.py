@@ -9,7 +9,7 @@ import pytest
 from tests.admission.site import Site
 from tests.admission.stored import NODES
 from tests.builders import policy
-from tests.e2e.test_forged_keys import BAD, LABELS
+from tests.forged_keys import BAD, LABELS
 from tests.workloads.samples import SAMPLES
 from webhook import keys
 from webhook.controllers.workloads import WorkloadStore

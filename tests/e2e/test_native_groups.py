@@ -3,9 +3,9 @@ and a kind with no schema keeps the field that names it."""
 
 import json
 
-from tests.admission.test_native_groups import MEMBER, pod_group
 from tests.builders import LAYER_2, leaves
 from tests.harness.crds import install_crds
+from tests.workloads.native_groups import MEMBER, pod_group
 from tests.workloads.samples import pytorch_job
 
 

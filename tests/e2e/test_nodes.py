@@ -5,9 +5,7 @@ import time
 
 import pytest
 
-from tests.admission.test_windows import window
 from tests.builders import deployment, job, leaves, policy
-from tests.capacity.test_health import PROBATION, rfc3339
 from tests.harness import wait_for
 from tests.harness.gangs import (
     await_event,
@@ -23,6 +21,7 @@ from tests.harness.gangs import (
     rank,
 )
 from tests.manifests.samples import closeranks
+from tests.troubled_nodes import PROBATION, rfc3339, window
 from webhook import keys
 from webhook.capacity.probation import CONFIG_MAP
 

@@ -2,13 +2,10 @@
 
 import pytest
 
-from tests.scheduler.virtual import HOUR, cluster_of, hosts, started
+from tests.scheduler.virtual import ASKED_OR_NOT, BY_DEFAULT, HOUR, cluster_of, hosts, started
 from tests.simulation.model import Node, Workload
 from webhook.backends.kueue_queues import preemptor_of
 from webhook.workloads.workload import Role
-
-BY_DEFAULT = {"level_is_default": True}
-ASKED_OR_NOT = pytest.mark.parametrize("spec", [BY_DEFAULT, {}], ids=["default", "asked for"])
 
 
 def half_taken(*, restarts):

@@ -3,9 +3,9 @@
 import pytest
 
 from tests.builders import LAYER_2
-from tests.capacity.test_failures import REJECTED, failed
 from tests.scheduler.virtual import cluster_of, hosts, started
 from tests.simulation.model import Workload
+from tests.troubled_nodes import REJECTED, failed
 
 BY_DEFAULT = {"level_is_default": True}
 

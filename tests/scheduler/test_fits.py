@@ -5,13 +5,20 @@ from dataclasses import replace
 
 import pytest
 
-from tests.admission.test_windows import window
 from tests.builders import LAYER_2, policy
-from tests.scheduler.test_moves import in_the_way, movable
-from tests.scheduler.test_shares import share, shared, work
-from tests.scheduler.virtual import HOUR, cluster_of, started
+from tests.scheduler.virtual import (
+    HOUR,
+    cluster_of,
+    in_the_way,
+    movable,
+    share,
+    shared,
+    started,
+    work,
+)
 from tests.simulation.cluster import Cluster, fleet_of
 from tests.simulation.model import Workload
+from tests.troubled_nodes import window
 from webhook.controllers.fit_answers import answer
 from webhook.controllers.probes import Probes
 from webhook.errors import InputError

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.scheduler.test_default_level import ASKED_OR_NOT, BY_DEFAULT
-from tests.scheduler.virtual import HOUR, cluster_of, hosts, started
+from tests.scheduler.virtual import ASKED_OR_NOT, BY_DEFAULT, HOUR, cluster_of, hosts, started
 from tests.simulation.model import Node, Workload
 
 

@@ -4,26 +4,13 @@ from collections import Counter
 
 import pytest
 
-from tests.scheduler.test_simulation import results
-from tests.scheduler.virtual import cluster_of, hosts, reasons, started
+from tests.scheduler.virtual import hosts, in_the_way, movable, reasons
 from tests.simulation.histories import check_moves
 from tests.simulation.model import Node, Workload
-from webhook import keys
+from tests.simulation.results import results
 from webhook.scheduler import config
 
 PACKED = {"gated": False}
-
-
-def movable(name, size=1, gpus=4, **traits):
-    return Workload(name, size, gpus, annotations={keys.MOVABLE: "true"}, **traits)
-
-
-def in_the_way(*victims, nodes=2, places=1, grace=30):
-    cluster = cluster_of(a=nodes, grace=grace)
-    started(cluster, *victims)
-    for number in range(places):
-        cluster.put_node(Node(f"b-{number:02}", "b", "spine"))
-    return cluster
 
 
 @pytest.mark.parametrize(("grace", "leader_dies_after"), [(30, 0.01), (30, None), (300, 10)])

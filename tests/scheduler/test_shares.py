@@ -2,29 +2,12 @@
 
 import pytest
 
-from tests.builders import LAYER_2, policy
-from tests.scheduler.virtual import cluster_of, hosts, reasons, started
-from tests.simulation.model import Workload
+from tests.builders import LAYER_2
+from tests.scheduler.virtual import cluster_of, hosts, reasons, share, shared, started, work
 from tests.simulation.teams import check_teams
-from webhook import keys
 
 LONG = 400  # seconds, in which room is first kept
 SINGLE = {"single": True, "level": ""}
-
-
-def share(team, accelerators, **fields):
-    return policy(team, "Share", match={"namespaces": [team]}, accelerators=accelerators, **fields)
-
-
-def shared(*shares, grace=0, **leaves):
-    cluster = cluster_of(grace=grace, **leaves)
-    cluster.define(*shares)
-    return cluster
-
-
-def work(team, name, size=1, *, by="", **fields):
-    notes = {keys.SUBMITTER: by} if by else {}
-    return Workload(name, size, namespace=team, annotations=notes, **fields)
 
 
 def several(cluster, team, count, name="", **fields):

@@ -1,13 +1,13 @@
 """The scheduler over random histories. invariants.py and harm.py in tests/simulation/ say what must
 hold. `HISTORIES=5000 pytest tests/scheduler/test_simulation.py` runs more of them."""
 
-import os
 from collections import Counter
 
 import pytest
 from msgspec.structs import replace
 
 from tests.simulation.histories import check_changes_of_leader, check_history
+from tests.simulation.results import HISTORIES, assert_caught, results
 from webhook.scheduler import scheduler
 from webhook.scheduler.actions import allocate
 from webhook.scheduler.eviction import carrying_out, choice
@@ -15,23 +15,7 @@ from webhook.scheduler.gang import progress
 from webhook.scheduler.ledger import Ledger
 from webhook.scheduler.status import Reason
 
-HISTORIES = int(os.environ.get("HISTORIES", "150"))
 BATCH = 50
-
-
-def results(check, seeds):
-    for seed in seeds:
-        try:
-            yield check(seed)
-        except Exception as broken:
-            broken.add_note(f"in {check.__name__}({seed})")
-            raise
-
-
-def assert_caught(complaint, check=check_history, first=0):
-    """`first` is where the search begins: a history in which the fault is known to show."""
-    with pytest.raises(AssertionError, match=complaint):
-        list(results(check, range(first, first + 500)))
 
 
 @pytest.mark.parametrize("first", range(0, HISTORIES, BATCH))

@@ -4,12 +4,11 @@ from collections import Counter
 
 import pytest
 
-from tests.admission.test_windows import window
-from tests.scheduler.test_moves import movable
-from tests.scheduler.test_simulation import HISTORIES, assert_caught, results
-from tests.scheduler.virtual import cluster_of, hosts, reasons, started
+from tests.scheduler.virtual import cluster_of, hosts, movable, reasons, started
 from tests.simulation.histories import check_upkeep
 from tests.simulation.model import Node, Workload
+from tests.simulation.results import HISTORIES, assert_caught, results
+from tests.troubled_nodes import window
 from webhook import keys
 from webhook.scheduler import config, placement
 

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.admission.test_windows import window
-from tests.capacity.test_health import DAY, HOUR, PROBATION, came_back, marked
 from tests.policy_sets import loaded
 from tests.scheduler.virtual import cluster_of, hosts, reasons, started
 from tests.simulation.model import Workload
+from tests.troubled_nodes import DAY, HOUR, PROBATION, came_back, marked, window
 from webhook.scheduler.cache.budgets import Budget
 from webhook.scheduler.status import Phase
 

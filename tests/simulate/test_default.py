@@ -5,15 +5,10 @@ from pathlib import Path
 import pytest
 
 from tests.builders import leaves
-from tests.simulate.test_command import simulate, starts
+from tests.simulate.command import simulate, starts
 
 HOUR = 3600
 LEAF = leaves({"a": 2})
-
-
-@pytest.fixture(autouse=True)
-def _in_an_empty_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
 
 
 def test_room_goes_to_the_gang_before_a_later_single_pod():

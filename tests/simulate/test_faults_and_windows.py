@@ -5,10 +5,9 @@ import json
 
 import pytest
 
-from tests.admission.test_windows import window
 from tests.builders import leaves
-from tests.capacity.test_health import HOUR, PROBATION, marked
 from tests.manifests.samples import closeranks, write
+from tests.troubled_nodes import HOUR, PROBATION, marked, window
 from webhook.capacity.snapshot import add_object
 from webhook.policy.loading import load_policies
 from webhook.simulate.history import Job

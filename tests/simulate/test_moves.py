@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.simulate.test_command import _in_an_empty_folder, simulate  # noqa: F401
+from tests.simulate.command import simulate
 
 HOUR = 3600
 MOVABLE = {"gang": {"movable": True}}

@@ -5,10 +5,10 @@ from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
-from tests.admission.test_windows import window
 from tests.simulation.cluster import Cluster
 from tests.simulation.model import Node
 from tests.simulation.writer import Stopped
+from tests.troubled_nodes import window
 from webhook import keys
 from webhook.scheduler.operations import Operation, Release
 from webhook.scheduler.status import EvictionReason

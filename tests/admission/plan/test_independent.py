@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from tests.admission.packing import preferences, using
 from tests.admission.pods import created, pod_from, pod_of, watched
 from tests.admission.site import GANG, REQUIRED, Site, edited, together
-from tests.admission.test_pack import preferences, using
 from tests.builders import LAYER_3, deployment, job, leaves, pod, policy
 from webhook.admission.current_spec import current_spec
 from webhook.fit.gang_spec import read_gang_spec

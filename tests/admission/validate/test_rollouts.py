@@ -3,8 +3,8 @@
 import pytest
 
 from tests.admission.site import NEW_YEAR_2030, Site, edited
-from tests.admission.test_windows import window
 from tests.builders import deployment, leaves, policy, stateful_set
+from tests.troubled_nodes import window
 from tests.workloads.samples import leader_worker_set
 
 STRICT = {"level": "bottom"}
