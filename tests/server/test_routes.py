@@ -196,7 +196,7 @@ BAD_BODIES = {
     "$.request.object": with_raw("object", b"[]"),
     "invalid UTF-8": with_raw("options", b'"\xff"'),
     "nested too deeply": with_raw("object", b'{"a":' * 500_000 + b"1" + b"}" * 500_000),
-    "too deeply": with_raw("options", b"[" * 500_000 + b"]" * 500_000),
+    "too deeply": with_raw("options", b'{"a":' + b"[" * 500_000 + b"]" * 500_000 + b"}"),
 }
 
 
