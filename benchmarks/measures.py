@@ -10,6 +10,7 @@ from typing import NamedTuple
 from benchmarks.baselines import Host
 from benchmarks.histories import fleet, history
 from benchmarks.methods import BASELINE, LIMIT_FACTOR, METHODS, NO_TOPOLOGY
+from webhook.capacity.windows import DAY
 from webhook.scheduler.status import EvictionReason
 from webhook.simulate.runs import Run
 from webhook.simulate.summary import Waits, waits
@@ -22,6 +23,7 @@ class Case(NamedTuple):
     method: str
     nodes: int
     copy: int = 0
+    days: float = math.inf  # only the jobs of so many are run
 
 
 class Figures(NamedTuple):
@@ -45,6 +47,7 @@ class Figures(NamedTuple):
 def measure(case: Case) -> Figures:
     method, given = METHODS[case.method], history(case.trace, case.copy)
     jobs = given.with_limits(LIMIT_FACTOR).jobs if method.limits else given.jobs
+    jobs = [job for job in jobs if job.submitted - jobs[0].submitted < case.days * DAY]
     hosts, began = fleet(case.nodes), time.process_time()
     runs = method.play(hosts, jobs)
     cpu = time.process_time() - began

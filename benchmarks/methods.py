@@ -42,11 +42,15 @@ def site_of(hosts: Sequence[Host], *resources: Json) -> Site:
 
 
 def _closeranks(
-    spec: Json, hosts: Sequence[Host], jobs: Sequence[Job], checkpoint: float = math.inf
+    spec: Json,
+    hosts: Sequence[Host],
+    jobs: Sequence[Job],
+    checkpoint: float = math.inf,
+    forecasts: bool = False,
 ) -> list[Run]:
     """`spec` is that of a PlacementPolicy for all work."""
     site = site_of(hosts, builders.policy(**spec)) if spec else site_of(hosts)
-    return simulate(jobs, site, costs=Costs(checkpoint)).runs
+    return simulate(jobs, site, costs=Costs(checkpoint), forecasts=forecasts).runs
 
 
 def _model(
@@ -55,7 +59,7 @@ def _model(
     return queue(hosts).run(jobs)
 
 
-_QUEUE = partial(_closeranks, {"singlePods": "queue"})
+_QUEUE = partial(_closeranks, {"singlePods": "queue"}, forecasts=True)
 _MOVABLE = {"gang": {"movable": True}}
 _MOVES = partial(_closeranks, _MOVABLE, checkpoint=CHECKPOINT_SECONDS)
 _BOTH = partial(_closeranks, _MOVABLE | {"singlePods": "queue"}, checkpoint=CHECKPOINT_SECONDS)

@@ -4,6 +4,7 @@
 `python -m benchmarks.traces` runs the traces and methods that you name, and checks no target.
 """
 
+import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
@@ -32,10 +33,11 @@ def _measure(
     methods: Iterable[str],
     copies: int = 0,
     sizes: Sequence[int] = (),
+    days: float = math.inf,
     processes: int | None = None,
 ) -> Results:
     cases = [
-        Case(trace, method, nodes, copy)
+        Case(trace, method, nodes, copy, days)
         for trace, method, copy in product(traces, methods, range(copies + 1))
         for nodes in sizes or fleet_sizes(trace)
     ]
@@ -175,12 +177,19 @@ def run() -> Report:
     help="A fleet's size, in place of those that the trace's demand gives. May be repeated.",
 )
 @click.option("--copies", type=click.IntRange(0), default=0, help="How many jittered copies too.")
+@click.option(
+    "--days",
+    type=click.FloatRange(0, min_open=True),
+    default=math.inf,
+    help="Only the jobs of each trace's first so many days.",
+)
 @click.option("--processes", type=click.IntRange(1), help="[default: one for each core]")
 def main(
     traces: tuple[str, ...],
     methods: tuple[str, ...],
     nodes: tuple[int, ...],
     copies: int,
+    days: float,
     processes: int | None,
 ) -> None:
     """Run TRACES, such as itp/cluster04, or else the five ITP traces."""
@@ -191,7 +200,8 @@ def main(
             history(trace)
     except InputError as error:
         raise click.UsageError(str(error)) from None
-    results = _measure(traces or ITP, dict.fromkeys((BASELINE, *methods)), copies, nodes, processes)
+    compared = dict.fromkeys((BASELINE, *methods))
+    results = _measure(traces or ITP, compared, copies, nodes, days, processes)
     tables = _by_fleet(results), _estimates(results), _by_trace(results), _overall(results)
     click.echo(Report(details=[table for table in tables if table.rows]))
 

@@ -53,3 +53,13 @@ def test_the_worst_fleet_is_found_where_the_mean_over_fleets_hides_it(trace):
     results = Results((case, measure(case)) for case in cases)
     assert results.ratio(name, "strict", "gangs") < 1 / 4
     assert results.worst_fleet("strict") == (1, name, 6)
+
+
+def test_only_the_jobs_of_the_first_days_are_run(trace):
+    name = trace("t", (0, 100, 16), (10, 100, 16), (86_400, 100, 16))
+    assert measure(Case(name, "kueue", 2, days=1)).gangs == 90 / 2
+
+
+def test_the_method_with_limits_notes_each_gangs_expected_start(trace):
+    name = trace("t", (0, 100, 16), (10, 100, 16))
+    assert measure(Case(name, "queue-limits", 2)).estimates == [(190, 90)]

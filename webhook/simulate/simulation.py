@@ -50,9 +50,13 @@ def simulate(
     on_job_done: Callable[[], object] = lambda: None,
     costs: Costs | None = None,
     faults: Sequence[NodeFault] = (),
+    *,
+    forecasts: bool = False,
 ) -> Replayed:
     """`jobs` are in order of submission. It uses up `site`."""
-    return Simulation(jobs, site, queue_order, on_job_done, costs, faults).run()
+    return Simulation(
+        jobs, site, queue_order, on_job_done, costs, faults, forecasts=forecasts
+    ).run()
 
 
 class Simulation:
@@ -67,8 +71,11 @@ class Simulation:
         *,
         names: Sequence[str] = (),
         reports: bool = False,
+        forecasts: bool = False,
     ) -> None:
-        """With `reports`, `gangs` has the Gang objects that the scheduler would write."""
+        """With `reports`, `gangs` has the Gang objects that the scheduler would write. With
+        `forecasts`, a gang's Run has its expected start, which plays the queue forward for each."""
+        self._forecasts = forecasts
         self.gangs: dict[GangKey, Gang] = {}
         self._hardware = site.hardware
         self._context = site.context
@@ -124,7 +131,8 @@ class Simulation:
             arrivals.append(self._to_come[-1][0])
             self._submit(*self._to_come.pop())
         self._settle()
-        self._note_expected_starts(arrivals)
+        if self._forecasts:
+            self._note_expected_starts(arrivals)
 
     @property
     def _next_event(self) -> float:
