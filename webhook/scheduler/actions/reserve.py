@@ -31,6 +31,7 @@ from webhook.scheduler.gang.gathering import next_ranks
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.placement import Placement
 from webhook.scheduler.session import Session
+from webhook.scheduler.shares.standing import Tier
 from webhook.scheduler.status import Reason
 from webhook.wording import counted, some_of
 
@@ -91,8 +92,8 @@ class _Planner:
     def __init__(self, session: Session) -> None:
         self._session = session
         fleet = session.cache.fleet
-        nodes = fleet.table.version, fleet.table.usable.tobytes()
-        self._basis = nodes, fleet.pods.generation, session.gangs.pods.version
+        self._nodes = fleet.table.version, fleet.table.usable.tobytes()
+        self._pods = fleet.pods.generation, session.gangs.pods.version
 
     @cached_property
     def _drain(self) -> Drain:
@@ -109,7 +110,11 @@ class _Planner:
     def keep(self, gang: GangInfo, pools: list[Pool], ahead: list[GangKey]) -> bool:
         """Returns whether room is kept for it. A plan stands until what it rests on changes."""
         ledger, attempt = self._session.ledger, self._session.attempt(gang.key)
-        basis = self._basis, gang, pools, [ledger.of(key) for key in ahead]
+        # Any owner may take a borrower's kept room, so that isn't worth a search at each pod's end.
+        teams = self._session.gangs.teams
+        borrows = teams is not None and teams.tier(gang) is Tier.BORROWING
+        pods = self._session.now // config.REPLAN_SECONDS if borrows else self._pods
+        basis = self._nodes, pods, gang, pools, [ledger.of(key) for key in ahead]
         if attempt.planned_on != basis:
             self._plan_afresh(gang, pools, ahead)
             attempt.planned_on = basis
