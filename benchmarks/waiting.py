@@ -218,7 +218,7 @@ def _under_change(teams: _Teams) -> Iterator[Check]:
         raise AssertionError(f"only {cluster.evictions} gangs reclaim")
     if not teams.reclaim:
         cluster.skip(RESERVE_AFTER_SECONDS)
-    cluster.live(2 if teams.reclaim else _LIVE_SECONDS)
+    cluster.live(1 if teams.reclaim else _LIVE_SECONDS)
     cluster.events = 0
     cluster.hand_over()
     cluster.wait(2)

@@ -29,7 +29,8 @@ def freeze_survivors() -> None:
         if sys.getallocatedblocks() >= limit:
             gc.unfreeze()
             is_thawed = True
-        elif len(gc.get_objects(generation=2)) > _MOST_UNFROZEN:
-            gc.freeze()
+        elif is_thawed or len(gc.get_objects(generation=2)) > _MOST_UNFROZEN:
+            gc.freeze()  # once thawed, even listing the objects would take as long
+            is_thawed = False
 
     gc.callbacks[:] = [after]

@@ -329,11 +329,11 @@ def occupancy(
     """These pods, and all that are ending and whose room no successor takes over."""
     ledger, table = session.ledger, session.cache.fleet.pods
     spoken_for = ledger.predecessors(ledger.holders(Reason.REPLACEMENT) - set(overriding))
-    leaving = np.setdiff1d(
-        session.gangs.pods.leaving(table.below(RESIDENT), session.now), spoken_for
-    )
-    rows = np.union1d(np.setdiff1d(rows, spoken_for), of_others(gang, leaving))
-    return Occupancy(table, session.gangs.pods, rows, session.now)
+    leaving = session.gangs.pods.leaving(table.below(RESIDENT), session.now)
+    is_among = np.zeros(len(table.slots), bool)
+    is_among[rows] = is_among[of_others(gang, leaving)] = True
+    is_among[spoken_for] = False
+    return Occupancy(table, session.gangs.pods, np.flatnonzero(is_among), session.now)
 
 
 def _only_kube_scheduler_may_preempt(session: Session, pods: Occupancy) -> Mask:

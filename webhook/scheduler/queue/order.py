@@ -96,6 +96,7 @@ class Queue:
         # The oldest gang of each namespace and priority, and since when it has been that.
         self.first_since: dict[GangKey, float] = {}
         self._now = 0.0
+        self._last_ahead: tuple[object, list[GangKey]] = None, []
         self._keys: dict[GangKey, tuple[list[Position], GangState, QueueKey]] = {}  # among teams
         # Single pods that wait only while a gang does, by their shape and priority.
         self.behind_a_gang: dict[tuple[PodShape, int], dict[GangKey, None]] = {}
@@ -171,6 +172,14 @@ class Queue:
         """The gangs whose kept room it must leave alone."""
         if not (holders := self._ledger.holders(Reason.QUEUED)):
             return []
+        if self.teams is None:
+            return self._ahead_among(holders, gang)
+        # One turn asks several times, and hundreds of owners may be reclaiming at once.
+        if self._last_ahead[0] != (basis := (self.teams, self.teams.version, gang, gang.state)):
+            self._last_ahead = basis, self._ahead_among(holders, gang)
+        return self._last_ahead[1]
+
+    def _ahead_among(self, holders: Iterable[GangKey], gang: GangInfo) -> list[GangKey]:
         own, others = self.key(gang), (self.gangs[k].gang for k in holders if k in self.gangs)
         if not (self.teams and gang.state.turn.preempting):
             return [each.key for each in others if self.key(each) < own]

@@ -83,6 +83,7 @@ class Teams:
         self._now = 0.0
         self._syncs = 0  # an Eviction, or a change of a gang's turn, is followed by one
         self._seen: object = None
+        self._version = 0
         self._positions: dict[GangKey, list[Position]] = {}
         self._worked_out: defaultdict[str, _WorkedOut] = defaultdict(lambda: _WorkedOut(set(), {}))
         self._borrowers: list[Allotment] | None = None
@@ -103,6 +104,12 @@ class Teams:
         has_caught_up = self.bound.catch_up(self.hardware, now, out_of_time)
         self.has_counted |= has_caught_up
         return has_caught_up
+
+    @property
+    def version(self) -> int:
+        """While it is the same, so are every gang's positions and kept room."""
+        self._refresh()
+        return self._version
 
     # Gangs
 
@@ -317,6 +324,7 @@ class Teams:
         if self._seen == seen:
             return
         self._seen, changed = seen, self.bound.changed_shares
+        self._version += 1
         holders = set[GangKey]().union(*map(ledger.holders, Reason)) & self._members.keys()
         for key in self._kept.keys() - holders:
             self._reserve(self._kept.pop(key).charges, -1)
