@@ -22,7 +22,7 @@ from tests.policy_sets import loaded
 from webhook import keys
 from webhook.admission.decide import decide
 from webhook.admission.request import Request
-from webhook.controllers.scheduling import time_slice
+from webhook.controllers.scheduling import YoungObjects, time_slice
 from webhook.controllers.workloads import WorkloadStore
 from webhook.scheduler.config import RESERVE_AFTER_SECONDS, Options
 from webhook.scheduler.operations import Event, PutGang
@@ -81,6 +81,7 @@ class _FullCluster:
         freeze_survivors()  # as `serve` does once it has synced
         self.longest_seconds = 0.0  # of one piece of work, for which a review would wait
         self.events = 0
+        self._young = YoungObjects()
         self._now = time.time()
         self._stored: dict[Spec, Gang] = {}
         self.hand_over()
@@ -135,7 +136,7 @@ class _FullCluster:
 
     def _settle(self) -> None:
         while self._scheduler.next_step_at <= self._now:
-            self._time(self._step)
+            self._time(partial(self._young.collect_after, self._time(self._step)))
         if (waiting := len(self._scheduler.gangs.queue.gangs)) != self._gangs:
             raise AssertionError(f"{self._gangs} gangs should wait, not {waiting}")
 
@@ -145,8 +146,9 @@ class _FullCluster:
             if isinstance(operation, PutGang):
                 self._stored[operation.gang.spec] = operation.gang
 
-    def _time(self, work: Callable[[], None]) -> None:
-        self.longest_seconds = max(self.longest_seconds, seconds_of(work))
+    def _time(self, work: Callable[[], None]) -> float:
+        self.longest_seconds = max(self.longest_seconds, seconds := seconds_of(work))
+        return seconds
 
     def _admitted(self, number: int, choose: random.Random) -> builders.Json:
         shape = objects.Shape.draw(choose)

@@ -1,6 +1,7 @@
 """Runs the scheduler for as long as this replica leads."""
 
 import asyncio
+import gc
 import logging
 import math
 import time
@@ -37,12 +38,27 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 0.1  # leading begins and ends by the clock, with no event
 _SLICE_SECONDS = 0.002  # a step has three, and reviews wait while it runs
 _SHORTEST_REST_SECONDS = 0.002
+_COLLECT_AFTER_SECONDS = 0.05  # of steps, which make some ten thousand objects in that time
 _HANDOVER_SECONDS = 2
 
 
 def time_slice(clock: Callable[[], float] = time.perf_counter) -> Callable[[], bool]:
     ends_at = clock() + _SLICE_SECONDS
     return lambda: clock() >= ends_at
+
+
+class YoungObjects:
+    """Python collects them once more have been made than freed. The scheduler replaces its objects
+    one for one, so they would pile up, and then take tens of milliseconds to walk."""
+
+    def __init__(self) -> None:
+        self._seconds = 0.0
+
+    def collect_after(self, step_seconds: float) -> None:
+        self._seconds += step_seconds
+        if self._seconds >= _COLLECT_AFTER_SECONDS:
+            self._seconds = 0
+            gc.collect(1)
 
 
 async def _apart(work: Awaitable[None]) -> None:
@@ -76,6 +92,7 @@ class Scheduling:
         self._run_logs: RunLogs | None = None
         self._stopping = False
         self._stepped_at = 0.0
+        self._young = YoungObjects()
 
     def waiting_since(self) -> list[float]:
         """For each gang that has a pod at the gate. Only the leader counts them."""
@@ -161,7 +178,9 @@ class Scheduling:
             self._carry_out(operation, writer, provisioner)
         for resource in scheduler.kinds_without_owner():
             self._informers.workloads.look_again(resource)
-        await asyncio.sleep(max(time.perf_counter() - began, _SHORTEST_REST_SECONDS))
+        await asyncio.sleep(max(seconds := time.perf_counter() - began, _SHORTEST_REST_SECONDS))
+        self._young.collect_after(seconds)
+        await asyncio.sleep(0)
 
     def _carry_out(self, operation: Operation, writer: Writer, provisioner: Provisioner) -> None:
         match operation:
