@@ -1,5 +1,6 @@
 """The costliest reviews that we could think of, up to each limit and past it, on 5,000 nodes."""
 
+import gc
 import json
 import tempfile
 from collections.abc import Iterator
@@ -91,6 +92,8 @@ def run() -> Report:
             Path(folder, "site.json").write_text(json.dumps(builders.policy(rules=rules)))
             context.policies = load_policies(Path(folder))
         body, outcomes = _review(workload), list[str]()
+        gc.collect()
+        gc.freeze()  # as `serve` does with its index
         seconds = seconds_of(lambda: outcomes.append(str(review(body=body)[0])))  # noqa: B023
         rows.append((title, outcomes[0], seconds))
     worst = max(rows, key=lambda row: row[2])
