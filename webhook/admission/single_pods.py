@@ -119,7 +119,7 @@ def _as_a_single_pod(
     obj, last_choices = draft.object, avoided(fleet, namespace, workload_names(obj), now)
     liked = preferences(fleet, owned.work, now) if has_preferences(fleet) else Preferences()
     if len(liked.last):
-        last_choices = in_order(liked.last.tolist(), last_choices.tolist())
+        last_choices = in_order(liked.last, last_choices)
     if len(last_choices) and is_drawn_to(
         fleet, owned.pod.roles[0], namespace, owned.replicas, last_choices
     ):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from webhook.capacity.arrays import Ids
+from webhook.capacity.arrays import Floats, Ids
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.windows import DAY, Work
 
@@ -47,21 +47,26 @@ def has_preferences(fleet: Fleet) -> bool:
 def preferences(fleet: Fleet, work: Work, now: float) -> Preferences:
     """Work takes the nodes that are booked for it, and leaves those that a window may cut it off
     on. Gangs leave the nodes on probation, and short pods take them."""
-    on_probation = fleet.probation.slots(now).tolist()
-    first = on_probation if work.pods == 1 and 0 < work.limit <= _SHORT_SECONDS else []
-    ending: list[tuple[float, int]] = []
+    on_probation = fleet.probation.slots(now)
+    first = [on_probation if work.pods == 1 and 0 < work.limit <= _SHORT_SECONDS else _NONE]
+    ending = [_NONE]
+    starts: list[Floats] = [np.zeros(0)]
     for each in fleet.windows.upcoming(now):
         if each.window.admits(work):
-            first = [*first, *each.begun_by(now).slots.tolist()]
+            first.append(each.begun_by(now).slots)
         else:
             soon = each.begun_by(now + (work.limit or max(each.window.lead_seconds, DAY)))
-            ending += zip(soon.starts.tolist(), soon.slots.tolist(), strict=True)
-    latest_first = [slot for _, slot in sorted(ending, reverse=True)]
-    last = in_order(on_probation if work.pods > 1 else [], latest_first)
-    return Preferences(np.setdiff1d(in_order(first), last), last)
+            ending.append(soon.slots)
+            starts.append(soon.starts)
+    slots, liked = np.concatenate(ending), np.concatenate(first)
+    latest_first = slots[np.lexsort((slots, np.concatenate(starts)))[::-1]]
+    last = in_order(on_probation if work.pods > 1 else _NONE, latest_first)
+    return Preferences(np.setdiff1d(liked, last) if len(liked) else _NONE, last)
 
 
-def in_order(*causes: list[int]) -> Ids:
+def in_order(*causes: Ids | list[int]) -> Ids:
     """A node with several causes stands at its worst."""
-    slots = [slot for each in causes for slot in each]
-    return np.array(list(dict.fromkeys(reversed(slots)))[::-1], np.intp)
+    slots: Ids = np.concatenate([np.asarray(each, np.intp) for each in causes])
+    places, worst = np.arange(len(slots)), np.zeros(slots.max(initial=0) + 1, np.intp)
+    np.maximum.at(worst, slots, places)
+    return slots.compress(worst[slots] == places)
