@@ -128,6 +128,8 @@ class _Api:
             await response.prepare(request)
             if "watch" in request.query:
                 await self._watch(resource, int(request.query["timeoutSeconds"]), response)
+            elif "spec.nodeName=," in request.query.get("fieldSelector", ""):
+                await self._page("unbound pods", 0, 0, response)
             else:
                 first, limit = (int(request.query.get(name, 0)) for name in ("continue", "limit"))
                 await self._page(resource, first, limit, response)

@@ -18,7 +18,7 @@ from tests.harness import Process
 CONNECTIONS = 8
 
 _LENGTH = re.compile(rb"content-length: (\d+)", re.IGNORECASE)
-_LONGEST_SECONDS = 300
+_LONGEST_SECONDS = 900
 # Turns are short, so that a busy neighbour slows all sides alike.
 _TURNS, _TURN_SECONDS = 8, 1.25
 
