@@ -55,4 +55,5 @@ def _start(answer: Answer, now: float) -> str:
 def _now_for(answer: Answer) -> str:
     if answer.longest_limit_seconds:
         return f"up to {period(answer.longest_limit_seconds)}"
-    return "any length" if answer.starts_now else "-"
+    # A limit is worked out only for free room.
+    return "any length" if answer.reason in (Reason.FREE, Reason.BACKFILL) else "-"
