@@ -11,6 +11,7 @@ NO_ROOM = "no node has room"
 NO_QUOTA = "other workloads hold the quota"
 NO_DOMAIN = "a strict gang has no domain"
 FULL_DOMAIN = "a strict gang's own domain is full"
+UNSOUND_DOMAIN = "the domain that its owner asked for has room only on a node that rejects pods"
 
 _LEVELS = ("leaf", "zone", "")  # a spine has the same nodes as a zone
 _DAEMON = Workload("daemon", "Pods", pods=1, gpus=0, host_port=True, default_cpu=True)
@@ -37,7 +38,9 @@ def cause_of_wait(
     if hosts or (is_rolling and workload.kind == "StatefulSet"):
         home = _around(scenario, hosts or {pod.host for pod in own if pod.host})
         if any(room.holds([pod.name], home) for pod in waiting):
-            return None
+            sound = [node for node in home if node.host not in state.rejecting]
+            has_room = any(room.holds([pod.name], sound) for pod in waiting)
+            return UNSOUND_DOMAIN if workload.asks_for_level and not has_room else None
         if has_run or is_rolling:
             return FULL_DOMAIN
     # All of it must fit once its own pods have gone, and in a rollout one must fit before that.

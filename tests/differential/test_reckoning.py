@@ -4,7 +4,14 @@ from dataclasses import replace
 
 import pytest
 
-from tests.differential.reckoning import FULL_DOMAIN, NO_DOMAIN, NO_QUOTA, NO_ROOM, cause_of_wait
+from tests.differential.reckoning import (
+    FULL_DOMAIN,
+    NO_DOMAIN,
+    NO_QUOTA,
+    NO_ROOM,
+    UNSOUND_DOMAIN,
+    cause_of_wait,
+)
 from tests.differential.scenarios import Node, Scenario, Step, Workload
 from tests.differential.state import Disk, Pod, State
 
@@ -17,13 +24,14 @@ GANG = Workload("u", "Job", pods=2, gpus=8)
 OTHER = Workload("v", "Job", pods=4, gpus=8)
 
 
-def cause(workload, own, taken="", disks="", has_run=False, quota=None):
+def cause(workload, own, taken="", disks="", has_run=False, quota=None, rejecting=""):
     """`own` has a host, or "", for each pod. A pod of the old revision has a `*` after it."""
     pods = {Pod(f"v-{host}", "v", 1, host) for host in taken.split()}
     for n, host in enumerate(own):
         pods.add(Pod(f"u-{n}", "u", workload.revision - ("*" in host), host.rstrip("*")))
     free = tuple(Disk(host, "") for host in disks.split())
     state = State({"u": workload, "v": OTHER}, frozenset(pods), free, frozenset())
+    state = replace(state, rejecting=frozenset(rejecting.split()))
     return cause_of_wait(
         Scenario(0, NODES, NODES[0], "host", quota, ()), state, workload, has_run=has_run
     )
@@ -47,6 +55,14 @@ def test_a_gang_that_no_leaf_could_hold_may_not_wait_for_one():
 def test_only_a_gang_that_has_run_may_stay_in_a_full_leaf_beside_an_idle_one():
     assert cause(GANG, ["a1", ""], "a0", has_run=True) == FULL_DOMAIN
     assert cause(GANG, ["a1", ""], "a0") is None
+
+
+def test_only_a_gang_whose_owner_asked_for_its_leaf_may_wait_beside_a_node_that_rejects_pods():
+    asked = replace(GANG, asks_for_level=True)
+    assert cause(asked, ["a1", ""], has_run=True, rejecting="a0") == UNSOUND_DOMAIN
+    assert cause(asked, ["a1", ""], has_run=True, rejecting="b0") is None
+    unasked = replace(GANG, asks_for_level=False)
+    assert cause(unasked, ["a1", ""], has_run=True, rejecting="a0") is None
 
 
 def test_a_rollout_may_wait_only_if_it_can_neither_begin_in_its_leaf_nor_move():
