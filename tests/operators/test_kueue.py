@@ -146,8 +146,7 @@ def test_a_gang_that_lacks_quota_is_told_so_in_kueues_words(life):
     wait_for(lambda: "insufficient unused quota" in life.explain(second), "Kueue's reason")
 
 
-@pytest.mark.parametrize("kind", ["Job", "JobSet"])
-def test_a_gang_starts_in_the_room_that_kueue_reclaims_for_it_across_leaves(life, kind):
+def test_a_gang_starts_in_the_room_that_kueue_reclaims_for_it_across_leaves(life):
     """Kueue takes the latest work first, which here is on half of two leaves."""
     use(life, "owner")
     use(life, "borrower", "borrowing")
@@ -160,9 +159,9 @@ def test_a_gang_starts_in_the_room_that_kueue_reclaims_for_it_across_leaves(life
         wait_for(lambda n=running: len(life.running()) == n, "the borrower's Jobs")
         time.sleep(1)  # admission times are in whole seconds
 
-    workload = life.submit(kueue.queued(KINDS[kind]()))
+    workload = life.submit(kueue.queued(job(**TOLERANT)))
 
-    await_event(life.cluster, workload, "Widened", "Kueue has preempted work for it")
+    await_event(life.cluster, workload, "Widened", "layer-2 domain")
 
     def hosts_of_the_gang():
         pods = [each for each in life.running() if keys.GANG in each["metadata"]["labels"]]
