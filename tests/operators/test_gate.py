@@ -49,7 +49,8 @@ def test_every_runtime_that_trainer_ships_starts_whole_in_one_leaf(life, name):
     wait_for(has_begun, "its initializers to finish")
     life.await_whole()
     await_event(life.cluster, workload, "Placed")
-    assert {each["reason"] for each in events(life.cluster, workload)} == {"Placed"}
+    # It is told that it waits if its pods are slow to be created.
+    assert {each["reason"] for each in events(life.cluster, workload)} <= {"Waiting", "Placed"}
 
 
 def test_a_runtimes_own_names_selectors_and_tolerations_hold(life):
