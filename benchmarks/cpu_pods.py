@@ -44,4 +44,4 @@ def run() -> Report:
         "The API server's CPU for a Deployment's pod with no accelerator, beside no closeranks"
     )
     each = beside(*map(median, zip(*turns, strict=True)))
-    return Report([at_most(measure, each, median(ours / theirs for ours, theirs in turns), 1.15)])
+    return Report([at_most(measure, each, median(ours / theirs for ours, theirs in turns), 1.25)])

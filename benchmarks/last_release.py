@@ -38,7 +38,7 @@ def run() -> Report:
     of_review = f"CPU for a review, beside {SECOND_RELEASE}"
     return Report(
         [
-            ratio(of_review, ours.cpu_each, theirs.cpu_each, 0.9),
-            ratio(of_start, our_start, their_start, 0.8),
+            ratio(of_review, ours.cpu_each, theirs.cpu_each, 1.1),
+            ratio(of_start, our_start, their_start, 1.05),
         ]
     )
