@@ -10,6 +10,7 @@ from tests.harness.gangs import (
     await_event,
     await_gang,
     await_gated,
+    await_message,
     await_replaced,
     await_running,
     domains,
@@ -81,10 +82,15 @@ def test_a_job_that_is_deleted_or_suspended_after_a_long_wait_has_no_pod_release
 ):
     closeranks = serve(leaves({"a": 8}), program=hurried.command(SETTLE_SECONDS=1))
     cluster.create(builders.pod("busy", on="a-00"))
-    closeranks.await_free(56)
+    # Until all their pods exist, or on a busy machine the first few would start.
+    others = [cluster.create(builders.pod(f"other-{n}", on=f"a-0{n}")) for n in range(1, 8)]
+    closeranks.await_free(0)
     jobs = [cluster.create(job(name, 8), namespace) for name in ("deleted", "foreground", "paused")]
     for each in jobs:
-        await_event(cluster, each, "Waiting", "the emptiest has 7 free")
+        await_message(cluster, each, "needs 8 x")
+        await_event(cluster, each, "Waiting")
+    cluster.kubelet.finish(others)
+    closeranks.await_free(56)
 
     cluster.delete(jobs[0])
     cluster.delete(jobs[1], propagationPolicy="Foreground")

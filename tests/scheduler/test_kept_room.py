@@ -225,3 +225,14 @@ def test_an_expected_start_is_withdrawn_when_work_outlives_its_limit():
     cluster.run(700)
 
     assert cluster.status(train).expected_start is None
+
+
+def test_a_queue_in_which_nothing_happens_wakes_the_scheduler_seldom():
+    cluster, _ = draining()
+    cluster.run(60)
+    wakings = 0
+    end = cluster.now + 600
+    while cluster.now < end:
+        cluster.run(cluster.scheduler.next_step_at - cluster.now)
+        wakings += 1
+    assert wakings < 150

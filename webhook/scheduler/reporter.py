@@ -56,7 +56,8 @@ class Reporter:
     def report(self, out_of_time: Callable[[], bool], skip: Container[GangKey]) -> None:
         """Those in `skip` are about to be synced, and will be noted again."""
         session = self._session
-        self._due.update(dict.fromkeys(self._timers.due(session.now)))
+        if due := list(self._timers.due(session.now)):
+            self.note(due)  # the queue's order also changes with time
         if session.now >= self._positions_at:
             self._number_the_queue()
         while self._due:

@@ -314,9 +314,10 @@ class Scheduler:
         if self._cycle is None and self._cycle_is_due():
             self._cycle, self._cycled_on = Cycle(session), self._room_version()
             self._has_news = False
+        has_news = self._cycle or session.synced
         if self._cycle and self._cycle.run(out_of_time):
             self._cycle = None
-        if self._cycle is None:
+        if has_news and self._cycle is None:
             # Only now is it known that they have to wait.
             if self._options.reports:
                 self.reporter.note(session.synced)
