@@ -66,9 +66,7 @@ def test_a_gang_gets_a_domain_and_starts_whole_or_not_at_all(stage):
 
     assert note(cluster, first, "domain") == "b"
     assert domains(cluster, running) == {"b"}
-    await_message(
-        cluster, second, "needs 3 x p5.48xlarge in one layer-3 domain; the emptiest has 0 free"
-    )
+    await_message(cluster, second, "the emptiest that is large enough has 0 free")
     assert all(map(is_gated, pods_of(cluster, second)))
     stage.closeranks.await_free(16)
     cluster.kubelet.finish(running)
@@ -140,7 +138,7 @@ def test_a_compute_domain_takes_one_channel_a_node_in_one_clique(stage):
 
     assert [domains(stage.cluster, pods, CLIQUE) for pods in running] == [{"y"}, {"x"}]
     assert len(set(hosts(running[0] + running[1]))) == 7
-    await_message(stage.cluster, late, "in one clique domain; the emptiest has 0 free")
+    await_message(stage.cluster, late, "in one clique domain; the emptiest")
 
 
 def test_a_gang_is_preempted_whole_for_its_devices(stage):

@@ -10,6 +10,7 @@ from tests.harness import wait_for
 from tests.harness.gangs import (
     STRICT,
     await_event,
+    await_gang,
     await_gated,
     await_message,
     await_running,
@@ -51,6 +52,8 @@ def test_a_running_gang_is_shown_with_its_nodes_and_the_room_that_it_was_picked_
     train = stage.create(job())
     pods = await_running(stage.cluster, train)
     await_event(stage.cluster, train, "Placed")
+    await_gang(stage.cluster, train, phase="Running")
+    [gang] = stage.cluster.list("Gang", stage.namespace)
 
     *lines, event = run(stage, "job/train").stdout.splitlines()
 
@@ -58,6 +61,7 @@ def test_a_running_gang_is_shown_with_its_nodes_and_the_room_that_it_was_picked_
         f"Job/train in {stage.namespace}: placed",
         "  Pods      4 running",
         "            4 in b, on b-00, b-01, b-02, b-03",
+        f"  Phase     Running (gang/{gang['metadata']['name']})",
         "  Gang      4 pods, gang-scheduled by closeranks (policy 'default')",
         f"  Level     layer-3, required ({LAYER_3})",
         "            The policy 'default' asks for the level bottom, which is layer-3 on its "
