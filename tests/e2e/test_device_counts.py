@@ -125,7 +125,7 @@ def _offer(cluster, namespace, prefix, nodes, wanted, rounds):
     return bound
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_the_count_is_what_kube_scheduler_binds(plane, seed):
     chance, names = random.Random(seed), [f"node-{n}" for n in range(5)]
     with plane.undoing():

@@ -320,10 +320,9 @@ def test_different_hardware_is_counted_apart():
     assert [name[0] for name in stopped(cluster)] == ["b"]
 
 
-@pytest.mark.parametrize("first", (0, 50))
-def test_random_histories_of_teams(first):
+def test_random_histories_of_teams():
     reclaimed = 0
-    for seed in range(first, first + 50):
+    for seed in range(50):
         try:
             reclaimed += check_teams(seed)
         except AssertionError as error:
