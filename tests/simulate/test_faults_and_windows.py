@@ -53,11 +53,11 @@ def test_a_fault_restarts_the_gang_on_its_node_elsewhere(run, faults):
 
 
 def test_a_cordon_stops_nothing_and_a_job_waits_for_its_end(run):
-    faults = "node,start,end,cordon\na-00,100,400000,true\n"
+    faults = "node,start,end,cordon\na-00,100,100000,true\n"
 
     _, runs = run("1,0,1000,16,,\n2,200,10,16,,\n", faults=faults, sizes={"a": 2})
 
-    assert [each[:3] for each in runs] == [("1", 0, 1000), ("2", 400_000, 400_010)]
+    assert [each[:3] for each in runs] == [("1", 0, 1000), ("2", 100_000, 100_010)]
 
 
 @pytest.mark.parametrize(("policies", "leaf"), [((), "a"), ((PROBATION,), "b")])
