@@ -125,6 +125,19 @@ def test_a_gang_starts_where_it_could_grow_as_far_as_it_says(spec, is_busy, monk
     assert hosts(ray) == (["b-00"] if not is_busy else ["a-00"] if spec else [""])
 
 
+@pytest.mark.parametrize("scheduler", ["default-scheduler", "yunikorn"])
+def test_a_replacement_is_tied_to_its_domain_where_no_nomination_is_heeded(scheduler):
+    cluster = cluster_of(a=2, b=3)
+    train = started(cluster, Workload("train", 2, spec=BY_DEFAULT))
+    cluster.run(5)
+    train.scheduler = scheduler  # only now, since no other scheduler is played
+
+    cluster.end(train.pods[1])
+    cluster.run(5)
+
+    assert bool(train.pods[1].assignment.required) == (scheduler == "yunikorn")
+
+
 def test_a_pod_that_could_not_be_taken_back_is_not_tied_to_the_defaults_domain():
     cluster = cluster_of(a=2, b=3)
     train = started(cluster, Workload("train", 2, spec=BY_DEFAULT))

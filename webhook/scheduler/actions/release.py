@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache, partial
 
 from webhook import keys
+from webhook.backends.choice import BACKENDS
 from webhook.capacity.layout import Domain
 from webhook.fit.assignment import Assignment, pod_assignments, with_node_names
 from webhook.scheduler import config, events
@@ -144,9 +145,15 @@ def _pinned_levels(gang: GangInfo, assignment: Assignment) -> list[str]:
     own = domain.up_to(domain.pool.depth_of(request.level) or 0).level
     required = [own.key if own else "", request.partition_level]
     is_a_start = _is_a_start(gang)
-    if gang.spec.level_is_default and not (is_a_start and not why_not_requeued(gang)):
+    can_be_taken_back = is_a_start and not why_not_requeued(gang)
+    if gang.spec.level_is_default and not can_be_taken_back and _follows_nominations(gang):
         return []
     return [*required, BOTTOM] if is_a_start else required
+
+
+def _follows_nominations(gang: GangInfo) -> bool:
+    """YuniKorn heeds neither those nor preferences, and would split the gang at each lost pod."""
+    return all(each.scheduler_name != BACKENDS["yunikorn"].scheduler for each in gang.constraints)
 
 
 def _is_a_start(gang: GangInfo) -> bool:
