@@ -10,7 +10,7 @@ demo: .venv/installed
 
 test: check
 	$(BIN)/closeranks test policies
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 4 --dist loadfile
 
 check: .venv/installed
 	$(BIN)/ruff check .
