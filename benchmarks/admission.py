@@ -77,7 +77,7 @@ def run() -> Report:
     ours, with_features, tenfold, _, theirs = samples
     p99s = relist.percentile(99), with_features.percentile(99)
     checks = [
-        ratio("CPU for a review, beside OPA", ours.cpu_each, theirs.cpu_each, 2),
+        ratio("CPU for a review, beside OPA", ours.cpu_each, theirs.cpu_each, 1.5),
         ratio(f"CPU at {LARGE:,} nodes, beside {SMALL:,}", tenfold.cpu_each, ours.cpu_each, 2.5),
         ratio("p99 during a full relist, beside its own", *p99s, 3),
         Check(
