@@ -58,7 +58,8 @@ class YoungObjects:
         self._seconds += step_seconds
         if self._seconds >= _COLLECT_AFTER_SECONDS:
             self._seconds = 0
-            gc.collect(1)
+            # A full collection that is nearly due would else fall inside a step, and add to it.
+            gc.collect(2 if gc.get_count()[2] >= gc.get_threshold()[2] // 2 else 1)
 
 
 async def _apart(work: Awaitable[None]) -> None:
