@@ -63,10 +63,18 @@ BAD = {
     keys.MOVED: ["true"],
     keys.DETACHED: ["no-such"],
     keys.HOST: ["theirs-00", "nowhere"],
+    keys.WEBHOOK_PROBE: ["true"],
     keys.DOMAINS: ["//\n"],
     keys.PARTITION: ["-1", "999999"],
     keys.CAPACITY_ENDS: ["0000-00-00"],
     keys.NODE_REQUEST: ["0123456789ab"],
     keys.REQUESTED_FOR: ["/"],
 }
-LABELS = (keys.ENABLED, keys.GANG, keys.PACKED, keys.DETACHED, keys.NODE_REQUEST)
+LABELS = (
+    keys.ENABLED,
+    keys.GANG,
+    keys.PACKED,
+    keys.DETACHED,
+    keys.NODE_REQUEST,
+    keys.WEBHOOK_PROBE,
+)

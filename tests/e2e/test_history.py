@@ -1,6 +1,7 @@
 """The record of runs, as the chart installs it."""
 
 import json
+import time
 
 import pytest
 
@@ -56,7 +57,9 @@ def test_runs_outlive_their_workloads_and_their_leaders_and_can_be_simulated(
     closeranks.terminate(second_leader)
     wait_for(lambda: not second_leader.running, "it to stop")
     last = as_ada.create(job("last", 2, namespace=namespace))
-    cluster.kubelet.finish(await_running(cluster, last))
+    pods = await_running(cluster, last)
+    time.sleep(1)  # A pod's times are whole seconds, and both pods must share one.
+    cluster.kubelet.finish(pods)
 
     runs = await_history(cluster, 4)
 
