@@ -12,13 +12,15 @@ from webhook.cluster.api import Api
 F = TypeVar("F", bound=Callable[..., object])
 
 
+kubeconfig_option = click.option(
+    "--kubeconfig",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="[default: $KUBECONFIG, or ~/.kube/config]",
+)
+
+
 def one_namespace(command: F) -> F:
-    kubeconfig = click.option(
-        "--kubeconfig",
-        type=click.Path(path_type=Path),
-        metavar="FILE",
-        help="[default: $KUBECONFIG, or ~/.kube/config]",
-    )
     namespace = click.option(
         "-n",
         "--namespace",
@@ -26,7 +28,7 @@ def one_namespace(command: F) -> F:
         metavar="NAME",
         help="[default: the kubeconfig context's]",
     )
-    return namespace(kubeconfig(command))
+    return namespace(kubeconfig_option(command))
 
 
 def one_or_all_namespaces(command: F) -> F:

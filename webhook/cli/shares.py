@@ -6,6 +6,7 @@ import click
 import msgspec
 
 from webhook.cli import names
+from webhook.cli.scope import kubeconfig_option
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.share_usage import read_share_usage
 from webhook.cluster.snapshot import read_once
@@ -26,12 +27,7 @@ _HEADINGS = ("SHARE", "OWNED", "USED", "BORROWED", "WAITING", "LIMIT", "WEIGHT",
     help="Only the shares that work in this namespace can be in.",
 )
 @click.option("-A", "--all-namespaces", is_flag=True, help="Every share.  [default]")
-@click.option(
-    "--kubeconfig",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="[default: $KUBECONFIG, or ~/.kube/config]",
-)
+@kubeconfig_option
 @click.option(
     "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
 )

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from webhook.cli import names
+from webhook.cli.scope import kubeconfig_option
 from webhook.policy.loading import load_policies
 
 if TYPE_CHECKING:
@@ -61,12 +62,7 @@ def page_options(command: F) -> F:
     is_flag=True,
     help="The whole cluster if you may read it, or else your context's namespace.  [default]",
 )
-@click.option(
-    "--kubeconfig",
-    type=click.Path(path_type=Path),
-    metavar="FILE",
-    help="[default: $KUBECONFIG, or ~/.kube/config]",
-)
+@kubeconfig_option
 @click.option(
     "--policies",
     type=click.Path(path_type=Path),
