@@ -17,7 +17,7 @@ from webhook.cluster.fit_queries import is_served, queries_path, to_object
 from webhook.cluster.snapshot import read_once
 from webhook.errors import InputError
 from webhook.manifests.formats.text import printable
-from webhook.scheduler.what_if.query import MOST_ITEMS, Spec, Status
+from webhook.scheduler.what_if.query import MOST_ITEMS, FitQueryStatus, Spec
 from webhook.views import fits
 from webhook.wording import period
 from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
@@ -109,7 +109,7 @@ def command(
     if gpus and gpus_per_pod and gpus % gpus_per_pod:
         raise click.UsageError("--gpus must be a multiple of --gpus-per-pod.")
 
-    async def ask(api: Api) -> Status:
+    async def ask(api: Api) -> FitQueryStatus:
         where = namespace or api.namespace
         me = await api.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
         user, pod = me["status"]["userInfo"], await _as_admitted(api, where, priority_class)
@@ -157,7 +157,7 @@ async def _as_admitted(api: Api, namespace: str, priority_class: str) -> Object:
     return admitted
 
 
-async def _ask(api: Api, namespace: str, spec: Spec) -> Status:
+async def _ask(api: Api, namespace: str, spec: Spec) -> FitQueryStatus:
     try:
         created = await api.create(queries_path(namespace), to_object(spec))
     except ApiError as error:
@@ -180,12 +180,12 @@ async def _ask(api: Api, namespace: str, spec: Spec) -> Status:
     )
 
 
-async def _await_status(api: Api, path: str, seconds: float) -> Status | None:
+async def _await_status(api: Api, path: str, seconds: float) -> FitQueryStatus | None:
     until = time.monotonic() + seconds
     while time.monotonic() < until:
         await asyncio.sleep(_POLL_SECONDS)
         if (status := (await api.get(path)).get("status")) is not None:
-            return msgspec.convert(status, Status)
+            return msgspec.convert(status, FitQueryStatus)
     return None
 
 

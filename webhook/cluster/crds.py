@@ -169,7 +169,7 @@ def all_crds() -> list[Object]:
     shares = _crd(share_usage.KIND, share_usage.PLURAL, usage, share_usage.COLUMNS)
     shares["spec"]["scope"] = "Cluster"
     holds = _crd(controls.KIND, controls.PLURAL, control, controls.COLUMNS)
-    parts = {"spec": query.Spec, "status": query.Status}
+    parts = {"spec": query.Spec, "status": query.FitQueryStatus}
     asked = _root(fit_queries.SUMMARY, parts, fit_queries.DESCRIPTIONS) | {"required": ["spec"]}
     queries = _crd(fit_queries.KIND, fit_queries.PLURAL, asked, fit_queries.COLUMNS)
     return [gang_crd(), holds, records, shares, queries]

@@ -8,7 +8,7 @@ from webhook.admission.findings import Finding
 from webhook.controllers.probes import Probes
 from webhook.scheduler.scheduler import Scheduler
 from webhook.scheduler.status import timestamp
-from webhook.scheduler.what_if.query import Answer, Reason, Spec, Status
+from webhook.scheduler.what_if.query import Answer, FitQueryStatus, Reason, Spec
 
 T = TypeVar("T")
 Steps: TypeAlias = Generator[None, None, T]
@@ -16,7 +16,7 @@ Steps: TypeAlias = Generator[None, None, T]
 
 def answer(
     asked: Spec, probes: Probes, scheduler: Scheduler, clock: Callable[[], float]
-) -> Steps[Status]:
+) -> Steps[FitQueryStatus]:
     """With no size asked for, it answers for sizes that double, and the largest that starts."""
     yield from scheduler.gangs.movable.catch_up()
     sizes: list[Answer] = []
@@ -27,7 +27,9 @@ def answer(
     largest = yield from _largest_now(asked, probes, scheduler, clock)
     if largest and not asked.gpus and all(each.gpus != largest for each in sizes):
         sizes.append((yield from _for_size(largest, probes, scheduler, clock())))
-    return Status(sizes=tuple(sorted(sizes, key=lambda each: each.gpus)), largest_now=largest)
+    return FitQueryStatus(
+        sizes=tuple(sorted(sizes, key=lambda each: each.gpus)), largest_now=largest
+    )
 
 
 def _doubling(asked: Spec, probes: Probes) -> list[int]:

@@ -21,7 +21,7 @@ from webhook.controllers.fit_answers import Steps, answer
 from webhook.controllers.probes import Probes
 from webhook.errors import InputError
 from webhook.scheduler.scheduler import Scheduler
-from webhook.scheduler.what_if.query import Spec, Status
+from webhook.scheduler.what_if.query import FitQueryStatus, Spec
 
 log = logging.getLogger(__name__)
 
@@ -91,24 +91,26 @@ class FitQueries:
             fields = {"namespace": namespace, "object": name, "error": str(error)}
             log.warning("can't answer a FitQuery", extra=fields)
 
-    async def _status(self, asked: Spec | str, namespace: str, name: str) -> Status:
+    async def _status(self, asked: Spec | str, namespace: str, name: str) -> FitQueryStatus:
         if isinstance(asked, str):
-            return Status(error=asked)
+            return FitQueryStatus(error=asked)
         scheduler = self._scheduler
         try:
             async with asyncio.timeout(_LONGEST_SECONDS):
                 await self._settled()
                 if (fleet := scheduler.gangs.cache.fleet).stale:
-                    return Status(error="closeranks can't see the cluster's current state.")
+                    return FitQueryStatus(error="closeranks can't see the cluster's current state.")
                 probes = Probes(asked, namespace, self._context, fleet)
                 return await _in_slices(answer(asked, probes, scheduler, time.time))
         except InputError as error:
-            return Status(error=str(error))
+            return FitQueryStatus(error=str(error))
         except TimeoutError:
-            return Status(error="closeranks is too busy to work that out. Ask about one size.")
+            return FitQueryStatus(
+                error="closeranks is too busy to work that out. Ask about one size."
+            )
         except Exception as error:
             log_fault("can't answer a FitQuery", namespace, name, error)
-            return Status(error="closeranks met a bug. Its log has more.")
+            return FitQueryStatus(error="closeranks met a bug. Its log has more.")
 
     async def _settled(self) -> None:
         scheduler, until = self._scheduler, time.monotonic() + _SETTLE_SECONDS
@@ -126,13 +128,13 @@ class FitQueries:
             self._delete_at[key] = time.monotonic() + _KEEP_SECONDS
 
 
-async def _in_slices(steps: Steps[Status]) -> Status:
+async def _in_slices(steps: Steps[FitQueryStatus]) -> FitQueryStatus:
     while True:
         began = time.perf_counter()
         try:
             while (worked := time.perf_counter() - began) < _SLICE_SECONDS:
                 next(steps)
         except StopIteration as end:
-            status: Status = end.value
+            status: FitQueryStatus = end.value
             return status
         await asyncio.sleep(_RESTS * worked)

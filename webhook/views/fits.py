@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 
 from webhook import keys
-from webhook.scheduler.what_if.query import Answer, Reason, Status
+from webhook.scheduler.what_if.query import Answer, FitQueryStatus, Reason
 from webhook.wording import by_when, counted, period, table
 
 _WAITS_FOR_ROOM = (Reason.NO_ROOM, Reason.KEPT_ROOM)
 _NEVER = {Reason.NEVER_FITS: "could not start even on an empty fleet", Reason.DENIED: "is denied"}
 
 
-def one_size(status: Status, now: float) -> Iterator[str]:
+def one_size(status: FitQueryStatus, now: float) -> Iterator[str]:
     [answer] = status.sizes
     job = f"A Job of {counted(answer.gpus, 'GPU')} ({_pods(answer)})"
     longest = answer.longest_limit_seconds
@@ -32,7 +32,7 @@ def one_size(status: Status, now: float) -> Iterator[str]:
         yield f"The largest that would start now has {counted(status.largest_now, 'GPU')}."
 
 
-def all_sizes(status: Status, now: float) -> list[str]:
+def all_sizes(status: FitQueryStatus, now: float) -> list[str]:
     rows = [
         [str(each.gpus), _pods(each), _start(each, now), _now_for(each), each.message]
         for each in status.sizes

@@ -58,7 +58,7 @@ class Answer(msgspec.Struct, kw_only=True, rename="camel"):
     message: str
 
 
-class Status(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
+class FitQueryStatus(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, rename="camel"):
     sizes: tuple[Answer, ...] = ()
     largest_now: int = 0
     error: str = ""
