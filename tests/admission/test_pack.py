@@ -1,6 +1,7 @@
 """The nodes that a single pod prefers under `singlePods: pack`."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -37,6 +38,16 @@ def test_nodes_in_use_come_first_then_broken_domains_then_small_ones():
         ["b-01", "b-02"],
         ["c-00", "c-01", "d-00"],
     ]
+
+
+@pytest.mark.parametrize(("limit", "first"), [(None, "b"), (10 * 3600 + 60, "a")])
+def test_of_two_domains_that_are_as_full_the_one_that_drains_later_comes_first(limit, first):
+    site = Site(leaves({"a": 2, "b": 2}))
+    for leaf, hours, deadline in (("a", 1, None), ("b", 10, limit)):
+        began = datetime.fromtimestamp(site.now - hours * 3600, UTC).isoformat()
+        running = pod(leaf, on=f"{leaf}-00", gpus=4, activeDeadlineSeconds=deadline)
+        site.add(running | {"status": {"phase": "Running", "startTime": began}})
+    assert preferences(pod_of(site, SMALL))[:2] == [[f"{first}-00"], [f"{first}-01"]]
 
 
 def test_a_node_in_no_domain_is_used_before_one_that_a_gang_could_use():

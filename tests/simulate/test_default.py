@@ -16,6 +16,12 @@ def test_room_goes_to_the_gang_before_a_later_single_pod():
     assert starts(rows, fleet=LEAF) == {"first": 0, "gang": 100, "small": 200}
 
 
+def test_single_pods_that_were_held_for_a_gang_keep_their_order():
+    small = [(f"small-{n}", 20 + n, 100, 8) for n in range(20)]
+    began = starts([("first", 0, HOUR, 16), ("gang", 10, 100, 16), *small], fleet=LEAF)
+    assert [began[name] for name, *_ in small] == [HOUR + 100 * (1 + n // 2) for n in range(20)]
+
+
 def test_a_single_pod_takes_free_room_that_is_kept_for_nobody():
     rows = [("first", 0, 100, 8), ("gang", 10, 100, 16), ("small", 20, 10, 1)]
     assert starts(rows, fleet=LEAF)["small"] == 20

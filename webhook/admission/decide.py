@@ -1,7 +1,8 @@
 """The one decision function, behind the webhook, `mutate`, `lint` and `test`."""
 
 import math
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.annotations import DECISION

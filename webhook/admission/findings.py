@@ -1,8 +1,10 @@
 """What admission has to say about an object."""
 
 from collections.abc import Container, Iterable, Iterator
-from dataclasses import dataclass, replace
 from enum import StrEnum
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from webhook.policy.catalogue import RULES
 from webhook.policy.match import Mode
@@ -15,8 +17,7 @@ class Severity(StrEnum):
     INFO = "info"  # a change that was made, or an audit-mode finding; not shown by kubectl
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     rule: str  # a stable id
     severity: Severity
     message: str

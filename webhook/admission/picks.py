@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from webhook.capacity.arrays import Counts, Ids
+from webhook.capacity.arrays import Counts
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Domain, Layout
 from webhook.fit.request import TopologyRequest
@@ -29,13 +29,17 @@ class _Note:
     gang: GangId
     expires: float
     taken: Counts  # by cell, shared by all the notes on one layout
-    cells: Ids
+    cells: list[int]
     parts: int
 
+    def count(self, sign: int) -> None:
+        taken = self.taken.data  # for so few cells, numpy's indexing is slower
+        for cell in self.cells:
+            taken[cell] += sign * self.parts
+
     def lift(self) -> None:
-        if self.parts:
-            self.taken[self.cells] -= self.parts
-            self.parts = 0
+        self.count(-1)
+        self.parts = 0
 
 
 class RecentPicks:
@@ -53,9 +57,9 @@ class RecentPicks:
             taken = self._taken[layout] = np.zeros(layout.size + 1, np.int64)
         shape, pods = request.pod_sets[0]
         parts = (pods << _PART_BITS) // fleet.room(shape).most_per_node
-        cells = layout.cells_of[domain.pool.slots.item(domain.start), : domain.depth + 1]
-        taken[cells] += parts
-        note = _Note(gang, now + LIFETIME_SECONDS, taken, cells, parts)
+        cells = layout.cells_of[domain.pool.slots.item(domain.start)].tolist()
+        note = _Note(gang, now + LIFETIME_SECONDS, taken, cells[: domain.depth + 1], parts)
+        note.count(1)
         self._by_age.append(note)
         self._by_gang.setdefault(gang, []).append(note)
 

@@ -5,10 +5,10 @@ was made. Where that can't tell, the client is asked to send it again: once we h
 workload, the same write shows what it means.
 """
 
-from dataclasses import replace
 from functools import wraps
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.context import Context
@@ -55,9 +55,8 @@ def guarding_requeued(decide: Decider) -> Decider:
 
     @wraps(decide)
     def decide_with_guard(request: Request, context: Context) -> Decision:
-        is_marked = any(
-            dig(o, *_REQUEUED) is not None for o in (request.object, request.old_object)
-        )
+        old = request.old_object
+        is_marked = dig(request.object, *_REQUEUED) is not None or dig(old, *_REQUEUED) is not None
         if not (is_marked and (kind := context.policies.kinds.of(request.object))):
             return decide(request, context)
         suspend = read_within_limits(kind, request.object)[0].suspend_path

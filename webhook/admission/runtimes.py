@@ -1,9 +1,10 @@
 """A TrainJob is decided together with its runtime."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from functools import wraps
 from typing import Protocol
+
+from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.context import Context

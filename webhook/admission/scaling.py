@@ -1,8 +1,7 @@
 """`kubectl scale` and autoscalers write a Scale, which is judged as the update that it means."""
 
-from dataclasses import replace
-
 import msgspec
+from msgspec.structs import replace
 
 from webhook.admission.context import Context
 from webhook.admission.request import Request

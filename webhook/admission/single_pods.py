@@ -1,9 +1,8 @@
 """The pod webhook. A pod that is in no gang gets its time limit, and what `singlePods` says."""
 
 import math
-from dataclasses import replace
 
-import msgspec
+from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.autoscalers import protect_from_autoscalers, would_lose_its_first_choice
@@ -111,9 +110,7 @@ def _as_a_single_pod(
     if (setting == "queue" or despite_pack or behind_a_gang) and is_ours and may_queue(owned):
         # The scheduler picks its host, and the pull of its fellows would outweigh that.
         editor = Editor(without_pod_preference(draft.object))
-        spec = msgspec.structs.replace(
-            owned.turn.spec, despite_pack=despite_pack, behind_a_gang=behind_a_gang
-        )
+        spec = replace(owned.turn.spec, despite_pack=despite_pack, behind_a_gang=behind_a_gang)
         add_single(owned.pod, owned.turn._replace(spec=spec), editor)
         return editor.draft.object
     obj, last_choices = draft.object, avoided(fleet, namespace, workload_names(obj), now)
@@ -146,7 +143,8 @@ def _packed(obj: Json, owned: OwnedPod, fleet: Fleet, choices: Preferences) -> J
     pod = (
         owned.pod if replicas.hint is None else _read(without_preferences(obj), namespace, context)
     )
-    packing = plan_packing(fleet, pod.roles[0], namespace, replicas, context.kept_hosts(), choices)
+    kept, now = context.kept_hosts(), context.clock()
+    packing = plan_packing(fleet, pod.roles[0], namespace, replicas, kept, choices, now)
     # Its fellows' domain may hold only the host that they are on, or hosts that are kept.
     draft = Draft(without_pod_preference(obj) if packing.spread or packing.elsewhere else obj)
     add_packing(draft, packing)

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping
 from copy import copy
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from webhook.admission.annotations import Annotations, read_annotations
 from webhook.admission.context import Context

@@ -60,6 +60,7 @@ class PodTable:
         self._serials = count(1)
         self._spare_rows: list[int] = []
         self._trait_ids: Ids = np.zeros(_FIRST_CAPACITY, np.int32)
+        self._has_accelerators: Mask = np.zeros(_FIRST_CAPACITY, bool)
         self._traits = [_NO_POD]
         self._uses = [0]
         self._spare_ids: list[int] = []
@@ -139,6 +140,9 @@ class PodTable:
         wanted[list(trait_ids)] = True
         return np.flatnonzero(wanted[self._trait_ids])
 
+    def with_accelerators(self) -> Ids:
+        return np.flatnonzero(self._has_accelerators)
+
     def matching(
         self, in_namespace: Callable[[str], bool], accepts: Callable[[PodTraits], bool]
     ) -> Ids:
@@ -194,6 +198,7 @@ class PodTable:
             self.priorities[row] = traits.footprint.priority
             self._trait_ids[row] = self._intern(traits)
             if accelerators:
+                self._has_accelerators[row] = True
                 self._count(traits.namespace, slot, accelerators)
                 self.generation += not traits.gang
                 self._note_change(row)
@@ -208,6 +213,7 @@ class PodTable:
         traits = self.traits(row)
         self._nodes.give_back(self.slots.item(row), traits.footprint)
         if accelerators := traits.footprint.accelerators:
+            self._has_accelerators[row] = False
             self._count(traits.namespace, self.slots.item(row), -accelerators)
             self.generation += 1
             self._note_change(row)
@@ -242,6 +248,7 @@ class PodTable:
             capacity = row + row // 4
             self.slots = grown(self.slots, capacity)
             self._trait_ids = grown(self._trait_ids, capacity)
+            self._has_accelerators = grown(self._has_accelerators, capacity)
             self.lifetimes = grown(self.lifetimes, capacity)
             self._held = grown(self._held, capacity)
             self.priorities = grown(self.priorities, capacity)

@@ -11,6 +11,7 @@ from webhook.capacity.arrays import Counts, Ids, Mask
 from webhook.capacity.devices.room import DeviceRooms
 from webhook.capacity.layout import Layout, Pool
 from webhook.capacity.table import NodeTable
+from webhook.workloads.accelerators import is_accelerator
 from webhook.workloads.ports import clashing
 from webhook.workloads.selectors import CORDON
 from webhook.workloads.shape import PodShape
@@ -99,7 +100,7 @@ class Room:
         self._cursor = table.cursor
         self._tallies: dict[Layout, Tally] = {}
         self.could, self.most_per_node = ceiling.could, ceiling.most_per_node
-        self.fits: Counts = self._count(_ALL).astype(np.int16)
+        self.fits = self._count_all()
 
     def tally(self, layout: Layout) -> Tally:
         if layout not in self._tallies:
@@ -112,7 +113,7 @@ class Room:
         changed = self._table.changed_since(self._cursor)
         self._cursor = self._table.cursor
         if changed is None or len(changed) > self._table.capacity // 4:
-            self.fits = self._count(_ALL).astype(np.int16)
+            self.fits = self._count_all()
             for layout, tally in self._tallies.items():
                 tally.free[:] = layout.sums(self.fits)
             return
@@ -125,7 +126,17 @@ class Room:
         for layout, tally in self._tallies.items():
             np.add.at(tally.free, layout.cells_of[slots], growth[:, None])
 
-    def _count(self, slots: Ids | slice) -> Counts:
+    def _count_all(self) -> Counts:
+        """Most nodes of a busy fleet have no accelerator free, and need no closer look."""
+        table, is_open = self._table, self.could > 0
+        for resource, needed in self.shape.requests:
+            if resource in table.free and is_accelerator(resource):
+                is_open &= table.free[resource] >= needed
+        fits, slots = np.zeros(table.capacity, np.int16), np.flatnonzero(is_open)
+        fits[slots] = self._count(slots)
+        return fits
+
+    def _count(self, slots: Ids) -> Counts:
         table = self._table
         usable = table.usable_despite_cordon if self.ceiling.tolerates_cordon else table.usable
         most = self.ceiling.limits(usable, table.ports, slots)

@@ -1,10 +1,10 @@
 """What two sets of policies make of the same workload, and where they differ."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.context import Context

@@ -49,7 +49,9 @@ def allowing_placeholders(findings: Iterable[Finding], obj: Json) -> Iterator[Fi
         elif found.rule not in str(annotations(obj).get(keys.IGNORE)).replace(",", " ").split():
             message = f"{value} can't be checked until it is filled in."
             remedy = "Substitute it first, as with `envsubst`."
-            yield replace(found, severity=Severity.WARNING, message=message, remedy=remedy)
+            yield msgspec.structs.replace(
+                found, severity=Severity.WARNING, message=message, remedy=remedy
+            )
 
 
 def template_line(text: str, error: InputError) -> int | None:

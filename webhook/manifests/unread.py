@@ -1,9 +1,10 @@
 """Objects that ask for accelerators where no adapter looks, such as those of an unknown kind."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import islice
 from typing import Any
+
+from msgspec.structs import replace
 
 from webhook import keys
 from webhook.admission.annotations import read_annotations

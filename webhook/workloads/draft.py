@@ -21,9 +21,11 @@ class Draft:
 
         A path through a missing list entry is left alone.
         """
-        was = dig(self.object, *path)
+        parent = dig(self.object, *path[:-1])
+        was = parent.get(path[-1]) if type(parent) is dict else dig(parent, path[-1])
         if was != value and (int not in map(type, path) or self._reachable(path)):
-            self._open(path)[path[-1]] = value
+            is_open = type(parent) is dict and id(parent) in self._copies
+            (parent if is_open else self._open(path))[path[-1]] = value
         return was
 
     def remove(self, path: Path) -> None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from webhook import keys
 from webhook.admission.autoscalers import may_prefer_hosts
-from webhook.capacity.arrays import Counts, Ids, Mask
+from webhook.capacity.arrays import Counts, Floats, Ids, Mask
 from webhook.capacity.avoidance import Preferences
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Layout
@@ -65,6 +65,7 @@ def plan_packing(
     replicas: Replicas,
     kept_hosts: Collection[str],
     choices: Preferences,
+    now: float,
 ) -> Packing:
     """`role` is that of a real pod. One that fits nowhere is left as it is, for an autoscaler."""
     fits = fleet.room(role.shape).fits
@@ -96,7 +97,7 @@ def plan_packing(
     if not (wanted & ~closed).any():
         return Packing(elsewhere=apart_from(avoided[::-1]))
 
-    ranking = _Ranking(fleet, is_sampled=_is_sampled(fleet, fits))
+    ranking = _Ranking(fleet, now, is_sampled=_is_sampled(fleet, fits))
     near = _near(fleet, bound, replicas)
     near[choices.first] = True
     order = ranking.best_first(wanted & ~closed, near)
@@ -236,8 +237,18 @@ def _places_in(fleet: Fleet) -> _Places:
     return _places[layout]
 
 
+def _drained_at(fleet: Fleet, now: float) -> Floats:
+    """By leaf. Run times have a long tail, so a pod is likely to run as long again as it has."""
+    rows = fleet.pods.with_accelerators()
+    start, limit, deletion = (fleet.pods.lifetimes[f][rows] for f in ("start", "limit", "deletion"))
+    ends = np.minimum.reduce([2 * now - start, start + limit, deletion])
+    latest = np.full(fleet.layout().size + 1, now, float)
+    np.maximum.at(latest, _places_in(fleet).leaves[fleet.pods.slots[rows]], ends)
+    return latest
+
+
 class _Ranking:
-    def __init__(self, fleet: Fleet, *, is_sampled: bool) -> None:
+    def __init__(self, fleet: Fleet, now: float, *, is_sampled: bool) -> None:
         self._layout = layout = fleet.layout()
         self._is_sampled = is_sampled
         self._leaves, self._by_name = _places_in(fleet)
@@ -248,12 +259,14 @@ class _Ranking:
         self._idle_beside = layout.sums(idle.view("i1"))[self._leaves]
         in_use_beside = layout.sums(self._in_use.view("i1"))[self._leaves]
         self._in_whole_domain = (in_use_beside == 0) & (self._idle_beside > 0)
+        self._drained_at = _drained_at(fleet, now)[self._leaves]
 
     def best_first(self, nodes: Mask, near: Mask) -> Ids:
         """Broken domains, the fewest idle nodes first, and in those the fullest nodes.
 
         The domain comes first, so that single pods gather in few and the others drain for gangs.
-        kube-scheduler's sample of a large fleet would often miss those few.
+        kube-scheduler's sample of a large fleet would often miss those few. Of two domains that are
+        as full, a gang loses less by the one that would have drained later anyway.
         """
         slots = np.flatnonzero(nodes)
         criteria = (
@@ -261,6 +274,7 @@ class _Ranking:
             np.where(self._in_use & self._is_sampled, self._free, np.iinfo(np.int64).max),
             self._in_whole_domain,
             self._idle_beside,
+            -self._drained_at,
             ~self._in_use,
             self._free,
             self._leaves,
@@ -278,7 +292,8 @@ class _Ranking:
         if not self._is_sampled:
             is_first = np.logical_and.accumulate(is_first)
         in_use, rest = order[is_first][: most_hosts // 2], order[~is_first]
-        ranks = np.stack([self._free[in_use], self._idle_beside[in_use] * (not self._is_sampled)])
+        by_domain = () if self._is_sampled else (self._idle_beside, self._drained_at)
+        ranks = np.stack([each[in_use] for each in (self._free, *by_domain)])
         best = (ranks == ranks[:, :1]).all(axis=0)
         found += [tier for tier in (in_use[best], in_use[~best]) if len(tier)]
         for size in _TIER_SIZES[: len(_TIER_SIZES) - len(found)]:

@@ -1,7 +1,8 @@
 """From the checks' findings to a verdict: modes, exceptions, and what was already so."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from webhook.admission.findings import Finding, Severity, error, in_mode
 from webhook.admission.owners import checked_owner
