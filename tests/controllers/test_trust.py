@@ -10,7 +10,7 @@ from tests.admission.site import Site, with_setting
 from tests.admission.stored import NODES, now, stored
 from tests.builders import LAYER_3, job, policy
 from webhook import keys
-from webhook.capacity.records import PodRecord
+from webhook.capacity.records import pod_record
 from webhook.controllers.index import PodStore
 from webhook.scheduler.cache.cache import Cache
 from webhook.workloads.workload import LONGEST_LIMIT_SECONDS
@@ -103,7 +103,7 @@ def test_the_longest_limit_ends_on_a_date():
     watch = Watch()
     seen = watch.see(pod(on="a-00", timeLimit=1e300))
     single = {"metadata": {"annotations": {keys.LIMIT_SECONDS: "9" * 300}}}
-    assert seen.spec.time_limit == msgspec.convert(single, PodRecord).lifetime.limit
+    assert seen.spec.time_limit == pod_record(single).lifetime.limit
     assert seen.spec.time_limit == LONGEST_LIMIT_SECONDS
     forever = job(spec={"activeDeadlineSeconds": 2**63 - 1})
     assert now(stored(forever)).time_limit == LONGEST_LIMIT_SECONDS

@@ -36,7 +36,7 @@ class Replica:
     def see(self, pod):
         raw = msgspec.json.encode(pod)
         self.index.put(record := decode_pod(raw))
-        self.pods.saw(record, raw)
+        self.pods.saw(record, lambda: raw)
 
 
 class Cluster:

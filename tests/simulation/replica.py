@@ -16,7 +16,7 @@ from webhook.admission.moves import read_movable
 from webhook.capacity.devices import claims
 from webhook.capacity.devices.slices import read_slice
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.records import NodeRecord, PodRecord
+from webhook.capacity.records import NodeRecord, pod_record
 from webhook.cluster import controls
 from webhook.fit.gang_spec import GangSpec
 from webhook.policy.policy_set import PolicySet
@@ -74,7 +74,7 @@ class Replica:
             self.cache.put_movable((namespace, workload.kind.kind, uid), movable)
 
     def see_pod(self, manifest: Json, created_at: float) -> None:
-        record, bound = msgspec.convert(manifest, PodRecord), self.cache.fleet.pods
+        record, bound = pod_record(manifest), self.cache.fleet.pods
         bound.put(record)
         self.cache.put_claim_user(record.metadata.uid, record)
         if pod := read_pod(manifest, bound.counted(record.traits), policies().kinds, created_at):

@@ -2,16 +2,18 @@
 
 import math
 from datetime import datetime
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from sys import intern
 from typing import Any, NamedTuple, TypedDict
 
 import msgspec
+from msgspec.structs import replace
 
 from webhook import keys
 from webhook.workloads.accelerators import Worths, requested_accelerators
 from webhook.workloads.affinity import RequiredTerm, required_terms
 from webhook.workloads.claims import DeviceNeeds
+from webhook.workloads.objects import Json
 from webhook.workloads.ports import host_ports
 from webhook.workloads.quantity import amount
 from webhook.workloads.reference import Reference
@@ -26,7 +28,7 @@ _LEAVING_TAINTS = ("karpenter.sh/disrupted", "ToBeDeletedByClusterAutoscaler")
 _STATE_TAINTS = frozenset({CORDON.key, *_UNREADY_TAINTS})
 # kube-scheduler gives a node a point for every 10 MB of a pod's images that it has, above 23 MB.
 _LARGE_IMAGE_BYTES = 50 * 2**20
-_MOST_SPECS = 8192  # a large cluster has thousands of workloads, and each takes 2 kB here
+_MOST_SPECS = 8192  # a large cluster has thousands of workloads, and each takes 1.5 kB here
 # The priority given to DaemonSet and static pods, whose room never comes free.
 RESIDENT = 2**31
 # Each pod of a workload has its own value of these, and would else need traits of its own.
@@ -67,11 +69,16 @@ class _PodAnnotations(_Record):
     placement: str = msgspec.field(default="", name=keys.PLACEMENT)
     moved: str = msgspec.field(default="", name=keys.MOVED)
     submitter: str = msgspec.field(default="", name=keys.SUBMITTER)
+    host: str = msgspec.field(default="", name=keys.HOST)
+    domains: str = msgspec.field(default="", name=keys.DOMAINS)
+    partition: str = msgspec.field(default="", name=keys.PARTITION)
 
 
 class _PodMetadata(Metadata):
     annotations: _PodAnnotations | None = None
+    creation_timestamp: datetime | None = None
     deletion_timestamp: datetime | None = None  # the end of its grace period
+    deletion_grace_period_seconds: int | None = None
 
     @property
     def controller(self) -> Reference | None:
@@ -87,15 +94,10 @@ class _Taint(_Record):
     effect: str = ""
 
 
-class _Condition(TypedDict, total=False):
-    type: str
-    status: str
-    reason: str | None
-
-
-class _NodeCondition(_Record):
+class _Condition(_Record):
     type: str = ""
     status: str = ""
+    reason: str | None = None
     last_transition_time: datetime | None = None
 
 
@@ -112,7 +114,7 @@ class _Image(_Record):
 class _NodeStatus(_Record):
     images: list[_Image] | None = None
     allocatable: dict[str, str | int | float] | None = None
-    conditions: list[_NodeCondition] | None = None
+    conditions: list[_Condition] | None = None
 
 
 class _NodeAnnotations(_Record):
@@ -172,46 +174,45 @@ class NodeRecord(_Record):
         return amounts
 
 
-class _Resources(TypedDict, total=False):
-    requests: Any
-    limits: Any
+# What the pods of a workload have in common stays raw, and is read once for them all.
+_NULL = msgspec.Raw(b"null")
 
 
-class _Container(TypedDict, total=False):
-    name: str
-    resources: _Resources | None
-    ports: Any
-    restartPolicy: str | None
+class _Container(_Record):
+    name: str = ""
+    resources: msgspec.Raw = _NULL
+    ports: msgspec.Raw = _NULL
+    restart_policy: str | None = None
 
 
-class _ContainerStatus(TypedDict, total=False):
-    name: str
-    resources: _Resources | None
-    allocatedResources: Any
+class _ContainerStatus(_Record):
+    name: str = ""
+    resources: msgspec.Raw = _NULL
+    allocated_resources: msgspec.Raw = _NULL
 
 
-class _Affinity(TypedDict, total=False):
-    podAntiAffinity: Any
+class _Affinity(_Record):
+    pod_anti_affinity: msgspec.Raw = _NULL
 
 
-class _Volume(TypedDict, total=False):
-    name: str
-    persistentVolumeClaim: dict[str, Any] | None
-    ephemeral: dict[str, Any] | None
+class _Volume(_Record):
+    name: str = ""
+    persistent_volume_claim: dict[str, Any] | None = None
+    ephemeral: dict[str, Any] | None = None
 
 
 class _PodSpec(TypedDict, total=False):
     nodeName: str | None
     schedulerName: str | None
     priority: int | None
-    nodeSelector: Any
-    tolerations: Any
+    nodeSelector: msgspec.Raw
+    tolerations: msgspec.Raw
     affinity: _Affinity | None
     hostNetwork: bool | None
     containers: list[_Container] | None
     initContainers: list[_Container] | None
-    resources: _Resources | None
-    overhead: Any
+    resources: msgspec.Raw
+    overhead: msgspec.Raw
     volumes: list[_Volume] | None
     restartPolicy: str | None
     activeDeadlineSeconds: int | None
@@ -220,17 +221,35 @@ class _PodSpec(TypedDict, total=False):
 
 class _PodStatus(TypedDict, total=False):
     phase: str
+    reason: str | None
     startTime: datetime | None
     conditions: list[_Condition] | None
     containerStatuses: list[_ContainerStatus] | None
     initContainerStatuses: list[_ContainerStatus] | None
+    resourceClaimStatuses: Any
+
+
+class _Resources(_Record):
+    requests: dict[str, Any] | None = None
+    limits: dict[str, Any] | None = None
+
+
+class _Sized(_Record):
+    """A pod, its spec or status, or a container: wherever there may be resources."""
+
+    resources: _Resources | None = None
+    spec: "_Sized | None" = None
+    status: "_Sized | None" = None
+    containers: "list[_Sized] | None" = None
+    init_containers: "list[_Sized] | None" = None
+    container_statuses: "list[_Sized] | None" = None
+    init_container_statuses: "list[_Sized] | None" = None
 
 
 _PER_POD_FIELDS: _PodSpec = {"nodeName": None, "volumes": None, "resourceClaims": None}
-_PER_POD_STATUS: _PodStatus = {"startTime": None}
 
 
-class Footprint(NamedTuple):
+class Footprint(msgspec.Struct, frozen=True, cache_hash=True, dict=True):
     """What one pod takes from its node."""
 
     requests: tuple[tuple[str, int], ...] = ((POD_SLOTS, 1),)
@@ -240,13 +259,13 @@ class Footprint(NamedTuple):
     allocated_accelerators: int = 0
     worths: Worths = ()
 
-    @property
+    @cached_property
     def accelerators(self) -> int:
         claimed = self.devices.accelerators if self.devices else self.allocated_accelerators
         return requested_accelerators(self.requests, self.worths) + claimed
 
     def counted(self, allocated: int, worths: Worths) -> "Footprint":
-        return _shared(self._replace(allocated_accelerators=allocated, worths=worths))
+        return _shared(replace(self, allocated_accelerators=allocated, worths=worths))
 
 
 class PodTraits(NamedTuple):
@@ -278,6 +297,8 @@ class Lifetime(NamedTuple):
 
 
 class PodRecord(_Record):
+    """It has all that the scheduler and the run records read of a pod that holds a node."""
+
     metadata: _PodMetadata
     spec: _PodSpec = {}
     status: _PodStatus = {}
@@ -292,10 +313,10 @@ class PodRecord(_Record):
     def claims(self) -> list[str]:
         names = []
         for volume in self.spec.get("volumes") or ():
-            if source := volume.get("persistentVolumeClaim"):
+            if source := volume.persistent_volume_claim:
                 names.append(source["claimName"])
-            elif volume.get("ephemeral"):
-                names.append(f"{self.metadata.name}-{volume['name']}")
+            elif volume.ephemeral:
+                names.append(f"{self.metadata.name}-{volume.name}")
         return names
 
     @property
@@ -308,7 +329,7 @@ class PodRecord(_Record):
             limit = min(limit, min(float(notes.limit_seconds), LONGEST_LIMIT_SECONDS) or math.inf)
         is_unready = False
         for each in self.status.get("conditions") or ():
-            if each.get("type") == "Ready" and each.get("status") != "True":
+            if each.type == "Ready" and each.status != "True":
                 is_unready = True
         return Lifetime(
             start.timestamp() if start else math.inf,
@@ -325,22 +346,36 @@ class PodRecord(_Record):
         metadata = self.metadata
         owner, labels, notes = metadata.controller, metadata.labels or {}, metadata.annotations
         resident = owner is not None and owner.kind in ("DaemonSet", "Node")
-        shared = self.spec | _PER_POD_FIELDS, self.status | _PER_POD_STATUS, resident
+        shared = {"spec": self.spec | _PER_POD_FIELDS, "status": self._resize_status}
         if not _PER_POD_LABELS.isdisjoint(labels):
             labels = {key: value for key, value in labels.items() if key not in _PER_POD_LABELS}
         return PodTraits(
             metadata.namespace,
             tuple(labels.items()),
             owner,
-            *_read_spec(_encode(shared)),
+            *_read_spec(_encode(shared), resident),
             intern(notes.submitter) if notes else "",
         )
 
+    @property
+    def _resize_status(self) -> dict[str, object]:
+        status = self.status
+        return {
+            "containerStatuses": status.get("containerStatuses"),
+            "initContainerStatuses": status.get("initContainerStatuses"),
+            "conditions": [
+                {"type": each.type, "reason": each.reason}
+                for each in status.get("conditions") or ()
+                if each.type == "PodResizePending"
+            ],
+        }
+
 
 @lru_cache(maxsize=_MOST_SPECS)
-def _read_spec(encoded: bytes) -> tuple[Footprint, tuple[RequiredTerm, ...], bytes]:
+def _read_spec(encoded: bytes, resident: bool) -> tuple[Footprint, tuple[RequiredTerm, ...], bytes]:
     """The pods of one workload differ in nothing that is read here, so one reading serves all."""
-    spec, status, resident = msgspec.json.decode(encoded)
+    _check_types(encoded)
+    spec, status = msgspec.json.decode(encoded).values()
     requests = tuple(sorted(pod_requests(spec, status).items()))
     priority = RESIDENT if resident else spec.get("priority") or 0
     footprint = _shared(Footprint(requests, host_ports(spec), priority))
@@ -356,3 +391,8 @@ def _shared(footprint: Footprint) -> Footprint:
 _encode = msgspec.json.Encoder().encode
 decode_node = msgspec.json.Decoder(NodeRecord).decode
 decode_pod = msgspec.json.Decoder(PodRecord).decode
+_check_types = msgspec.json.Decoder(_Sized).decode
+
+
+def pod_record(pod: Json) -> PodRecord:
+    return decode_pod(_encode(pod))

@@ -10,7 +10,7 @@ from webhook.capacity import probation
 from webhook.capacity.devices import claims
 from webhook.capacity.devices.slices import read_slice
 from webhook.capacity.fleet import Fleet, FleetPolicies
-from webhook.capacity.records import NodeRecord, PodRecord
+from webhook.capacity.records import NodeRecord, pod_record
 from webhook.documents import Document, parse, read_bytes, source_name
 from webhook.errors import InputError
 from webhook.workloads.objects import Json, api_group, dig, name_of
@@ -60,7 +60,7 @@ def add_object(fleet: Fleet, obj: Json, on_pod: PodObserver | None = None) -> No
     if dig(obj, "kind") == "Node":
         fleet.table.put(read_node(obj))
     elif dig(obj, "kind") == "Pod":
-        pod = msgspec.convert(_without_nulls(obj), PodRecord)
+        pod = pod_record(_without_nulls(obj))
         pod.metadata.uid = pod.metadata.uid or f"{pod.metadata.namespace}/{pod.metadata.name}"
         fleet.pods.put(pod)
         fleet.pod_names[pod.metadata.uid] = pod.metadata.name

@@ -27,7 +27,6 @@ WRITE_SECONDS = 35
 # A call in flight takes a connection of its own, so this also bounds the TLS handshakes that one
 # burst can cost the event loop.
 _CALLS_AT_ONCE = 32
-_READ_BYTES = 32 * 1024
 _BUFFER_BYTES = 256 * 1024  # a busy event loop refills it only a few hundred times a second
 _JSON = "application/json"
 _PATCH_TYPES = {
@@ -140,14 +139,14 @@ class Api:
     async def stream(
         self, path: str, params: dict[str, Param], *, silence_seconds: float
     ) -> AsyncIterator[AsyncIterator[bytes]]:
-        """The body of a GET in small pieces, for as long as they keep coming. It never queues."""
+        """The body of a GET in pieces, for as long as they keep coming. It never queues."""
         limits = aiohttp.ClientTimeout(connect=silence_seconds, sock_read=silence_seconds)
         session = self._sessions[path]
         try:
             async with await self._send(
                 session, "GET", path, params, None, _JSON, limits
             ) as response:
-                yield response.content.iter_chunked(_READ_BYTES)
+                yield response.content.iter_any()
         except (aiohttp.ClientError, OSError) as error:
             raise _no_answer(error, f"GET {path}", silence_seconds) from error
 

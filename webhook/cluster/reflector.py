@@ -5,9 +5,10 @@ import logging
 import math
 import random
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Literal, Protocol
+from functools import partial
+from typing import Any, Literal, Protocol, runtime_checkable
 
 import msgspec
 
@@ -15,6 +16,7 @@ from webhook.cluster.api import Api, ApiError, ApiStatus, Param
 from webhook.cluster.faults import log_fault
 from webhook.cluster.framing import LineSplitter
 from webhook.cluster.freshness import Freshness, Metadata
+from webhook.cluster.pages import Page
 
 log = logging.getLogger(__name__)
 
@@ -40,6 +42,15 @@ class Store(Protocol):
     def end_list(self) -> None: ...
 
 
+@runtime_checkable
+class RecordStore(Store, Protocol):
+    """One that mostly needs a few fields of an object, and so is given a list's in one pass."""
+
+    record_type: Any
+
+    def put(self, record: Any, raw: Callable[[], msgspec.Raw]) -> None: ...
+
+
 class _Event(msgspec.Struct):
     type: Literal["ADDED", "MODIFIED", "DELETED", "BOOKMARK", "ERROR"]
     object: msgspec.Raw
@@ -49,18 +60,6 @@ class _Versioned(msgspec.Struct):
     metadata: Metadata
 
 
-class _ListMeta(msgspec.Struct, rename={"version": "resourceVersion", "next_page": "continue"}):
-    version: str
-    next_page: str = ""
-
-
-class _Page(msgspec.Struct):
-    metadata: _ListMeta
-    # Decoding them all at once is slower than this second pass: they leave the processor's cache.
-    items: list[msgspec.Raw] | None
-
-
-_decode_page = msgspec.json.Decoder(_Page).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_versioned = msgspec.json.Decoder(_Versioned).decode
 
@@ -178,30 +177,36 @@ class Reflector:
 
     async def _read_pages(self) -> str:
         """The API server works on the next page while this one is taken in."""
-        fetching = asyncio.create_task(self._read_page(None))
+        store, fetching = self._store, asyncio.create_task(self._read_page(None))
+        item_type = store.record_type if isinstance(store, RecordStore) else msgspec.Raw
         try:
-            while token := (page := await fetching).metadata.next_page:
-                fetching = asyncio.create_task(self._read_page(token))
+            while (page := Page(await fetching, item_type)).next_page:
+                fetching = asyncio.create_task(self._read_page(page.next_page))
                 await asyncio.sleep(0)
-                await self._upsert_all(page.items or ())
+                await self._upsert_all(page)
+                del page  # the next then reuses its memory, which the processor still has cached
         finally:
             if not fetching.cancel():
                 fetching.exception()
-        await self._upsert_all(page.items or ())
-        return page.metadata.version
+        await self._upsert_all(page)
+        return page.version
 
-    async def _read_page(self, token: str | None) -> _Page:
+    async def _read_page(self, token: str | None) -> bytes:
         params = {"limit": _PAGE_SIZE, "continue": token, **self._params}
         silence = min(_LIST_SILENCE_SECONDS, self._stale_after_seconds * 2)
-        body = bytearray()
         async with self._api.stream(self.path, params, silence_seconds=silence) as chunks:
-            async for chunk in chunks:
-                body += chunk
-        return _decode_page(body)
+            return b"".join([chunk async for chunk in chunks])
 
-    async def _upsert_all(self, items: Iterable[msgspec.Raw]) -> None:
-        for raw in items:
-            self._deliver(self._store.upsert, raw)
+    async def _upsert_all(self, page: Page) -> None:
+        store: Any = self._store
+        for number, item in enumerate(page.items):
+            try:
+                if isinstance(item, msgspec.Raw):
+                    store.upsert(item)
+                else:
+                    store.put(item, partial(page.raw, number))
+            except Exception as error:
+                self._note_skipped(page.raw(number), error)
             if time.monotonic() > self._slice_ends_at:
                 await self._give_way()
 
@@ -258,8 +263,11 @@ class Reflector:
                 self._version = self._latest = None  # The same watch would meet the same error.
             raise ApiError(status.code, status.reason, status.message)
         if event.type != "BOOKMARK":
-            store = self._store
-            self._deliver(store.delete if event.type == "DELETED" else store.upsert, event.object)
+            receive = self._store.delete if event.type == "DELETED" else self._store.upsert
+            try:
+                receive(event.object)
+            except Exception as error:
+                self._note_skipped(event.object, error)
             self._changed = event.object
         self._latest = event.object
         self._note_working()
@@ -273,12 +281,10 @@ class Reflector:
         if self._version is not None:
             self._freshness.note_reached(self._version)
 
-    def _deliver(self, receive: Callable[[msgspec.Raw], None], raw: msgspec.Raw) -> None:
-        try:
-            receive(raw)
-        except Exception as error:  # One odd object must not blind us to all the others.
-            whose = _decode_versioned(raw).metadata
-            log_fault(f"skipped an object of {self.path}", whose.namespace, whose.name, error)
+    def _note_skipped(self, raw: msgspec.Raw, error: Exception) -> None:
+        """One odd object must not blind us to all the others."""
+        whose = _decode_versioned(raw).metadata
+        log_fault(f"skipped an object of {self.path}", whose.namespace, whose.name, error)
 
     def _note_working(self) -> None:
         if self.error:

@@ -66,6 +66,8 @@ class NodeStore:
 
 
 class PodStore:
+    record_type = PodRecord
+
     def __init__(self, context: Context, cache: Cache, on_change: Callable[[], None]) -> None:
         self._context = context
         self._cache = cache
@@ -89,12 +91,14 @@ class PodStore:
         self._is_unseen = bytearray([True]) * len(self._bound.uids)
 
     def upsert(self, raw: Raw) -> None:
-        pod = decode_pod(raw)
+        self.put(decode_pod(raw), lambda: raw)
+
+    def put(self, pod: PodRecord, raw: Callable[[], Raw]) -> None:
         uid = pod.metadata.uid
         self._unseen.discard(uid)
         self._bound.put(pod)
         if pod.status.get("phase") == "Failed":
-            self._note_failure(msgspec.json.decode(raw))
+            self._note_failure(msgspec.json.decode(raw()))
         if (row := self._bound.rows.get(uid)) is not None and row < len(self._is_unseen):
             self._is_unseen[row] = False
         self._cache.put_claim_user(uid, pod)
@@ -131,9 +135,10 @@ class PodStore:
             fields = {"node": pod["spec"]["nodeName"], "reason": pod["status"]["reason"]}
             log.warning("a node rejects pods, and is the last choice for a while", extra=fields)
 
-    def _put_gang_pod(self, raw: Raw, record: PodRecord) -> None:
+    def _put_gang_pod(self, raw: Callable[[], Raw], record: PodRecord) -> None:
         context, cache, uid = self._context, self._cache, record.metadata.uid
-        now, obj = context.clock(), msgspec.json.decode(raw)
+        now, is_bound = context.clock(), record.spec.get("nodeName")
+        obj = msgspec.json.decode(msgspec.json.encode(record) if is_bound else raw())
         pod = read_pod(obj, self._bound.counted(record.traits), context.policies.kinds, now)
         self._bare.pop(uid, None)
         if pod is None:
@@ -152,9 +157,9 @@ class PodStore:
             self.bound_elsewhere.see(obj)
         if pod.spec.kind == POD.resource:
             if pod.state is State.GATED:
-                self._bare[uid] = bytes(raw)
+                self._bare[uid] = bytes(raw())
             if pod.state is State.GATED or old is None:
-                cache.put_bare_spec(pod, self._spec_of_bare_pod(obj, pod))
+                cache.put_bare_spec(pod, self._spec_of_bare_pod(raw(), pod))
         elif not context.is_enabled(pod.gang.namespace):
             cache.put_bare_spec(pod, None)  # in case no workload speaks for it
         if context.picks and pod.state is State.BOUND and now - pod.since < LIFETIME_SECONDS:
@@ -169,8 +174,8 @@ class PodStore:
             return self._is_first_list  # an earlier leader may have released it
         return old.state is State.GATED or old.node == pod.node
 
-    def _spec_of_bare_pod(self, obj: Json, pod: PodInfo) -> GangSpec | None:
-        workload = POD.read(POD, obj | {"apiVersion": "v1", "kind": POD.kind})
+    def _spec_of_bare_pod(self, raw: Raw, pod: PodInfo) -> GangSpec | None:
+        workload = POD.read(POD, msgspec.json.decode(raw) | {"apiVersion": "v1", "kind": POD.kind})
         return current_spec(workload, pod.gang.namespace, self._context)
 
     def _remove(self, uid: str) -> None:

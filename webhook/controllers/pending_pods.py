@@ -10,8 +10,6 @@ import logging
 import time
 from collections.abc import Callable
 
-import msgspec
-
 from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.gangs import working_roles
@@ -22,7 +20,7 @@ from webhook.admission.request import Request
 from webhook.admission.single_pods import closing_window, may_queue
 from webhook.admission.subject import resolve_claims
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.records import PodRecord
+from webhook.capacity.records import pod_record
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.faults import contained
 from webhook.controllers.evicting import stop_victim
@@ -104,7 +102,7 @@ def _stop(listed: Json, context: Context, fleet: Fleet) -> Stop | None:
         return None
     job = None
     if not evictions_are_safe(workload, workload.roles):
-        job = lone_job(fleet.pods.counted(msgspec.convert(listed, PodRecord).traits))
+        job = lone_job(fleet.pods.counted(pod_record(listed).traits))
         if not job or sum(role.count for role in working_roles(workload)) > 1:
             return None
     if (window := closing_window(owned, fleet)) is None:

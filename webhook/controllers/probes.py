@@ -19,7 +19,7 @@ from webhook.admission.single_pods import mutate_pod
 from webhook.backends.choice import named_backend
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.hardware import Hardware
-from webhook.capacity.records import PodRecord
+from webhook.capacity.records import pod_record
 from webhook.capacity.summary import accelerator_resources
 from webhook.errors import InputError
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
@@ -125,7 +125,7 @@ class Probes:
         }
 
     def _info(self, pod: Json, spec: GangSpec) -> PodInfo:
-        traits = self._fleet.pods.counted(msgspec.convert(pod, PodRecord).traits)
+        traits = self._fleet.pods.counted(pod_record(pod).traits)
         return PodInfo(
             uid=_KEY,
             name=_NAME,

@@ -168,12 +168,12 @@ class Scheduling:
         """News that releases nothing is taken in batches, which leaves a start more of the CPU."""
         if self._stopping:
             return math.inf
-        self._informers.check_freshness()
         not_before = self._stepped_at + _IDLE_SECONDS if scheduler.can_wait else 0
         return max(scheduler.next_step_at, not_before)
 
     async def _step(self, scheduler: Scheduler, writer: Writer, provisioner: Provisioner) -> None:
         """It then rests for as long, which leaves reviews and watches half of the time."""
+        self._informers.check_freshness()
         began, self._stepped_at = time.perf_counter(), time.time()
         for operation in scheduler.step(self._stepped_at, time_slice):
             self._carry_out(operation, writer, provisioner)

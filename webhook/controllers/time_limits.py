@@ -76,13 +76,12 @@ class TimeLimits:
     async def _without_a_limit(self) -> set[PodTraits]:
         """A gang's limit is in its spec."""
         pods, found = self._pods, set[PodTraits]()
-        rows = pods.below(RESIDENT)
-        rows = rows[np.isinf(pods.lifetimes["limit"][rows])]
-        usage = pods.usage(rows)
-        is_accelerated = np.array([bool(each.accelerators) for each in usage.footprints], bool)
-        rows = rows[is_accelerated[usage.which]]
+        rows = pods.with_accelerators()
+        rows = rows[(pods.priorities[rows] < RESIDENT) & np.isinf(pods.lifetimes["limit"][rows])]
         for some in np.array_split(rows, len(rows) // _ROWS_AT_ONCE + 1):
-            found.update(each for each in map(pods.traits, some.tolist()) if not each.gang)
+            # A row may have been emptied meanwhile, or given to another pod.
+            alike = map(pods.traits, some.tolist())
+            found.update(each for each in alike if each.footprint.accelerators and not each.gang)
             await asyncio.sleep(0)
         return found
 

@@ -6,13 +6,12 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 
-import msgspec
 import numpy as np
 
 from webhook.admission.context import Context
 from webhook.admission.current_spec import current_spec
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.records import RESIDENT, PodRecord
+from webhook.capacity.records import RESIDENT, pod_record
 from webhook.capacity.snapshot import add_object
 from webhook.explain.model import InTheWay, PodInTheWay, WorkloadInTheWay
 from webhook.fit.diagnosis import described
@@ -50,7 +49,7 @@ def in_the_fleet(
     spec = current_spec(workload, workload.object["metadata"]["namespace"], context)
     cache.change_owner(None, read_owner(workload, spec))
     for pod in pods:
-        traits = msgspec.convert(pod, PodRecord).traits
+        traits = pod_record(pod).traits
         if info := read_pod(pod, traits, context.policies.kinds, now):
             cache.put_pod(info)
     gangs, kept, found = Gangs(cache, Options(queue_order="age")), _kept_hosts(stored), {}

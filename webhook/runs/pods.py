@@ -63,21 +63,6 @@ class _Fields(msgspec.Struct, rename="camel", gc=False):
     pass
 
 
-class _Annotations(_Fields):
-    placement: str = msgspec.field(default="", name=keys.PLACEMENT)
-
-
-class _Metadata(_Fields):
-    annotations: _Annotations | None = None
-    creation_timestamp: datetime | None = None
-    deletion_grace_period_seconds: int = 0
-
-
-class _Condition(_Fields):
-    type: str = ""
-    last_transition_time: datetime | None = None
-
-
 class _Terminated(_Fields):
     finished_at: datetime | None = None
 
@@ -91,17 +76,14 @@ class _Container(_Fields):
 
 
 class _Status(_Fields):
-    reason: str = ""
-    conditions: list[_Condition] | None = None
     container_statuses: list[_Container] | None = None
 
 
-class _Times(_Fields):
-    metadata: _Metadata
+class _Ending(_Fields):
     status: _Status = msgspec.field(default_factory=_Status)
 
 
-_decode_times = msgspec.json.Decoder(_Times).decode
+_decode_ending = msgspec.json.Decoder(_Ending).decode
 _shared_second = lru_cache(maxsize=1024)(int)
 _shared_place = lru_cache(maxsize=4096)(Place)
 
@@ -133,7 +115,7 @@ class PodRuns:
         self._ended: deque[tuple[float, str]] = deque()
         self._forgotten_until = -math.inf
 
-    def saw(self, record: PodRecord, raw: bytes | msgspec.Raw) -> None:
+    def saw(self, record: PodRecord, raw: Callable[[], bytes | msgspec.Raw]) -> None:
         """After the index has."""
         known = self.by_uid.get(record.metadata.uid)
         pod = known or self._begin(record, raw)
@@ -143,15 +125,15 @@ class PodRuns:
         deletion = record.metadata.deletion_timestamp
         if record.node and not deletion:
             return
-        times, now = _decode_times(raw), self._clock()
+        now = self._clock()
         if deletion:
-            told_at = deletion.timestamp() - times.metadata.deletion_grace_period_seconds
+            told_at = deletion.timestamp() - (record.metadata.deletion_grace_period_seconds or 0)
             pod.leaving = min(pod.leaving, told_at, now)
             pod.reason = pod.reason or self._why_stopped(pod)
         pod.reason = pod.reason or _disruption(record)
         if record.node:
             return
-        end = _finished_at(times) or now
+        end = _finished_at(raw()) or now
         if known and not self._fleet.stale:  # it held its node until now, whatever its status says
             end = max(end, now - _CLOCK_ERROR_SECONDS)
         # A pod that was told to stop exits with any code.
@@ -159,7 +141,7 @@ class PodRuns:
             outcome = Outcome.INTERRUPTED
         else:
             outcome = Outcome.DELETED if deletion else Outcome(record.status["phase"])
-            pod.reason = times.status.reason[:63]
+            pod.reason = (record.status.get("reason") or "")[:63]
         self._end(pod, end, outcome)
 
     def gone(self, uid: str) -> None:
@@ -183,7 +165,7 @@ class PodRuns:
             self._forgotten_until = noted_at + _CLOCK_ERROR_SECONDS
             del self.by_uid[uid]
 
-    def _begin(self, record: PodRecord, raw: bytes | msgspec.Raw) -> PodRun | None:
+    def _begin(self, record: PodRecord, raw: Callable[[], bytes | msgspec.Raw]) -> PodRun | None:
         if not (node := record.spec.get("nodeName")):
             return None
         table, metadata = self._fleet.pods, record.metadata
@@ -193,20 +175,20 @@ class PodRuns:
         is_in_a_gang = keys.GANG in (metadata.labels or ())
         if not (accelerators or is_in_a_gang or record.spec.get("resourceClaims")):
             return None
-        times, now = _decode_times(raw), self._clock()
-        created = _seconds(times.metadata.creation_timestamp) or now
+        finished_at, now = _finished_at(raw()) if row is None else 0, self._clock()
+        created = _seconds(metadata.creation_timestamp) or now
         conditions = {
-            c.type: _seconds(c.last_transition_time) for c in times.status.conditions or ()
+            c.type: _seconds(c.last_transition_time) for c in record.status.get("conditions") or ()
         }
         start = conditions.get("PodScheduled") or created  # the API server's clock, as it binds
-        is_forgotten = row is None and (_finished_at(times) or start) <= self._forgotten_until
+        is_forgotten = row is None and (finished_at or start) <= self._forgotten_until
         if is_forgotten or traits.footprint.priority == RESIDENT:
             return None
         place = self._place(node)
         origin = self._origin(metadata.name, traits, place.instance_type)
         moments = _shared_second(created), _shared_second(max(min(start, now), created))
         uid = metadata.uid if row is None else table.uids[row]
-        notes = times.metadata.annotations
+        notes = metadata.annotations
         spec = read_gang_spec(notes.placement) if notes and is_in_a_gang else None
         is_alone = not is_in_a_gang or (spec and (spec.single or spec.independent))
         gang = "" if is_alone else _gang(traits.labels, self._kinds())
@@ -216,7 +198,7 @@ class PodRuns:
             uid, metadata.name, traits, accelerators, place, origin, gang, seconds, *moments
         )
         self._note(pod)
-        if row is None and not _finished_at(times):  # and nobody knows when it ended
+        if row is None and not finished_at:  # and nobody knows when it ended
             self._end(pod, max(filter(None, conditions.values()), default=start), Outcome.UNKNOWN)
         return pod
 
@@ -269,13 +251,14 @@ def _gang(pairs: tuple[tuple[str, str], ...], kinds: Kinds) -> str:
 
 def _disruption(record: PodRecord) -> str:
     for condition in record.status.get("conditions") or ():
-        if condition.get("type") == "DisruptionTarget" and condition.get("status") == "True":
-            return (condition.get("reason") or "Disruption")[:63]
+        if condition.type == "DisruptionTarget" and condition.status == "True":
+            return (condition.reason or "Disruption")[:63]
     return ""
 
 
-def _finished_at(times: _Times) -> float:
-    states = (each.state for each in times.status.container_statuses or () if each.state)
+def _finished_at(raw: bytes | msgspec.Raw) -> float:
+    containers = _decode_ending(raw).status.container_statuses or ()
+    states = (each.state for each in containers if each.state)
     return max((_seconds(s.terminated.finished_at) for s in states if s.terminated), default=0)
 
 

@@ -15,7 +15,6 @@ _MOST_UNFROZEN = 20_000
 
 def freeze_survivors() -> None:
     gc.enable()
-    gc.unfreeze()
     gc.collect()
     gc.freeze()
     limit, is_thawed = _GROWTH * sys.getallocatedblocks(), False

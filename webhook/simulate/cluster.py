@@ -9,12 +9,10 @@ from bisect import insort
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-import msgspec
-
 from webhook import keys
 from webhook.admission.findings import Finding
 from webhook.admission.moves import as_a_replacement
-from webhook.capacity.records import PodRecord
+from webhook.capacity.records import pod_record
 from webhook.fit.assignment import PodAssignment
 from webhook.policy.shares import Attribution
 from webhook.scheduler.cache.cache import Cache
@@ -257,7 +255,7 @@ class Cluster:
             heapq.heappush(self._endings, (self.now + left, active.name, active.attempts))
 
     def _observe(self, active: ActiveJob, pod: Json) -> None:
-        record = msgspec.convert(pod, PodRecord)
+        record = pod_record(pod)
         self._site.fleet.pods.put(record)
         if keys.GANG in pod["metadata"]["labels"] and (
             info := read_pod(pod, record.traits, self._site.context.policies.kinds, self.now)

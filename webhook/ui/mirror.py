@@ -11,7 +11,7 @@ import msgspec
 
 from webhook import keys
 from webhook.capacity.devices import claims
-from webhook.capacity.records import Lifetime, PodRecord, PodTraits
+from webhook.capacity.records import Lifetime, PodTraits, pod_record
 from webhook.cluster import controls
 from webhook.cluster.api import Api, ApiError, Object
 from webhook.cluster.gangs import from_object, gangs_path
@@ -141,7 +141,7 @@ def _pod(pod: Object) -> _Kept | None:
     is_extended = any("/" in name for c in containers for name in mapping(c, "resources", "limits"))
     if is_extended or keys.GANG in labels(pod) or dig(pod, "spec", "resourceClaims"):
         return msgspec.json.encode(pod)
-    record = msgspec.convert(pod, PodRecord)
+    record = pod_record(pod)
     if not record.node:
         return None
     uid, name = record.metadata.uid, record.metadata.name

@@ -3,6 +3,8 @@
 import math
 from collections.abc import Collection, Mapping
 
+import msgspec
+
 from webhook.keys import DEFAULT_SCHEDULER
 from webhook.scheduler import config
 from webhook.scheduler.cache.pods import PodInfo
@@ -107,9 +109,8 @@ def _awaited_devices(gang: GangInfo, rank: Rank, before: Reservation | None) -> 
         return None
     if not (rank.pod and rank.pod.is_bound) or gang.cache.has_its_devices(rank.pod):
         return None
-    return before._replace(
-        host=rank.host, footprint=before.footprint._replace(requests=(), ports=())
-    )
+    footprint = msgspec.structs.replace(before.footprint, requests=(), ports=())
+    return before._replace(host=rank.host, footprint=footprint)
 
 
 def awaits_victims(gang: GangInfo, pod: PodInfo) -> bool:

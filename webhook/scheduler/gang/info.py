@@ -7,6 +7,8 @@ from functools import cached_property
 from itertools import chain, groupby, islice
 from typing import NamedTuple
 
+import msgspec
+
 from webhook.capacity.records import Footprint
 from webhook.capacity.resolving import resolve, with_devices
 from webhook.fit.gang_spec import GangSpec
@@ -280,7 +282,7 @@ class GangInfo:
             shape = self._like(rank)
             footprint = Footprint(shape.requests, shape.ports, self.priority, worths=shape.worths)
         needs = self.devices(rank, shape).needs
-        return footprint._replace(devices=needs) if needs else footprint
+        return msgspec.structs.replace(footprint, devices=needs) if needs else footprint
 
     @cached_property
     def _shapes(self) -> dict[str, PodShape]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import groupby
 
+import msgspec
+
 from webhook.capacity.records import Footprint
 from webhook.capacity.resolving import resolve
 from webhook.scheduler import config
@@ -203,7 +205,7 @@ def _reservations(gang: Gang, cache: Cache, now: float) -> Reservations:
         )
         until = room.until.timestamp() if room.until else now
         for number, host in zip(room.ranks, room.hosts, strict=False):
-            own = footprint._replace(devices=devices(number))
+            own = msgspec.structs.replace(footprint, devices=devices(number))
             entries[number] = Reservation(room.reason, host, own, until)
     return entries
 

@@ -13,7 +13,7 @@ import msgspec
 
 from webhook import keys
 from webhook.capacity.fleet import Fleet
-from webhook.capacity.records import PodRecord
+from webhook.capacity.records import pod_record
 from webhook.fit.diagnosis import described
 from webhook.fit.movable import Movable, WorkloadName
 from webhook.scheduler.actions.move import cheapest_move
@@ -100,7 +100,7 @@ class Adviser:
         for pod in map(msgspec.json.decode, self._pods):
             row = fleet.pods.rows.get(pod["metadata"]["uid"])
             if keys.GANG in labels(pod) and keys.PLACEMENT in annotations(pod):
-                record = msgspec.convert({k: v for k, v in pod.items() if v}, PodRecord)
+                record = pod_record({k: v for k, v in pod.items() if v})
                 if info := read_pod(pod, fleet.pods.counted(record.traits), self._kinds, now):
                     cache.put_pod(info)
                     templates.setdefault(info.gang, {})[info.spec.role] = _unpinned(pod, fleet)
