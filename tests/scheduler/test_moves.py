@@ -122,3 +122,8 @@ def test_a_move_that_has_stopped_nobody_is_called_off_if(change):
 
 def test_the_invariants_hold_in_random_histories_with_moves():
     assert sum(results(check_moves, range(50)), Counter())["Move"] >= 5
+
+
+@pytest.mark.parametrize("seed", [141, 541])
+def test_a_move_that_meets_an_outage_is_not_tried_again_at_once(seed):
+    check_moves(seed)

@@ -26,6 +26,10 @@ def test_the_invariants_hold_in_random_histories(first):
     assert seen["Preemption"] > BATCH / 2
 
 
+def test_two_sets_of_victims_do_not_take_turns_on_the_devices_that_a_gang_claims():
+    check_history(340)
+
+
 @pytest.mark.parametrize("first", range(0, HISTORIES, BATCH))
 def test_a_change_of_leader_at_any_step_gives_the_same_end_as_none(first):
     seeds = range(first, first + BATCH // 5)

@@ -193,6 +193,7 @@ class Scheduler:
             attempt = session.attempt(key)
             attempt.why_it_is_not_evicted = failure.error
             attempt.preempt_again_at = now if failure.is_denied else now + config.RESEND_SECONDS
+            attempt.no_move_before = attempt.preempt_again_at
 
     def _take_over(self, out_of_time: Callable[[], bool]) -> bool:
         """Returns whether it has ended. Nothing is decided until all reserved room is known."""

@@ -37,6 +37,7 @@ class LastAttempt:
     preempt_again_at: float = -math.inf
     no_move_on: object = None  # all that the last vain search for a move rested on
     move_again_at: float = math.inf  # when that may change by itself
+    no_move_before: float = -math.inf  # as the API server has failed one
     why_it_is_not_evicted: str = ""
     node_request: NodeRequest | None = None
 

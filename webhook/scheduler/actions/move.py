@@ -67,6 +67,8 @@ class Mover:
         if has_room_coming or state.eviction or self._failures == _MOST_FAILURES:
             return False
         attempt, fleet = session.attempt(gang.key), session.cache.fleet
+        if not gang.has_passed(attempt.no_move_before, session.now):
+            return False
         room = fleet.pods.generation, fleet.table.version, session.ledger.version
         basis = room, session.gangs.movable.version, len(session.gangs.moves), state.pods.newest_at
         if attempt.no_move_on != basis or gang.has_passed(attempt.move_again_at, session.now):

@@ -48,20 +48,24 @@ class _Plan(NamedTuple):
 
 def reserve(session: Session) -> Iterator[None]:
     gangs, fleet = session.gangs, session.cache.fleet
-    waiting = gangs.queue.waiting_since(
+    waiting = yield from gangs.queue.waiting_since(
         session.now - gangs.options.reserve_after_seconds, config.MOST_GANGS_WITH_KEPT_ROOM
     )
     planner, failures = _Planner(session), 0
     kept = [key for key in session.ledger.holders(Reason.QUEUED) if _is_preempting(session, key)]
     taken: dict[bool, list[Ids]] = {False: [], True: []}  # the kept nodes of gangs, and of singles
+    too_many: set[tuple[bool, TopologyRequest]] = set()  # have room kept, wherever it could run
     for key in waiting:
         yield
         if key in kept or (queued := gangs.queue.gangs.get(key)) is None:
             continue
         gang, single = queued.gang, queued.gang.spec.single
+        if (single, queued.request) in too_many:
+            continue
         with session.guarding(key):
             most = _MOST_SINGLE_PODS if single else config.MOST_GANGS_WITH_KEPT_ROOM
-            pools = _with_fewer(most, taken[single], fleet, queued.request)
+            if not (pools := _with_fewer(most, taken[single], fleet, queued.request)):
+                too_many.add((single, queued.request))
             if not (pools and gang.waits_for_room) or gang.spec.behind_a_gang:
                 continue
             if planner.keep(gang, pools, kept):
@@ -109,16 +113,21 @@ class _Planner:
 
     def keep(self, gang: GangInfo, pools: list[Pool], ahead: list[GangKey]) -> bool:
         """Returns whether room is kept for it. A plan stands until what it rests on changes."""
-        ledger, attempt = self._session.ledger, self._session.attempt(gang.key)
-        # Any owner may take a borrower's kept room, so that isn't worth a search at each pod's end.
-        teams = self._session.gangs.teams
-        borrows = teams is not None and teams.tier(gang) is Tier.BORROWING
-        pods = self._session.now // config.REPLAN_SECONDS if borrows else self._pods
-        basis = self._nodes, pods, gang, pools, [ledger.of(key) for key in ahead]
-        if attempt.planned_on != basis:
+        attempt = self._session.attempt(gang.key)
+        if attempt.planned_on != self._basis(gang, pools, ahead):
             self._plan_afresh(gang, pools, ahead)
-            attempt.planned_on = basis
-        return gang.key in ledger.holders(Reason.QUEUED)
+            attempt.planned_on = self._basis(gang, pools, ahead)
+        return gang.key in self._session.ledger.holders(Reason.QUEUED)
+
+    def _basis(self, gang: GangInfo, pools: list[Pool], ahead: list[GangKey]) -> object:
+        ledger, teams = self._session.ledger, self._session.gangs.teams
+        rooms = [ledger.of(key) for key in ahead]
+        if teams is None or teams.tier(gang) is not Tier.BORROWING:
+            return self._nodes, self._pods, gang, pools, rooms
+        # Any owner may take a borrower's kept room, so it isn't worth a search at every change.
+        hosts = {entry.host for entry in ledger.of(gang.key).values()}
+        rivals = [room for room in rooms if any(each.host in hosts for each in room.values())]
+        return self._nodes, self._session.now // config.REPLAN_SECONDS, gang, pools, rivals
 
     def _plan_afresh(self, gang: GangInfo, pools: list[Pool], ahead: list[GangKey]) -> None:
         session, now = self._session, self._session.now

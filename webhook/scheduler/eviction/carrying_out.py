@@ -53,10 +53,16 @@ class Evictions:
         self._not_replaced: dict[str, float] = {}  # likewise, replicas whose move was given up
 
     def open(self, gang: GangInfo, eviction: Eviction) -> None:
-        """Victims that are still ending from an earlier choice for this gang stay its victims."""
+        """Victims of an earlier choice for this gang stay its victims while they are ending, or
+        kept suspended. Two sets of them would else take turns in its room."""
         if (earlier := gang.state.eviction) and earlier.reason is eviction.reason:
-            ending = (each for each in earlier.victims if any(map(self._exists, each.pods)))
-            eviction = eviction._replace(victims=(*ending, *eviction.victims))
+            suspended = self._cache.owners.requeued if earlier.keeps_suspended else ()
+            staying = (
+                each
+                for each in earlier.victims
+                if each.workload in suspended or any(map(self._exists, each.pods))
+            )
+            eviction = eviction._replace(victims=(*staying, *eviction.victims))
         self._resend_at.pop(gang.key, None)
         self._gangs.apply(gang, eviction)
 

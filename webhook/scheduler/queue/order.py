@@ -8,7 +8,7 @@ rules out all of its larger gangs.
 import heapq
 import math
 from bisect import bisect_left, bisect_right, insort
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from typing import NamedTuple
 
 from webhook.capacity.fleet import Fleet
@@ -201,12 +201,15 @@ class Queue:
     def first(self, count: int) -> list[GangInfo]:
         return heapq.nsmallest(count, (each.gang for each in self.gangs.values()), key=self.key)
 
-    def waiting_since(self, moment: float, count: int) -> list[GangKey]:
+    def waiting_since(self, moment: float, count: int) -> Generator[None, None, list[GangKey]]:
         """In order: those with kept room, and the first of each class that were queued by then.
         No line gives more than `count`, and none that is over its limit gives any."""
-        turns = {
-            self._key_of(key) for key in self.gangs.keys() & self._ledger.holders(Reason.QUEUED)
-        }
+        holders = self._ledger.holders(Reason.QUEUED)
+        for key in list(holders):
+            if key in self.gangs:
+                self._key_of(key)  # which is then at hand. Hundreds of owners may be reclaiming.
+                yield
+        turns = {self._key_of(key) for key in self.gangs.keys() & holders}
         for by_name in self._lines.values():
             keys = (key for line in by_name.values() for at, key in line[:count] if at <= moment)
             turns.update(heapq.nsmallest(_MOST_OF_A_CLASS, map(self._key_of, keys)))
@@ -248,6 +251,7 @@ class Queue:
                 continue
             if (own := self.key(queued.gang)) > turn:  # others may come before it
                 heapq.heappush(heap, (own, alike, name))
+                yield None
                 continue
             if behind := rest[bisect_right(rest, (own.queued_at, own.key)) :][:1]:
                 heapq.heappush(heap, (self._key_of(behind[0][1]), alike, name))

@@ -130,6 +130,8 @@ class Teams:
         self._members[key] = new
         self._count(new, 1)
         self._dequeue(key)
+        if not old and self._ledger.of(key):  # a new leader would else count hundreds at once
+            self._note_kept(key)
 
     def forget(self, key: GangKey) -> None:
         self._syncs += 1

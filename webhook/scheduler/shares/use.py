@@ -67,7 +67,7 @@ class BoundUse:
         self._has_controller: Mask = np.zeros(0, bool)
         self._unseen: dict[int, float] = {}  # rows whose workload may yet be seen, and until when
         self._retry_at = -math.inf
-        self._changed = self._pods.changed_rows = set(self._pods.rows.values())
+        self._changed = self._pods.changed_rows = set(self._pods.with_accelerators().tolist())
 
     @property
     def is_behind(self) -> bool:
