@@ -81,6 +81,20 @@ def test_simulate_gives_each_teams_delay_beside_what_it_would_be_alone(tmp_path)
     assert re.search("b +16 +4 +0 +10.0 min +30.0 min", closeranks("simulate", *arguments).stdout)
 
 
+def test_simulate_keeps_a_job_in_the_share_that_its_labels_put_it_in(tmp_path):
+    rows = ["submission_time,duration,num_gpu,team,share", "0,60,8,lab,a", *["0,60,8,lab,b"] * 2]
+    write(tmp_path, {"jobs.csv": "\n".join([*rows, "0,60,8,moved-out,b"])})
+    shares = [share(name, "50%", {"namespaces": ["lab"], **labelled(name)}) for name in "ab"]
+
+    result = closeranks(
+        "simulate", tmp_path / "jobs.csv", "--format=json", *options(tmp_path, shares)
+    )
+
+    by_share = json.loads(result.stdout)["byShare"]
+    assert [(each["name"], each["jobs"]) for each in by_share] == [("a", 1), ("b", 2)]
+    assert "matches no job" not in result.stderr
+
+
 def test_simulate_takes_turns_between_the_people_of_a_share(tmp_path):
     rows = ["submission_time,duration,num_gpu,team,user", *["0,600,8,a,ada"] * 20, "60,600,8,a,bob"]
     write(tmp_path, {"jobs.csv": "\n".join(rows)})

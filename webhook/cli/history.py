@@ -16,7 +16,7 @@ from webhook.runs.views import described
 from webhook.simulate.schedule import as_text
 from webhook.wording import duration, table
 
-# By heading, the field of the JSON. The first seven are those that `simulate` reads.
+# By heading, the field of the JSON. The first nine are those that `simulate` reads.
 _COLUMNS = {
     "job_id": "id",
     "submission_time": "submitted",

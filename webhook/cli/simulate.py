@@ -136,7 +136,8 @@ def command(
       closeranks history -A --since 30d --format csv | closeranks simulate - --against edited/
 
     TRACE is a CSV file with job_id, submission_time, duration and num_gpu, and perhaps team, user,
-    priority, limit and movable. Or it is the output of `sacct --parsable2`. - is standard input.
+    share, priority, limit and movable. Or it is the output of `sacct --parsable2`. - is standard
+    input.
     """
     if limit_factor and math.isnan(limit_factor):
         raise click.BadParameter("nan is not a number.", param_hint="'--limit-factor'")

@@ -26,6 +26,7 @@ _HEADINGS = {
     "num_gpu": ("numgpu", "numgpus", "gpus", "alloctres", "reqtres"),
     "team": ("team", "namespace", "account", "cluster", "user"),
     "user": ("user", "submitter"),
+    "share": ("share",),
     "priority": ("priority",),
     "limit": ("limit", "timelimit", "timelimitraw"),
     "movable": ("movable", "moveable"),
@@ -49,6 +50,7 @@ class Job(NamedTuple):
     limit: int = 0  # seconds, or 0 for none
     movable: bool | None = None  # None leaves it to the policies
     user: str = ""
+    share: str = ""  # the one that it was in
 
 
 class History(NamedTuple):
@@ -143,6 +145,7 @@ class _JobReader:
             limit=self._cell(row, "limit", self._limit) if has_limit else 0,
             movable=self._cell(row, "movable", cells.truth) if row.get("movable") else None,
             user=row.get("user", ""),
+            share=row.get("share", ""),
         )
 
     def _arrival(self, row: dict[str, str]) -> float:

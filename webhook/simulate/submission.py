@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from webhook import keys
-from webhook.admission.attribution import shares_of
+from webhook.admission.attribution import shares_in, shares_of
 from webhook.admission.context import Context
 from webhook.admission.current_spec import current_spec
 from webhook.admission.decide import decide
@@ -79,6 +79,8 @@ class Admission:
             manifest = self._manifest(job, name_of(number), namespace)
             subject = Subject(Request(manifest, namespace), context, JOB.read(JOB, manifest))
             left = {name: match for name, match in left.items() if not subject.matches(match, name)}
+            for share in shares_of_job(job, name_of(number), context):
+                left.pop(f"Share/{share.name}", None)
         return sorted(left)
 
     def create_pod(self, pod: Json, stored: Json) -> Json:
@@ -141,8 +143,13 @@ def name_of(number: int) -> str:
 
 
 def shares_of_job(job: Job, name: str, context: Context) -> tuple[Share, ...]:
+    """A history has no labels, so the share that a job was in need only cover its namespace."""
+    if not context.policies.shares:
+        return ()
     head = {"apiVersion": "batch/v1", "kind": JOB.kind, "metadata": {"name": name}}
-    return shares_of(head, namespace_of(job.team), context) if context.policies.shares else ()
+    namespace = namespace_of(job.team)
+    names = {job.share, *(share.name for share in shares_of(head, namespace, context))}
+    return tuple(share for share in shares_in(namespace, context) if share.name in names)
 
 
 def _matching(
