@@ -40,15 +40,7 @@ _CHECKS: dict[str, _Check] = {
     metavar="FILE",
     help="The cluster to check.  [default: $KUBECONFIG, or ~/.kube/config]",
 )
-@click.option(
-    "-n",
-    "--namespace",
-    type=names.NAMESPACE,
-    default="closeranks-system",
-    show_default=True,
-    metavar="NAME",
-    help="Where closeranks is installed.",
-)
+@names.installed_in
 @click.option(
     "--format", "output", type=click.Choice(["text", "json"]), default="text", show_default=True
 )

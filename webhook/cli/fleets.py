@@ -30,15 +30,7 @@ _INSTALLATION = (
         metavar="FILE",
         help="The cluster to read.  [default: $KUBECONFIG, or ~/.kube/config]",
     ),
-    click.option(
-        "-n",
-        "--namespace",
-        type=names.NAMESPACE,
-        default="closeranks-system",
-        show_default=True,
-        metavar="NAME",
-        help="Where closeranks is installed.",
-    ),
+    names.installed_in,
 )
 _OPTIONS = (
     click.option(

@@ -23,3 +23,13 @@ NAMESPACE = _Name("namespace", DNS_LABEL)
 SERVICE = _Name("Service", DNS_LABEL)
 SECRET = _Name("Secret", _DNS_SUBDOMAIN)
 CONFIGURATION = _Name("configuration", _DNS_SUBDOMAIN)
+
+installed_in = click.option(
+    "-n",
+    "--namespace",
+    type=NAMESPACE,
+    default="closeranks-system",
+    show_default=True,
+    metavar="NAME",
+    help="Where closeranks is installed.",
+)
