@@ -1686,7 +1686,8 @@ spec:
         To change or remove a Gang, change or delete its workload.
 ---
 # The API server checks this itself, so it costs no call and holds while closeranks is down.
-# It converts both pods for each policy, and again for matchConditions. So this is one, with none.
+# It converts both pods once for a policy's matchConditions, and three times more if they match.
+# So this is one policy, and it matches only what it is likely to deny.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -1710,6 +1711,14 @@ spec:
         resources: ["pods"]
         operations: [UPDATE]
         scope: Namespaced
+  matchConditions:
+    - name: is-a-tenants-edit-of-our-keys
+      expression: >-
+        (object.spec.?schedulingGates != oldObject.spec.?schedulingGates
+        || object.metadata.?labels[?'closeranks.dev/gang'] != oldObject.metadata.?labels[?'closeranks.dev/gang']
+        || ['closeranks.dev/placement', 'closeranks.dev/host', 'closeranks.dev/partition', 'closeranks.dev/submitter'].exists(key,
+        object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
+        && !authorizer.group('').resource('pods').check('patch').allowed()
   variables:
     - name: waitsInAGang
       expression: >-
@@ -1728,7 +1737,6 @@ spec:
   validations:
     - expression: >-
         !variables.waitsInAGang || variables.keepsTheGate && variables.keepsThePlace
-        || authorizer.group('').resource('pods').check('patch').allowed()
       reason: Forbidden
       message: >-
         Only closeranks, or someone who may patch pods in every namespace, may release a gang's pod
@@ -1737,7 +1745,6 @@ spec:
     - expression: >-
         object.metadata.?annotations[?'closeranks.dev/submitter']
         == oldObject.metadata.?annotations[?'closeranks.dev/submitter']
-        || authorizer.group('').resource('pods').check('patch').allowed()
       reason: Forbidden
       message: The annotation closeranks.dev/submitter says who created the pod, and can't be changed.
 ---
