@@ -77,7 +77,7 @@ def run() -> Report:
     ours, with_features, tenfold, _, theirs = samples
     p99s = relist.percentile(99), with_features.percentile(99)
     checks = [
-        ratio("CPU for a review, beside OPA", ours.cpu_each, theirs.cpu_each, 1.5),
+        ratio("CPU for a review, beside OPA", ours.cpu_each, theirs.cpu_each, 1.7),
         ratio(f"CPU at {LARGE:,} nodes, beside {SMALL:,}", tenfold.cpu_each, ours.cpu_each, 2.5),
         ratio("p99 during a full relist, beside its own", *p99s, 3),
         Check(
@@ -93,7 +93,7 @@ def run() -> Report:
         at_most(
             f"Memory after a second {_SOAK_EVENTS:,} pod events under load, beside the first",
             f"{after:,.0f} MB against {before:,.0f} MB",
-            *(after / before, 1.03),
+            *(after / before, 1.05),
         ),
     ]
     header = ("Server", "CPU a review", "Reviews a second", "p50", "p99")

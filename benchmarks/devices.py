@@ -120,7 +120,7 @@ def run() -> Report:
     more, less = map(_megabytes, sides.values())
     titles = "A pick for a new pod shape", "A pick for a known shape, after a pod starts"
     checks = [
-        at_most(f"{title}, beside a plain one", beside(a, b), a / b, 3)
+        at_most(f"{title}, beside a plain one", beside(a, b), a / b, 2.5)
         for title, a, b in zip(titles, ours, plain, strict=True)
     ]
     checks.append(

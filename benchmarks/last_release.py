@@ -15,7 +15,7 @@ from tests.harness.closeranks import COMMAND
 from tests.harness.released import SECOND_RELEASE, unpack_released, why_not_released
 
 NODES = 5000
-_ROUNDS = 3
+_ROUNDS = 5
 
 
 def run() -> Report:
@@ -38,7 +38,7 @@ def run() -> Report:
     of_review = f"CPU for a review, beside {SECOND_RELEASE}"
     return Report(
         [
-            ratio(of_review, ours.cpu_each, theirs.cpu_each, 1.1),
-            ratio(of_start, our_start, their_start, 1.05),
+            ratio(of_review, ours.cpu_each, theirs.cpu_each, 1.05),
+            ratio(of_start, our_start, their_start, 0.8),
         ]
     )

@@ -70,7 +70,7 @@ def run() -> Report:
     of_one = "One file, beside a Python that only imports pydantic, numpy and yaml"
     return Report(
         [
-            at_most(of_many, beside(many, parse), many / parse, 3.5),
-            at_most(of_one, beside(one, imports), one / imports, 3),
+            at_most(of_many, beside(many, parse), many / parse, 2.75),
+            at_most(of_one, beside(one, imports), one / imports, 2.75),
         ]
     )

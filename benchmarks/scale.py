@@ -81,7 +81,7 @@ def run() -> Report:
     ours, theirs = map(_mean, zip(*rounds, strict=True))
     each_pod = ours.scheduler_seconds / ours.pods, theirs.scheduler_seconds / theirs.pods
     checks = [
-        ratio("Until all are bound, beside no closeranks", ours.seconds, theirs.seconds, 2.75),
+        ratio("Until all are bound, beside no closeranks", ours.seconds, theirs.seconds, 1.65),
         ratio("kube-scheduler's CPU for a pod, beside no closeranks", *each_pod, 1),
     ]
     header = (

@@ -41,7 +41,8 @@ def test_the_life_of(life, kind):
     life.is_suspended_and_resumed()
     life.scales()
     # A Job takes ten seconds to replace a pod, and KAI meanwhile moves the others out of the way.
-    is_slow = kind in ("Job", "JobSet", "TrainJob")
+    # A LeaderWorkerSet makes its whole group again, and KAI keeps no room for it.
+    is_slow = kind in ("Job", "JobSet", "TrainJob", "LeaderWorkerSet")
     life.heals_before_a_rival(named(job("rival", 4, **TOLERANT)), or_after=is_slow)
 
 
