@@ -218,3 +218,29 @@ def test_of_two_gangs_that_share_a_quota_of_devices_for_one_the_later_gives_way(
     await_event(cluster, second, "Requeued", "gives way to Job/first")
     cluster.kubectl("uncordon", "--selector=kubernetes.io/hostname")
     await_running(cluster, first, 4)
+
+
+def test_pods_that_were_pending_do_not_start_on_the_devices_that_are_freed_for_a_gang(stage):
+    cluster = stage.cluster
+    add_nodes(stage, leaves({"a": 1}, gpus=0))
+    serving = stage.create(deployment("serve", 2, **claiming("gpus-4")))
+    await_running(cluster, serving)
+    stage.closeranks.await_free(0)
+    waiting = [
+        stage.create(deployment("later", 2, **claiming("gpus-4"))),
+        stage.create(job("one", 1, spec=NO_RETRY, **claiming("gpus-4"))),
+        stage.create(job("sweep", 2, spec=NO_RETRY, **claiming("gpus-1"))),
+    ]
+    wait_for(lambda: all("Unschedulable" in str(pods_of(cluster, w)) for w in waiting), "Pending")
+
+    urgent = stage.create(job("urgent", 2, priorityClassName="urgent", **claiming("gpus-4")))
+    taken = await_running(cluster, urgent)
+
+    for each in waiting:
+        assert "being freed for a gang" in await_event(cluster, each, "Requeued")
+    cluster.kubelet.finish(taken)
+    for each in (serving, waiting[0]):
+        cluster.delete(each)
+    cluster.kubelet.finish(await_running(cluster, waiting[1]))
+    await_running(cluster, waiting[2])
+    assert all(has_not_failed(cluster, each) for each in waiting[1:])

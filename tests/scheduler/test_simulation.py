@@ -26,8 +26,28 @@ def test_the_invariants_hold_in_random_histories(first):
     assert seen["Preemption"] > BATCH / 2
 
 
-def test_two_sets_of_victims_do_not_take_turns_on_the_devices_that_a_gang_claims():
-    check_history(340)
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(340, id="two sets of victims take turns on claimed devices"),
+        pytest.param(504, id="Pending pods take claimed devices as they come free"),
+        pytest.param(454, id="a nomination is withdrawn and made again"),
+        pytest.param(766, id="a replacement wants the room of a preemptor of its priority"),
+        pytest.param(3947, id="one preemptor wants the free part of another's room"),
+        pytest.param(2133, id="other room comes free during a preemption"),
+        pytest.param(4019, id="a gang is released before its victims are stopped"),
+        pytest.param(3782, id="the eviction of an overrun meets an outage"),
+        pytest.param(1496, id="a gang is spared while its release is still being sent"),
+        pytest.param(1842, id="the victims of a later stage can't be stopped"),
+        pytest.param(2853, id="a first stage fits on another host of the plan"),
+        pytest.param(3085, id="a later stage preempts in kept room"),
+        pytest.param(589, id="waiting gangs take the quota of a lost pod"),
+        pytest.param(860, id="a rollout is refused behind kept room"),
+        pytest.param(3405, id="a Deployment loses a pod after it is scaled down"),
+    ],
+)
+def test_the_invariants_hold_when(seed):
+    check_history(seed)
 
 
 @pytest.mark.parametrize("first", range(0, HISTORIES, BATCH))
@@ -79,7 +99,7 @@ def test_a_scheduler_whose_preemptor_never_starts_is_caught(monkeypatch):
 
     monkeypatch.setattr(allocate, "start", unless_it_has_preempted)
 
-    assert_caught("which has not started")
+    assert_caught("which has not started", first=3)
 
 
 def test_a_scheduler_that_stops_all_that_it_may_is_caught(monkeypatch):

@@ -246,6 +246,7 @@ class Cluster:
     def set_suspended(self, workload: Workload, suspended: bool, *, by_us: bool = False) -> None:
         """Admission drops our annotation when the owner writes the field."""
         workload.suspended, workload.requeued = suspended, by_us
+        workload.suspensions += suspended
         self._whole_since.pop(workload, None)
         self.update(workload)
 
@@ -367,10 +368,22 @@ class Cluster:
         evictions = filter(None, (gang.status.eviction for gang in self.gangs.values()))
         victims = (each for one in evictions for each in one.victims if own in each.controllers)
         pod.places = [place.host for victim in victims for place in victim.places]
+        pod.held = not pod.gated and self._races_a_preemptor(pod)
         self.pods[uid] = workload.pods[rank] = pod
         self.show(pod)
         if not pod.gated:
             self.kube_scheduler.wake()
+
+    def _races_a_preemptor(self, pod: Pod) -> bool:
+        ahead = (g.status for g in self.gangs.values() if g.status.priority >= pod.priority)
+        return pod.has_claim and any(s.eviction and s.eviction.keeps_suspended for s in ahead)
+
+    def let_through(self) -> None:
+        """Such pods really take turns in the queue, which is more than this does for a gang."""
+        for pod in self.pods.values():
+            if pod.held and not self._races_a_preemptor(pod):
+                pod.held = False
+                self.kube_scheduler.wake()
 
     def _succeed(self, workload: Workload, pod: Pod) -> None:
         if workload.pods.get(pod.rank) is pod:

@@ -89,6 +89,10 @@ class Harm:
             return
         if (promise := self._promises.get(workload)) and (promise.joins or workload.is_whole):
             del self._promises[workload]
+        elif promise and workload.staged:
+            # No room can be kept for a pod that doesn't exist yet, so each preempts for itself.
+            self._promises[workload] = promise = _Promise(promise.since, promise.reason, False)
+            self._watch_over(workload, promise, _START_SECONDS + 2 * self._cluster.grace)
         # A pod that joins serving ones serves too.
         pods = workload.pods.values()
         has_served = any(self._serving_since.get(each, now + 1) <= now for each in pods)
@@ -130,6 +134,8 @@ class Harm:
         kept = gangs.ledger.of(evict.beneficiary).values()
         planned = [each.host for each in kept if each.reason is Reason.QUEUED]
         partition = gainer.gang_spec.partition_size or 1
+        if not cluster.scheduler.is_wanted(evict):
+            return  # it was called off in the same step
         if gainer.revision or (running and partition > 1):
             return  # only some of the domain's leaves are of use to it
         hosts = [cluster.nodes[name] for name in (*planned, *(p.node for p in running if p.node))]
@@ -150,7 +156,8 @@ class Harm:
         def fits(gone: set[str]) -> bool:
             taken, leaves = Counter[str](), Counter[str]()
             for pod in cluster.pods.values():
-                is_going = pod.terminating and pod.workload is not gainer
+                is_due = pod.deleted_at and cluster.now < pod.deleted_at + config.OVERDUE_SECONDS
+                is_going = is_due and pod.workload is not gainer
                 taken[pod.node] += 0 if is_going or pod.uid in gone else pod.gpus
             for node in nodes:
                 leaves[node.leaf] += max(node.gpus - taken[node.name], 0) // gainer.gpus

@@ -4,6 +4,7 @@ The invariants on stopping work are in harm.py.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 
 from tests.builders import GPU, LAYER_3
 from tests.simulation.cluster import Cluster
@@ -30,7 +31,7 @@ class Invariants:
         self._led_since = 0.0
         self._assigned: dict[str, PodAssignment | None] = {}
         self._first_pods: dict[Workload, list[Pod]] = {}
-        self._owned: dict[Workload, tuple[int, Counter[str]]] = {}  # a revision, and its GPUs
+        self._owned: dict[Workload, tuple[object, Counter[str]]] = {}  # a run, and its GPUs
 
     def check_end(self) -> None:
         cluster = self._cluster
@@ -53,12 +54,13 @@ class Invariants:
                 self._check_placed_is_true(operation)
             elif isinstance(operation, Evict):
                 self._check_eviction(operation)
-            elif isinstance(operation, Release) and operation.pod.uid not in self._assigned:
+            elif isinstance(operation, Release) and self._is_new(operation):
                 self._assigned[operation.pod.uid] = operation.assignment
                 self.releases += 1
                 if (pod := cluster.pods.get(operation.pod.uid)) and pod.workload:
                     assert not self._is_held(pod.workload), f"{pod.uid} is released while on hold"
                     released[pod.workload, pod.revision].append(pod)
+        self._owned = {w: room for w, room in self._owned.items() if self._still_owns(w, *room)}
         for (workload, revision), pods in released.items():
             self._check_all_or_none(workload, pods)
             self._check_together(workload, revision)
@@ -66,6 +68,13 @@ class Invariants:
             taken = self._taken() - self._left_to_kube_scheduler()
             assert max(taken.values(), default=0) <= NODE_GPUS, f"over capacity: {taken}"
             self._check_room_outlives_pods([pod for pods in released.values() for pod in pods])
+
+    def _is_new(self, release: Release) -> bool:
+        """A pod whose release was refused may be given another host."""
+        if (uid := release.pod.uid) not in self._assigned:
+            return True
+        is_gated = uid in self._cluster.pods and self._cluster.pods[uid].gated
+        return is_gated and self._assigned[uid] != release.assignment
 
     def _check_placed_is_true(self, event: Event) -> None:
         [workload] = (w for w in self._cluster.workloads if w.name == event.regarding.uid)
@@ -115,25 +124,24 @@ class Invariants:
         }
         is_early = self._cluster.now < workload.created_at + spec.widen_after
         key = spec.level if is_early else spec.broadest_level
-        largest = max(Counter(node.label(key) for node in nodes.values()).values())
+        largest = max(Counter(n.label(key) for n in nodes.values() if n.ready).values(), default=0)
         could_fit = largest * NODE_GPUS >= workload.size * workload.gpus
         is_split = len({node.label(key) for node in hosts.values()}) > 1
         assert not (is_split and could_fit), f"{workload.name} is split"
         homes = {(each.partition, node.leaf) for each, node in hosts.items()}
         assert not spec.partition_size or len(homes) == len(dict(homes)), "a partition is split"
 
+    def _still_owns(self, workload: Workload, run: object, owned: Counter[str]) -> bool:
+        """Not once a higher priority has taken some of that room, as it can't be whole there."""
+        if workload.finished or run != workload.run:
+            return False
+        higher = self._taken(lambda pod: pod.priority > workload.priority)
+        return all(higher[node] + gpus <= NODE_GPUS for node, gpus in owned.items())
+
     def _check_room_outlives_pods(self, released: list[Pod]) -> None:
         """No pod is sent to room that a running gang has lost a pod from, whoever leads."""
-        for workload, (revision, owned) in self._owned.items():
-            if workload.finished or revision != workload.revision or workload.suspended:
-                continue
-            pods = self._cluster.pods.values()
-            higher = Counter(
-                p.node for p in pods if p.priority > workload.priority for _ in range(p.gpus)
-            )
-            if any(higher[node] + gpus > NODE_GPUS for node, gpus in owned.items()):
-                continue  # a higher priority has taken that room, and it can't be whole there
-            others = self._taken(apart_from=workload)
+        for workload, (_, owned) in self._owned.items():
+            others = self._taken(lambda pod, own=workload: pod.workload is not own)
             lacking = workload.size - sum(
                 pod.uid in self._assigned for pod in workload.pods.values()
             )
@@ -158,7 +166,9 @@ class Invariants:
             is_told = cluster.now < since + _TOLD_WITHIN_SECONDS or cluster.told(workload)
             assert is_told, f"{workload.name} is not told"
         reasons = (Reason.QUEUED, Reason.REPLACEMENT)
-        if self._disturbed or not scheduler or any(map(scheduler.gangs.ledger.holders, reasons)):
+        if self._disturbed or not scheduler or scheduler.gangs.moves:
+            return
+        if any(map(scheduler.gangs.ledger.holders, reasons)):
             return
         taken = self._taken()
         for workload in waiting:
@@ -182,20 +192,20 @@ class Invariants:
         stored = {g.spec.workload.uid: sorted(g.status.hosts) for g in self._cluster.gangs.values()}
         for workload in self._cluster.workloads:
             hosts = sorted(pod.node for pod in workload.pods.values())
-            if workload.is_whole or workload.suspended:
+            if workload.is_whole:
                 self._owned.pop(workload, None)
             if workload.is_whole and stored.get(workload.name) == hosts:
-                self._owned[workload] = workload.revision, Counter(hosts * workload.gpus)
+                self._owned[workload] = workload.run, Counter(hosts * workload.gpus)
 
     def _waits(self, pod: Pod) -> bool:
         return pod.uid not in self._assigned
 
-    def _taken(self, apart_from: Workload | None = None) -> Counter[str]:
+    def _taken(self, by: Callable[[Pod], bool] = bool) -> Counter[str]:
         taken: Counter[str] = Counter()
         for pod in self._cluster.pods.values():
             assignment = self._assigned.get(pod.uid)
             host = pod.node or (assignment.host if assignment else "")
-            if host and (apart_from is None or pod.workload is not apart_from):
+            if host and by(pod):
                 taken[host] += pod.gpus
         return taken
 

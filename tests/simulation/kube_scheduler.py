@@ -22,17 +22,18 @@ class KubeScheduler:
         self._cluster.after(seconds, self.wake)
 
     def wake(self) -> None:
-        if not self._is_due and self._pending():
+        if not self._is_due and self.pending():
             self._is_due = True
             self._cluster.agenda.soon(self._schedule_all)
 
-    def _pending(self) -> list[Pod]:
-        return [pod for pod in self._cluster.pods.values() if not (pod.node or pod.gated)]
+    def pending(self) -> list[Pod]:
+        pods = self._cluster.pods.values()
+        return [pod for pod in pods if not (pod.node or pod.gated or pod.held)]
 
     def _schedule_all(self) -> None:
         self._is_due = False
         if self._cluster.now >= self.away_until:
-            for pod in sorted(self._pending(), key=lambda pod: -pod.priority):
+            for pod in sorted(self.pending(), key=lambda pod: -pod.priority):
                 self._schedule(pod)
 
     def _schedule(self, pod: Pod) -> None:

@@ -96,6 +96,7 @@ class Workload:
     succeeded: set[int] = field(default_factory=set)  # ranks
     revision: int = 0
     suspended: bool = False
+    suspensions: int = 0
     requeued: bool = False
     pods: dict[int, "Pod"] = field(default_factory=dict)  # not terminating; by rank, if it has them
     failures: int = 0  # that a Job would count against its backoffLimit
@@ -112,6 +113,11 @@ class Workload:
     def gang_spec(self) -> GangSpec:
         usual: dict[str, Any] = {"kind": _RESOURCES[self.kind], "role": "pods", "level": LAYER_3}
         return GangSpec(**usual | self.spec)
+
+    @property
+    def run(self) -> tuple[int, int]:
+        """It changes whenever all its pods are made again."""
+        return self.revision, self.suspensions
 
     @property
     def is_whole(self) -> bool:
@@ -167,6 +173,7 @@ class Pod:
     unschedulable: bool = False
     nominated: str = ""
     places: list[str] = field(default_factory=list)  # that admission found reserved for it
+    held: bool = False  # a single pod that admission has gated, as it races a preemptor
     bound_at: float = 0
     deleted_at: float | None = None  # when its grace period ends
     restarts: bool = False  # its restartPolicy is Always

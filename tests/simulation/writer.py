@@ -159,9 +159,11 @@ class Writer:
                 yield from self._send(Write("release", release.pod.gang.label, dry_run=True))
             for stop in (*evict.stops, *evict.later):
                 yield from self._stop(evict, stop, dry_run=True)
+            stop = None
+            if evict.devices:
+                yield from self._make_again(evict.devices)
             if not scheduler.is_wanted(evict):
                 return None
-            stop = None
             for nomination in evict.nominations:
                 yield from self._nominate(nomination)
             has_begun, event = True, None
@@ -174,6 +176,19 @@ class Writer:
         except _RefusedError as error:
             return op.EvictionFailure(str(error), str(error) != OUTAGE, stop, has_begun)
         return None
+
+    def _make_again(self, devices: op.Devices) -> _Writes[None]:
+        cluster = self._cluster
+        for pod in cluster.kube_scheduler.pending():
+            if pod.workload and not pod.workload.gated and pod.priority <= devices.priority:
+                try:
+                    yield from self._send(Write("evict", pod.workload.name))
+                except _RefusedError as error:
+                    if str(error) == OUTAGE:
+                        raise
+                    cluster.note(f"{pod.uid} can't be kept from the devices")
+                else:
+                    cluster.delete(pod)
 
     def _over_budget(self, evict: op.Evict) -> op.Stop | None:
         covered: dict[Workload, list[op.Stop]] = {}
@@ -235,4 +250,5 @@ class Writer:
         cluster.gangs.pop(key, None)
         if gang := self._unwritten.pop(key):
             cluster.gangs[key] = gang
+        cluster.let_through()
         return None

@@ -157,9 +157,9 @@ def _is_a_node_agent(pod: Json) -> bool:
 
 
 def _races_a_preemptor(owned: OwnedPod) -> bool:
-    """A victim's replacement would else take back the devices that it has just freed."""
+    """It would else take the devices that a victim frees, which no nomination keeps."""
     role, priorities = owned.pod.roles[0], owned.subject.context.preemptor_priorities
-    return role.claims_devices and any((role.spec.get("priority") or 0) < p for p in priorities)
+    return role.claims_devices and any((role.spec.get("priority") or 0) <= p for p in priorities)
 
 
 def _is_in_a_gangs_way(owned: OwnedPod, fleet: Fleet, dry_run: bool) -> bool:

@@ -1,8 +1,8 @@
-"""Has a Pending pod made again if kube-scheduler could start it on a node that a window closes.
+"""Has a Pending pod made again if kube-scheduler could start it where it must not run: on a node
+that a window closes, or on the devices that are being freed for a gang.
 
-A pod can be gated only as it is created, and this one is older than the window or has waited long.
-It has done no work, and its successor takes a turn. A pod is left alone if nothing would make it
-again, or if its loss would count as a failure.
+A pod can be gated only as it is created. This one has done no work, and its successor takes a turn.
+A pod is left alone if nothing would make it again.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from collections.abc import Callable
 from webhook import keys
 from webhook.admission.context import Context
 from webhook.admission.gangs import working_roles
-from webhook.admission.owned_pod import read_owned
+from webhook.admission.owned_pod import OwnedPod, read_owned
 from webhook.admission.plan.regroup import evictions_are_safe
 from webhook.admission.plan.single import why_not_placed
 from webhook.admission.request import Request
@@ -23,10 +23,10 @@ from webhook.capacity.fleet import Fleet
 from webhook.capacity.records import pod_record
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.faults import contained
-from webhook.controllers.evicting import stop_victim
+from webhook.controllers.evicting import is_denial, stop_victim
 from webhook.scheduler import events
 from webhook.scheduler.cache.owners import lone_job
-from webhook.scheduler.operations import Event, Stop, VictimPod
+from webhook.scheduler.operations import Devices, Event, Stop, VictimPod
 from webhook.workloads.kinds.apps import DEPLOYMENT, STATEFUL_SET
 from webhook.workloads.kinds.batch import JOB
 from webhook.workloads.kinds.pods import POD
@@ -40,9 +40,11 @@ _SETTLE_SECONDS = 2.0  # for every replica to load a new window, before it admit
 _RETRY_SECONDS = 30.0  # at first
 _REVIEW_SECONDS = 3600.0  # well within the day that admission looks ahead
 
+_Aim = Callable[[OwnedPod], str | None]  # what making that pod again would achieve
+
 
 class PendingPods:
-    """For one term of leading. It reads pods only while there is a window."""
+    """For one term of leading. It reads pods only for a window or an eviction."""
 
     def __init__(self, api: Api, context: Context, tell: Callable[[Event], None]) -> None:
         self._api = api.lane()
@@ -66,29 +68,57 @@ class PendingPods:
 
     async def _look(self, fleet: Fleet) -> bool:
         """Returns whether it found no such pod."""
-        unbound, is_done = "spec.nodeName=,status.phase=Pending", True
+
+        def aim(owned: OwnedPod) -> str | None:
+            return (window := closing_window(owned, fleet)) and f"keeps out of {window}"
+
         try:
-            async for pod in self._api.items("/api/v1/pods", fieldSelector=unbound):
-                with contained("can't keep a pod out of a window", *_names(pod).values()):
-                    if stop := _stop(pod, self._context, fleet):
-                        is_done = False
-                        await self._send(stop, pod)
-                await asyncio.sleep(0)
+            return not await self._make_again(fleet, aim)
         except ApiError as error:
-            log.warning("can't list Pending pods", extra={"error": str(error)})
+            log.warning("can't keep Pending pods out of a window yet", extra={"error": str(error)})
             return False
-        return is_done
+
+    async def keep_from(self, devices: Devices) -> None:
+        """Raises ApiError in an outage."""
+        if (fleet := self._context.fresh_fleet) is None:
+            return
+        slots = [fleet.table.slots[host] for host in devices.hosts if host in fleet.table.slots]
+
+        def aim(owned: OwnedPod) -> str | None:
+            role = owned.pod.roles[0]
+            is_behind = role.claims_devices and (role.spec.get("priority") or 0) <= devices.priority
+            could_take = is_behind and fleet.ceiling(role.shape).could[slots].any()
+            return (
+                "doesn't take the devices that are being freed for a gang" if could_take else None
+            )
+
+        await self._make_again(fleet, aim)
+
+    async def _make_again(self, fleet: Fleet, aim: _Aim) -> bool:
+        """Returns whether there was any such pod."""
+        unbound, has_found = "spec.nodeName=,status.phase=Pending", False
+        async for pod in self._api.items("/api/v1/pods", fieldSelector=unbound):
+            stop = None
+            with contained("can't judge a Pending pod", *_names(pod).values()):
+                stop = _stop(pod, self._context, fleet, aim)
+            if stop:
+                has_found = True
+                await self._send(stop, pod)
+            await asyncio.sleep(0)
+        return has_found
 
     async def _send(self, stop: Stop, pod: Json) -> None:
         try:
             if await stop_victim(self._api, stop, dry_run=False):
                 self._tell(stop.event)
         except ApiError as error:
+            if not is_denial(error):
+                raise
             fields = _names(pod) | {"error": str(error)}
-            log.warning("can't keep a pod out of a window yet", extra=fields)
+            log.warning("can't have a Pending pod made again", extra=fields)
 
 
-def _stop(listed: Json, context: Context, fleet: Fleet) -> Stop | None:
+def _stop(listed: Json, context: Context, fleet: Fleet, aim: _Aim) -> Stop | None:
     (namespace, name), uid = _names(listed).values(), listed["metadata"]["uid"]
     if not (context.is_enabled(namespace) and _has_no_room(listed)) or uid in fleet.pods.rows:
         return None
@@ -100,18 +130,17 @@ def _stop(listed: Json, context: Context, fleet: Fleet) -> Stop | None:
     workload = owned.subject.workload
     if workload.kind not in (DEPLOYMENT, STATEFUL_SET, JOB) or not may_queue(owned):
         return None
-    job = None
-    if not evictions_are_safe(workload, workload.roles):
-        job = lone_job(fleet.pods.counted(pod_record(listed).traits))
-        if not job or sum(role.count for role in working_roles(workload)) > 1:
-            return None
-    if (window := closing_window(owned, fleet)) is None:
+    if (purpose := aim(owned)) is None:
         return None
-    message = f"Pod {name} was Pending, and is made again so that it keeps out of {window}."
+    job, would_count = None, not evictions_are_safe(workload, workload.roles)
+    if would_count and sum(role.count for role in working_roles(workload)) == 1:
+        job = lone_job(fleet.pods.counted(pod_record(listed).traits))
+    message = f"Pod {name} was Pending, and is made again so that it {purpose}."
     of = workload.object
     regarding = Reference(of["apiVersion"], of["kind"], workload.name, of["metadata"]["uid"])
     victim = VictimPod(Reference("v1", POD.kind, name, uid), labels(listed), is_bound=False)
-    return Stop(namespace, (victim,), job, Event(namespace, regarding, events.REQUEUED, message))
+    event = Event(namespace, regarding, events.REQUEUED, message)
+    return Stop(namespace, (victim,), job, event, is_of_a_sweep=would_count and not job)
 
 
 def _has_no_room(pod: Json) -> bool:

@@ -15,7 +15,6 @@ from webhook.controllers.fit_queries import FitQueries
 from webhook.controllers.gangs import GangObjects
 from webhook.controllers.informers import Informers
 from webhook.controllers.max_runtime import MaxRuntimes
-from webhook.controllers.pending_pods import PendingPods
 from webhook.controllers.provisioning.controller import Provisioner
 from webhook.controllers.provisioning.objects import PlaceholderSettings
 from webhook.controllers.run_logs import RunLogs
@@ -131,8 +130,10 @@ class Scheduling:
         cache, changed = self._informers.cache, self._informers.changed
         scheduler = Scheduler(cache, self._options, self._gangs.stored(), time.time())
         provisioner = Provisioner(self._api, cache, self._placeholders, changed.set)
-        writer = Writer(self._api, scheduler, self._gangs, provisioner, is_leading, changed.set)
         context, pod_runs = self._informers.context, self._informers.pod_runs
+        writer = Writer(
+            self._api, scheduler, self._gangs, provisioner, context, is_leading, changed.set
+        )
         pod_runs.why_stopped = scheduler.why_stopped
         run_logs = RunLogs(self._api, pod_runs, cache.is_enabled)
         self._scheduler, self._writer, self._run_logs = scheduler, writer, run_logs
@@ -143,7 +144,7 @@ class Scheduling:
                     Controls(self._api, scheduler, writer.put).run(),
                     FitQueries(self._api, scheduler, context).run(),
                     self._informers.bound_elsewhere.put_right(self._api.lane()),
-                    PendingPods(self._api, context, writer.put).run(),
+                    writer.pending_pods.run(),
                     MaxRuntimes(self._api, context, pod_runs, writer.put).run(),
                 )
                 parts = writer.run(), provisioner.run(), *map(_apart, extras)

@@ -6,11 +6,13 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from webhook.admission.context import Context
 from webhook.cluster.api import Api, ApiError
 from webhook.cluster.events import post_event
 from webhook.cluster.faults import contained
 from webhook.controllers.evicting import attach, is_denial, over_budget, resume, stop_victim
 from webhook.controllers.gangs import GangObjects
+from webhook.controllers.pending_pods import PendingPods
 from webhook.controllers.provisioning.controller import Provisioner
 from webhook.controllers.releasing import nominate, release_patch, ungate
 from webhook.scheduler.operations import (
@@ -32,7 +34,7 @@ _WRITES_AT_ONCE = 16
 _REPORTS_AT_ONCE = 4
 _MOST_QUEUED = 10_000  # Events and annotations, while the API server takes none
 _ATTEMPTS = 6
-_WATCH_SECONDS = 0.5  # for every replica to see a move's places, before it admits a replacement
+_WATCH_SECONDS = 0.5  # for every replica to see the eviction, before it admits a replacement
 
 _Write = Release | Evict | Nominate | Resume | Attach
 _Report = Annotate | Event
@@ -47,9 +49,11 @@ class Writer:
         scheduler: Scheduler,
         gangs: GangObjects,
         provisioner: Provisioner,
+        context: Context,
         may_write: Callable[[], bool],
         wake: Callable[[], None],
     ) -> None:
+        self.pending_pods = PendingPods(api, context, self.put)
         self._api = api.lane()
         self._scheduler = scheduler
         self._gangs = gangs
@@ -144,7 +148,7 @@ class Writer:
             for record in records[1:]:
                 with suppress(ApiError):  # it is tried again, and must not shield its workload
                     await self._gangs.write(record)
-            if evict.reason is EvictionReason.MOVE:
+            if evict.reason is EvictionReason.MOVE or evict.devices:
                 await asyncio.sleep(_WATCH_SECONDS)
             if exceeded := await over_budget(api, evict.later or evict.stops):
                 return EvictionFailure(exceeded[1], is_denied=True, stop=exceeded[0])
@@ -153,9 +157,11 @@ class Writer:
                 await ungate(api, pod.gang.namespace, pod.name, patch, dry_run=True)
             for stop in (*evict.stops, *evict.later):
                 await stop_victim(api, stop, dry_run=True)
+            stop = None
+            if evict.devices:
+                await self.pending_pods.keep_from(evict.devices)
             if not self._scheduler.is_wanted(evict):
                 return None
-            stop = None
             await asyncio.gather(*(nominate(api, n.pod, n.host) for n in evict.nominations))
             has_begun, event = True, None
             for stop in evict.stops:

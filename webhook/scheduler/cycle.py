@@ -31,7 +31,6 @@ from webhook.scheduler.actions.release import leave_to_kube_scheduler
 from webhook.scheduler.actions.repair import (
     give_up,
     leave_failing_node,
-    preemptors_above,
     rehost,
     retry,
 )
@@ -47,6 +46,7 @@ from webhook.scheduler.queue.displacing import (
     borrowed_replacements,
     lower_priority_replacements,
     outranks_another_team,
+    preemptors_ahead,
     reclaimable,
 )
 from webhook.scheduler.queue.order import EquivalenceClass, QueuedGang
@@ -127,7 +127,7 @@ class Cycle:
         gangs = self._gangs
         if leave_failing_node(self._session, gang) or preempt_after_rejection(self._session, gang):
             return
-        ahead = preemptors_above(self._session, gang)
+        ahead = preemptors_ahead(gangs, gang)
         room = partial(gangs.ledger.snapshot, (gang.key, *gang.revisions), ahead)
         # A new revision starts with the pods that fit, and then the others may join.
         while gang.key in gangs.replacing and not gang.is_unmanaged:
@@ -158,9 +158,20 @@ class Cycle:
         if gang.key not in self._gangs.queue.gangs or gang.waits_for_room:
             return
         if gang.is_unmanaged or not (
-            would_enter_a_window(gang, session.now) or self._is_held(gang)
+            would_enter_a_window(gang, session.now)
+            or self._races_a_preemptor(gang)
+            or self._is_held(gang)
         ):
             leave_to_kube_scheduler(session, gang, self._why_it_does_not_wait(gang))
+
+    def _races_a_preemptor(self, gang: GangInfo) -> bool:
+        """A single pod that an autoscaler should see would take the devices as they come free."""
+        if not (gang.spec.single and gang.awaits_devices):
+            return False
+        others = (self._gangs.infos.get(key) for key in self._gangs.evictions if key != gang.key)
+        return any(
+            each and each.priority >= gang.priority and each.awaits_devices for each in others
+        )
 
     def _is_held(self, gang: GangInfo) -> bool:
         """For the sake of a share, though it would else be left to kube-scheduler."""

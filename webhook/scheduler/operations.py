@@ -67,6 +67,14 @@ class Stop:
     is_of_a_sweep: bool = False  # its pod is a Job's, whose other pods run on
 
 
+@dataclass(frozen=True, slots=True)
+class Devices:
+    """Those that a gang waits for. A nomination keeps none from the pods that are Pending."""
+
+    hosts: frozenset[str]
+    priority: int
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Evict:
     """Whoever carries it out does so in this order, and then calls `Scheduler.evicted`:
@@ -74,7 +82,8 @@ class Evict:
     1. Store the Gangs that `Scheduler.records` gives. If it gives none, nothing is to be done.
        Only the first, the beneficiary's, must be stored: the victims' state follows from it.
     2. Check the disruption budgets, and try `releases`, `stops` and `later` as dry runs.
-    3. If `Scheduler.is_wanted` still, send `nominations`, and then `stops`.
+    3. Have the Pending pods that could take its `devices` made again, so that they are gated.
+    4. If `Scheduler.is_wanted` still, send `nominations`, and then `stops`.
     """
 
     beneficiary: GangKey
@@ -82,7 +91,8 @@ class Evict:
     stops: tuple[Stop, ...]
     releases: tuple[Release, ...] = ()  # that the beneficiary will need
     nominations: tuple[Nominate, ...] = ()
-    later: tuple[Stop, ...] = ()  # that will follow, once detached replicas have been replaced
+    later: tuple[Stop, ...] = ()  # all that it will have taken in the end, if that is more
+    devices: Devices | None = None
     event: Event | None = None  # for the beneficiary, once a victim has been stopped
 
 

@@ -1,28 +1,35 @@
 """A gang that a ResourceQuota keeps from being whole."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 from webhook.scheduler.gang.info import GangInfo, Rank
+from webhook.scheduler.gang.lifecycle import Evicting
 from webhook.workloads.quotas import CLAIMS, DEVICES_OF_CLASS, ResourceQuota
 
 
 def is_incomplete(gang: GangInfo) -> bool:
-    """It has not started, and lacks pods or claims that it would be of no use without."""
-    is_a_start = gang.owner and not (gang.placed or gang.old_pods)
-    return bool(is_a_start and gang.waiting and gang.waits_for_room) and bool(
-        lacking(gang) or _without_claims(gang)
-    )
+    """It lacks pods or claims that it would be of no use without."""
+    if not (gang.owner and gang.waits_for_room) or gang.old_pods:
+        return False
+    if gang.state.run:
+        # A pod that is ending holds its part of the quota for its successor.
+        may_lack = quotas_of(gang) and (gang.placed or gang.waiting) and not gang.leaving
+    else:
+        may_lack = gang.waiting and not isinstance(gang.state.lifecycle, Evicting)
+    return bool(may_lack and (lacking(gang) or _without_claims(gang)))
 
 
 def lacking(gang: GangInfo) -> list[Rank]:
-    """The fewest more that it could start with."""
+    """The fewest more that it could start with, or those that it has lost since."""
+    if gang.state.run:
+        return [rank for rank in gang.missing if rank.number in gang.state.replacing]
     spec, minimum = gang.spec, gang.owner.minimum if gang.owner else 0
     enough = spec.min_partitions * spec.partition_size or minimum or gang.wanted
     return gang.missing[: max(enough - len(gang.waiting), 0)]
 
 
-def quotas_of(gang: GangInfo) -> Iterable[ResourceQuota]:
+def quotas_of(gang: GangInfo) -> Collection[ResourceQuota]:
     return gang.cache.quotas.get(gang.key.namespace, {}).values()
 
 

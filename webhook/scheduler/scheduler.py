@@ -21,7 +21,7 @@ from webhook.scheduler.forecast.starts import Forecast
 from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.info import GangInfo
 from webhook.scheduler.gang.record import from_gang, key_of
-from webhook.scheduler.operations import Evict, EvictionFailure, Operation, Release
+from webhook.scheduler.operations import Evict, EvictionFailure, Nominate, Operation, Release
 from webhook.scheduler.reporter import POSITIONS, Reporter
 from webhook.scheduler.session import Session
 from webhook.scheduler.shares.usage import ShareUsage
@@ -125,7 +125,7 @@ class Scheduler:
             if not self._has_only_scheduled:
                 self._report(timer())
         operations, session.operations = session.operations, []
-        return operations
+        return _without_outdated_nominations(operations)
 
     def waiting_since(self) -> Iterator[float]:
         """For each gang that has a pod at the gate."""
@@ -193,7 +193,7 @@ class Scheduler:
             attempt = session.attempt(key)
             attempt.why_it_is_not_evicted = failure.error
             attempt.preempt_again_at = now if failure.is_denied else now + config.RESEND_SECONDS
-            attempt.no_move_before = attempt.preempt_again_at
+            attempt.evict_again_at = attempt.preempt_again_at
 
     def _take_over(self, out_of_time: Callable[[], bool]) -> bool:
         """Returns whether it has ended. Nothing is decided until all reserved room is known."""
@@ -351,3 +351,9 @@ class Scheduler:
 
     def _current_pauses(self) -> object:
         return self._cache.fleet.stale, self._cache.has_autoscaler, self._options.held_keys()
+
+
+def _without_outdated_nominations(operations: list[Operation]) -> list[Operation]:
+    """Writes that are sent together may land in any order."""
+    last = {each.pod.uid: each for each in operations if isinstance(each, Nominate)}
+    return [op for op in operations if not isinstance(op, Nominate) or last[op.pod.uid] is op]

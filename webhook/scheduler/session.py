@@ -14,7 +14,7 @@ from webhook.scheduler.eviction.carrying_out import Evictions
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.gang.gangs import Gangs
 from webhook.scheduler.gang.info import GangInfo, pods_of
-from webhook.scheduler.gang.lifecycle import Change, GangState, Starting
+from webhook.scheduler.gang.lifecycle import Change, Evicting, GangState, Starting
 from webhook.scheduler.operations import (
     Annotate,
     DeleteGang,
@@ -35,9 +35,9 @@ class LastAttempt:
     why_no_room_is_kept: str = ""
     why_it_does_not_preempt: str = ""
     preempt_again_at: float = -math.inf
+    evict_again_at: float = -math.inf  # for any reason, as the API server has failed the last
     no_move_on: object = None  # all that the last vain search for a move rested on
     move_again_at: float = math.inf  # when that may change by itself
-    no_move_before: float = -math.inf  # as the API server has failed one
     why_it_is_not_evicted: str = ""
     node_request: NodeRequest | None = None
 
@@ -62,6 +62,9 @@ class Session:
 
     def attempt(self, key: GangKey) -> LastAttempt:
         return self._attempts.get(key) or self._attempts.setdefault(key, LastAttempt())
+
+    def may_evict_for(self, gang: GangInfo) -> bool:
+        return gang.has_passed(self.attempt(gang.key).evict_again_at, self.now)
 
     def forget_attempt(self, key: GangKey) -> None:
         self._attempts.pop(key, None)
@@ -146,6 +149,8 @@ class Session:
 
     def _follow_releases(self, gang: GangInfo) -> None:
         assumed, now = gang.assumed, self.now
+        if isinstance(gang.state.lifecycle, Evicting) and gang.state.lifecycle.requeues:
+            return
         for uid, assignment in list(assumed.take_retries(now)):
             # A gang that is starting goes back in the queue whole. Any other pod gets another host.
             is_late = now >= assumed[uid].since + config.DELAYED_BINDING_SECONDS

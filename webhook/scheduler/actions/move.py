@@ -67,7 +67,7 @@ class Mover:
         if has_room_coming or state.eviction or self._failures == _MOST_FAILURES:
             return False
         attempt, fleet = session.attempt(gang.key), session.cache.fleet
-        if not gang.has_passed(attempt.no_move_before, session.now):
+        if not session.may_evict_for(gang):
             return False
         room = fleet.pods.generation, fleet.table.version, session.ledger.version
         basis = room, session.gangs.movable.version, len(session.gangs.moves), state.pods.newest_at

@@ -27,12 +27,14 @@ from webhook.scheduler.forecast.occupancy import Occupancy
 from webhook.scheduler.gang.gathering import joining, least
 from webhook.scheduler.gang.info import GangInfo, Rank, hosts_of
 from webhook.scheduler.gang.lifecycle import BorrowingEnded
-from webhook.scheduler.gang.predecessors import former_hosts, rearranged
+from webhook.scheduler.gang.predecessors import former_hosts, open_to, rearranged
 from webhook.scheduler.gang.refusals import still_stands
 from webhook.scheduler.placement import Placement
-from webhook.scheduler.queue.displacing import Displacement, displacements
+from webhook.scheduler.queue.displacing import Displacement, displacements, preemptors_ahead
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Reason
+
+_Chooser = Callable[[Placement, Snapshot], Choice | Protected | None]
 
 
 def preempt(session: Session, gang: GangInfo) -> None:
@@ -101,7 +103,7 @@ def end_overruns(session: Session) -> Iterator[None]:
         gang = gangs.infos.get(key)
         if gang and key in gangs.queue.gangs and not gang.state.turn.preempting:
             with session.guarding(key):
-                if not still_stands(gang):
+                if session.may_evict_for(gang) and not still_stands(gang):
                     rows = of_others(gang, session.cache.fleet.pods.rows_of(uids))
                     _take_room(session, gang, Displacement(EvictionReason.OVERRUN, rows))
 
@@ -124,7 +126,8 @@ def _waits_for_its_victims(session: Session, gang: GangInfo) -> bool:
     table = session.cache.fleet.pods
     gone = [table.uids[row] for row in pods.rows.tolist()]
     placement = Placement(gang, ranks, session.ledger, session.now, beside=gang.placed, gone=gone)
-    assignment = placement.on(session.gangs.snapshot(gang).without(leaving).only(hosts))
+    room = session.gangs.snapshot(gang, _ahead_of(session, gang))
+    assignment = placement.on(room.without(leaving).only(hosts))
     if assignment is None:
         return False
     if _must_race(session, gang, assignment, leaving.tolist()):
@@ -141,8 +144,9 @@ def _take_room(
     reason, rows, overriding, open_nodes, choose = displacement
     now, attempt, table = session.now, session.attempt(gang.key), session.cache.fleet.pods
     own = [pod for pod in (*gang.leaving, *gang.old_pods) if pod.state is State.TERMINATING]
-    room = session.gangs.snapshot(gang, overriding=overriding, nodes=open_nodes)
-    own_room = session.gangs.snapshot(gang).without(table.rows_of(pod.uid for pod in own))
+    ahead = _ahead_of(session, gang)
+    room = session.gangs.snapshot(gang, ahead, overriding, open_nodes)
+    own_room = session.gangs.snapshot(gang, ahead).without(table.rows_of(pod.uid for pod in own))
     if only is not None:
         room, own_room = room.only(only), own_room.only(only)
     pods = occupancy(session, gang, rows, overriding)
@@ -171,7 +175,7 @@ def _take_room(
             allowed &= pods.priorities < gang.priority
         if has_claims := any(shape.devices for shape, _ in placement.request.pod_sets):
             allowed &= ~_only_kube_scheduler_may_preempt(session, pods)
-        choice, free = None, room.without(table.rows_of(gone))
+        free = room.without(table.rows_of(gone))
         last_resort = reason is EvictionReason.PREEMPTION and not has_claims
         choose_for = partial(
             choose,
@@ -181,14 +185,13 @@ def _take_room(
             last_resort=last_resort,
             now=now,
         )
-        # A plan that has begun is kept to, if it can be.
-        for nodes in (_kept_nodes(session, gang), _sound_nodes(session), room.usable):
-            if nodes is not None and not isinstance(choice, Choice):
-                choice = choose_for(placement, free.only(nodes))
+        choice = _cheapest(session, placement, free, choose_for)
         if isinstance(choice, Choice):
+            plan = choice
             if reason is EvictionReason.PREEMPTION and not all(rank.pod for rank in ranks):
-                choice = _for_its_first_pods(session, placement, free, choice, choose_for)
-            _take(session, gang, ranks, reason, choice, overriding)
+                first = _for_its_first_pods(session, placement, free, plan, choose_for)
+                choice = first if isinstance(first, Choice) else plan
+            _take(session, gang, ranks, reason, choice, overriding, in_all=plan.taken)
             return True
         is_rollout = gang.old_pods and not (gang.placed or near)
         if is_rollout and choice is None and reason is EvictionReason.PREEMPTION:
@@ -202,47 +205,55 @@ def _take_room(
     return False
 
 
+def _cheapest(
+    session: Session, placement: Placement, room: Snapshot, choose_for: _Chooser
+) -> Choice | Protected | None:
+    """A plan that has begun is kept to, unless another needs fewer new victims."""
+    hosts = _kept_nodes(session, placement.gang)
+    begun = None if hosts is None else choose_for(placement, room.only(hosts))
+    if isinstance(begun, Choice) and not begun.taken:
+        return begun
+    choice = None
+    for nodes in (_sound_nodes(session), room.usable):
+        if nodes is not None and not isinstance(choice, Choice):
+            choice = choose_for(placement, room.only(nodes))
+    if not isinstance(begun, Choice):
+        return choice
+    if isinstance(choice, Choice) and len(choice.taken + choice.protected) < len(begun.taken):
+        return choice
+    return begun
+
+
 def _for_its_first_pods(
-    session: Session,
-    placement: Placement,
-    room: Snapshot,
-    plan: Choice,
-    choose_for: Callable[[Placement, Snapshot], Choice | Protected | None],
-) -> Choice:
+    session: Session, placement: Placement, room: Snapshot, plan: Choice, choose_for: _Chooser
+) -> Choice | Protected | None:
     """Only a pod can be nominated, and Pending pods would take any other room as it came free. So
-    a gang whose pods come in stages preempts for each when it comes."""
-    planned = zip(placement.ranks, plan.assignment.hosts, strict=True)
-    hosts = {rank.number: host for rank, host in planned if rank.pod}
+    a gang whose pods come in stages preempts for each when it comes, on a host of the plan."""
     gang, ranks = placement.gang, [rank for rank in placement.ranks if rank.pod]
     first = Placement(gang, ranks, session.ledger, session.now, beside=gang.placed)
-    there = room.only(nodes_named(session, list(hosts.values())))
-    if first.fits(there):
-        return Choice(plan.assignment, [], [], [])
-    choice = choose_for(first, there)
-    return choice._replace(assignment=plan.assignment) if isinstance(choice, Choice) else plan
+    own = [host for r, host in zip(placement.ranks, plan.assignment.hosts, strict=True) if r.pod]
+    choice = None
+    for hosts in (open_to(gang, placement.ranks, plan.assignment), own):
+        found = first.on(there := room.only(nodes_named(session, hosts)))
+        choice = Choice(found, [], [], []) if found else choose_for(first, there)
+        if not isinstance(choice, Choice):
+            break
+        chosen = {r.number: host for r, host in zip(ranks, choice.assignment.hosts, strict=True)}
+        if whole := rearranged(gang, placement.ranks, plan.assignment, chosen):
+            return choice._replace(assignment=whole)
+    return choice if isinstance(choice, Protected) else None
 
 
 def _beside_old_pods(
-    session: Session,
-    placement: Placement,
-    room: Snapshot,
-    choose_for: Callable[[Placement, Snapshot], Choice | Protected | None],
+    session: Session, placement: Placement, room: Snapshot, choose_for: _Chooser
 ) -> Choice | Protected | None:
     """For a revision that needs both its old pods' room and more. They go only once its first pods
-    run, so it preempts for those, on hosts that a plan for all of it has."""
-    gang, old = placement.gang, [pod.uid for pod in placement.gang.old_pods]
+    run, so it preempts for those."""
+    old = [pod.uid for pod in placement.gang.old_pods]
     rolled = room.without(session.cache.fleet.pods.rows_of(old))
     if not isinstance(plan := choose_for(placement.without(old), rolled), Choice):
         return plan
-    ranks = [rank for rank in placement.ranks if rank.pod]
-    first = Placement(gang, ranks, session.ledger, session.now)
-    there = room.only(nodes_named(session, list(plan.assignment.hosts)))
-    choice = Choice(found, [], [], []) if (found := first.on(there)) else choose_for(first, there)
-    if not isinstance(choice, Choice):
-        return choice
-    hosts = {rank.number: host for rank, host in zip(ranks, choice.assignment.hosts, strict=True)}
-    whole = rearranged(gang, placement.ranks, plan.assignment, hosts)
-    return choice._replace(assignment=whole) if whole else None
+    return _for_its_first_pods(session, placement, room, plan, choose_for)
 
 
 def _without_predecessor(gang: GangInfo) -> int:
@@ -268,7 +279,9 @@ def _take(
     reason: EvictionReason,
     choice: Choice,
     overriding: Sequence[GangKey],
+    in_all: Sequence[int] = (),
 ) -> None:
+    """`in_all` are the pods that must have gone once its last pod has come."""
     now, assignment, gangs = session.now, choice.assignment, session.gangs
     # Stopping work for a scheduler that may not exist would gain nothing.
     can_bind = all(gang.cache.has_scheduler(each.scheduler_name) for each in gang.constraints)
@@ -301,7 +314,8 @@ def _take(
     # A nomination keeps neither devices, nor room for pods that don't exist yet.
     keeps_suspended = _has_claims(assignment) or not all(rank.pod for rank in ranks)
     until = now + config.EVICTION_SECONDS
-    session.evict(gang, Eviction(reason, message, tuple(ours), until, keeps_suspended))
+    later = () if in_all == choice.taken else tuple(victims.of_rows(gangs, in_all)[0])
+    session.evict(gang, Eviction(reason, message, tuple(ours), until, keeps_suspended, later))
 
 
 def _release(
@@ -313,6 +327,11 @@ def _release(
     preempts: bool = True,
 ) -> None:
     (join if gang.placed else start)(session, gang, ranks, assignment, preempts=preempts)
+
+
+def _ahead_of(session: Session, gang: GangInfo) -> list[GangKey]:
+    had_room = gang.placed and all(rank.number in gang.state.replacing for rank in gang.waiting)
+    return preemptors_ahead(session.gangs, gang) if had_room else session.gangs.queue.ahead_of(gang)
 
 
 def _wanted(gang: GangInfo, now: float) -> Iterator[list[Rank]]:

@@ -12,7 +12,7 @@ from webhook.scheduler import config, events
 from webhook.scheduler.actions.allocate import elsewhere
 from webhook.scheduler.actions.preempt import preempt
 from webhook.scheduler.actions.release import leave_to_kube_scheduler
-from webhook.scheduler.cache.pods import GangKey, PodInfo
+from webhook.scheduler.cache.pods import PodInfo
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
 from webhook.scheduler.gang.accounting import awaits_kube_scheduler, awaits_victims
@@ -24,6 +24,7 @@ from webhook.scheduler.gang.predecessors import former_hosts
 from webhook.scheduler.gang.refusals import refusal_of, why_refused
 from webhook.scheduler.gang.state import Refusal
 from webhook.scheduler.placement import Placement
+from webhook.scheduler.queue.displacing import preemptors_ahead
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import EvictionReason, Reason
 from webhook.workloads.shape import NO_LIMIT, PodShape
@@ -38,7 +39,10 @@ def rehost(session: Session, gang: GangInfo) -> None:
             gang.assumed.await_victims(pod.uid, awaits_victims(gang, pod), session.now)
         if not (entry and pod and pod.constraints) or gang.assumed[pod.uid].awaits_victims:
             continue
-        snapshot, displaced = session.gangs.snapshot(gang, preemptors_above(session, gang)), False
+        snapshot, displaced = (
+            session.gangs.snapshot(gang, preemptors_ahead(session.gangs, gang)),
+            False,
+        )
         if not _has_room(gang, rank, entry.host, snapshot):
             fits = snapshot.by_node(_as_released(gang, rank))
             # The tightest, as kube-scheduler will have no choice but the room that is left.
@@ -54,18 +58,6 @@ def rehost(session: Session, gang: GangInfo) -> None:
         gang.assumed.displace(pod.uid, displaced, session.now)
     if changed:
         session.sync(gang.key)
-
-
-def preemptors_above(session: Session, gang: GangInfo) -> list[GangKey]:
-    """The room that their victims free is theirs, though this gang may have had it before."""
-    holders = filter(None, map(session.gangs.infos.get, session.ledger.holders(Reason.QUEUED)))
-    preemptors = (each for each in holders if each.state.turn.preempting)
-    return [each.key for each in preemptors if each.priority > gang.priority or _reclaims(each)]
-
-
-def _reclaims(gang: GangInfo) -> bool:
-    eviction = gang.state.eviction
-    return eviction is not None and eviction.reason is EvictionReason.RECLAIM
 
 
 def _is_outranked(session: Session, gang: GangInfo) -> bool:

@@ -18,6 +18,7 @@ from webhook.scheduler.gang.state import Refusal
 from webhook.scheduler.moves.replacing import Replacements, is_to_be_detached, to_attach
 from webhook.scheduler.operations import (
     Attach,
+    Devices,
     Event,
     Evict,
     EvictionFailure,
@@ -85,15 +86,23 @@ class Evictions:
 
     def follow(self, gang: GangInfo, now: float) -> Iterator[Operation]:
         """After each sync of a gang."""
-        eviction, key = gang.state.eviction, gang.key
+        eviction = gang.state.eviction
         if eviction and eviction.reason is EvictionReason.MOVE:
             yield from self._follow_move(gang, eviction, now)
             return
         if eviction and self._is_over(gang, eviction, now):
             self._gangs.apply(gang, EvictionClosed())
-            eviction = None
-        stops = tuple(self._stops(gang, eviction)) if eviction else ()
-        yield from self._send(gang, eviction and Evict(key, eviction.reason, stops), now)
+        elif eviction and self._is_called_off(gang, eviction):
+            self._spare(gang, eviction)
+        eviction = gang.state.eviction
+        yield from self._send(gang, eviction and self._writes(gang, eviction), now)
+
+    def _writes(self, gang: GangInfo, eviction: Eviction) -> Evict:
+        stops = tuple(self._stops(gang, eviction))
+        later = tuple(self._stops(gang, eviction._replace(victims=eviction.in_all)))
+        hosts = [host for pod, host in self._kept_hosts(gang) if host and pod.device_claims]
+        devices = Devices(frozenset(hosts), gang.priority) if hosts else None
+        return Evict(gang.key, eviction.reason, stops, later=later, devices=devices)
 
     def _follow_move(self, gang: GangInfo, move: Eviction, now: float) -> Iterator[Operation]:
         """Nothing is stopped until every replica that is replaced first has its successor ready."""
@@ -215,10 +224,22 @@ class Evictions:
         elif failure.is_denied:
             why = f"the API server would refuse its release: {failure.error}"
             gangs.apply(gang, Refusal(why, frozenset(), retry_at))
-        ending = tuple(each for each in eviction.victims if not self._remaining(eviction, each))
-        gangs.apply(gang, eviction._replace(victims=ending) if ending else EvictionClosed())
+        self._spare(gang, eviction)
         gangs.give_back_kept_room(key)
         self._nominated.pop(key, None)
+
+    def _spare(self, gang: GangInfo, eviction: Eviction) -> None:
+        """The victims of which no pod has been told to end."""
+        stopped = tuple(
+            each
+            for each in eviction.victims
+            if len(self._remaining(eviction, each)) < len(each.pods)
+            or each.workload in self._cache.owners.requeued
+        )
+        if stopped != eviction.victims:
+            self._gangs.apply(
+                gang, eviction._replace(victims=stopped) if stopped else EvictionClosed()
+            )
 
     def resume(self, now: float) -> Iterator[Resume | Attach]:
         """The workloads that we have suspended, once their controllers have deleted the pods.
@@ -252,13 +273,18 @@ class Evictions:
         if eviction.is_of_own_pods or eviction.reason is EvictionReason.MAINTENANCE:
             remaining = any(self._remaining(eviction, each) for each in eviction.victims)
             return not remaining or gang.has_passed(eviction.until, now)
-        has_no_use_for_it = (
-            gang.hold or not (gang.waiting or gang.unbound) or (gang.owner and not gang.wanted)
-        )
+        lacks_quota = eviction.reason is EvictionReason.QUOTA and gang.missing
+        has_started = not (gang.waiting or gang.unbound or lacks_quota)
+        has_no_use_for_it = gang.hold or has_started or (gang.owner and not gang.wanted)
         table = self._cache.fleet.pods
         ends = table.lifetimes["deletion"][table.rows_of(eviction.pods)]
         last_end = ends[ends < math.inf].max(initial=-math.inf).item() + config.OVERDUE_SECONDS
         return bool(has_no_use_for_it) or gang.has_passed(max(eviction.until, last_end), now)
+
+    def _is_called_off(self, gang: GangInfo, eviction: Eviction) -> bool:
+        """The gang has found other room, or can't have this. What has been sent is seen through."""
+        has_been_sent = gang.key in self._resend_at
+        return eviction.is_for_room and not (gang.state.turn.preempting or has_been_sent)
 
     def _exists(self, uid: str) -> bool:
         return uid in self._cache.pods or uid in self._cache.fleet.pods.rows
@@ -321,9 +347,11 @@ class Evictions:
         """They keep the room from the pods that closeranks doesn't hold."""
         before, sent = self._nominated.pop(gang.key, {}), {}
         for pod, host in self._kept_hosts(gang):
-            if pod.constraints is None or pod.constraints.nominated == host:
+            seen = pod.constraints.nominated if pod.constraints else host
+            last_host, at = before.get(pod.uid, (seen, -math.inf))
+            if seen == last_host == host:  # or else one that we have sent may yet replace it
                 continue
-            last_host, at = sent[pod.uid] = before.get(pod.uid, ("", -math.inf))
+            sent[pod.uid] = last_host, at
             if last_host != host or gang.has_passed(at + config.RESEND_SECONDS, now):
                 sent[pod.uid] = host, now
                 gang.has_passed(now + config.RESEND_SECONDS, now)

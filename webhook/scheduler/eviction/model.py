@@ -37,6 +37,8 @@ class Eviction(NamedTuple):
     victims: tuple[Victim, ...]
     until: float  # what has not been stopped by then is left alone
     keeps_suspended: bool = False  # victims are resumed only once the beneficiary has started
+    # With those that its later pods will need gone. They are only tried, and are not stored.
+    in_all: tuple[Victim, ...] = ()
 
     @property
     def pods(self) -> list[str]:
@@ -45,6 +47,14 @@ class Eviction(NamedTuple):
     @property
     def places(self) -> list[Place]:
         return [place for victim in self.victims for place in victim.places]
+
+    @property
+    def is_for_room(self) -> bool:
+        return self.reason in (
+            EvictionReason.PREEMPTION,
+            EvictionReason.RECLAIM,
+            EvictionReason.OVERRUN,
+        )
 
     @property
     def is_of_own_pods(self) -> bool:

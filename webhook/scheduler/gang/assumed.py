@@ -78,7 +78,9 @@ class AssumedPods:
         """Likewise once they have ended, as it refused the pod only for their sake."""
         pod = self._pods[uid]
         since = now if pod.awaits_victims and not awaits and pod.landed else pod.since
-        self._pods[uid] = pod._replace(awaits_victims=awaits, since=since)
+        self._pods[uid] = pod._replace(
+            awaits_victims=awaits, since=since, displaced=pod.displaced and not awaits
+        )
 
     def announce(self, uids: frozenset[str], operations: list[Operation]) -> None:
         """What is true only once these pods' gates are gone."""

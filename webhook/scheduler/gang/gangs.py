@@ -47,7 +47,7 @@ class Gangs:
         self.infos: dict[GangKey, GangInfo] = {}
         self.replacing: dict[GangKey, GangInfo] = {}  # these come before the queue
         self.provisioning: dict[GangKey, GangInfo] = {}  # that may have nodes asked for
-        self.incomplete: dict[str, set[GangKey]] = {}  # by namespace: not started, and lacking pods
+        self.incomplete: dict[str, set[GangKey]] = {}  # by namespace: those that lack pods
         self.evictions: dict[GangKey, Eviction] = {}  # that are open, by beneficiary
         self.evicted: dict[str, Eviction] = {}  # the same, by the uid of each victim's pod
         self.pods = GangPods(cache.fleet.pods, self.evicted)
@@ -274,8 +274,10 @@ class Gangs:
     def _file(self, gang: GangInfo, now: float) -> bool:
         """Returns whether it is in the queue."""
         has_not_started = isinstance(gang.state.lifecycle, life.Gathering | life.Queued)
+        if lacks_pods := is_incomplete(gang):
+            self.incomplete.setdefault(gang.key.namespace, set()).add(gang.key)
         if has_not_started:
-            self.apply(gang, self._lacks_pods(gang, now))
+            self.apply(gang, _held_back(gang, now) if lacks_pods else life.LacksPods("", -math.inf))
         if not gang.waiting or obstacle(gang) or not (ranks := next_ranks(gang, now)):
             return False
         if has_not_started:
@@ -299,18 +301,6 @@ class Gangs:
         gang.has_passed(gang.queued_at + self.options.reserve_after_seconds, now)
         return True
 
-    def _lacks_pods(self, gang: GangInfo, now: float) -> life.LacksPods:
-        if not is_incomplete(gang):
-            return life.LacksPods("", -math.inf)
-        self.incomplete.setdefault(gang.key.namespace, set()).add(gang.key)
-        if quota := quota_in_the_way(gang):
-            return life.LacksPods(quota.name, math.inf)
-        if gang.state.quota and not gang.staged:
-            return life.LacksPods("", now + config.REPLACEMENT_SECONDS)
-        current = gang.state.lifecycle
-        until = current.quota_until if isinstance(current, life.Gathering) else -math.inf
-        return life.LacksPods("", until)
-
     def _had_room(self, gang: GangInfo) -> bool:
         """A new revision that asks for more than the old one holds takes its turn for that."""
         if gang.state.replacing:
@@ -318,6 +308,8 @@ class Gangs:
         revisions = list(filter(None, map(self.infos.get, gang.revisions)))
         if not any(other.placed or other.state.replacing for other in revisions):
             return False
+        if gang.state.refusal:
+            return True  # it was given room, and the old pods that went for it don't come back
         held = sum(other.footprint(r).accelerators for other in revisions for r in other.placed)
         for other in revisions:
             entries = self.ledger.of(other.key).values()
@@ -330,6 +322,16 @@ class Gangs:
             return [request_name(gang)] if gang.unbound else []
         others = filter(None, (g.state.node_requests.open for g in self.provisioning.values()))
         return [each.name for each in others if (each.since, each.name) >= (own.since, own.name)]
+
+
+def _held_back(gang: GangInfo, now: float) -> life.LacksPods:
+    if quota := quota_in_the_way(gang):
+        return life.LacksPods(quota.name, math.inf)
+    if gang.state.quota and not gang.staged:
+        return life.LacksPods("", now + config.REPLACEMENT_SECONDS)
+    current = gang.state.lifecycle
+    until = current.quota_until if isinstance(current, life.Gathering) else -math.inf
+    return life.LacksPods("", until)
 
 
 def _keeps_its_place(gang: GangInfo, now: float) -> bool:

@@ -233,6 +233,10 @@ class GangInfo:
     def has_claims(self) -> bool:
         return any(pod.claims or pod.device_claims for pod in pods_of(self.waiting))
 
+    @property
+    def awaits_devices(self) -> bool:
+        return any(pod.device_claims for pod in pods_of(self.waiting + self.unbound))
+
     def devices(self, rank: Rank, shape: PodShape) -> ResolvedClaims:
         fleet, role = self.cache.fleet, self.owner.roles.get(rank.role) if self.owner else None
         like = rank.pod or self.examples.get(rank.role) or role

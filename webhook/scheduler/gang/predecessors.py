@@ -14,11 +14,27 @@ def former_hosts(gangs: Gangs, gang: GangInfo) -> list[str]:
     return kept + [pod.node for pod in gang.old_pods if pod.is_bound]
 
 
+def open_to(gang: GangInfo, ranks: Sequence[Rank], plan: Assignment) -> list[str]:
+    """The plan's hosts that the ranks with a pod could swap theirs for."""
+    kinds = _kinds(gang, ranks, plan)
+    wanted = {kind for kind, rank in zip(kinds, ranks, strict=True) if rank.pod}
+    return [host for kind, host in zip(kinds, plan.hosts, strict=True) if kind in wanted]
+
+
+def _kinds(gang: GangInfo, ranks: Sequence[Rank], plan: Assignment) -> list[object]:
+    """Two ranks of one kind can swap hosts, and each partition stays in its domain."""
+    fleet, level = gang.cache.fleet, plan.request.partition_level
+    return [
+        (gang.shape(rank), (level and fleet.label(host, level)) or gang.partition(rank))
+        for rank, host in zip(ranks, plan.hosts, strict=True)
+    ]
+
+
 def rearranged(
     gang: GangInfo, ranks: Sequence[Rank], plan: Assignment, hosts: Mapping[int, str]
 ) -> Assignment | None:
     """The plan with some ranks on these `hosts`, if ranks that are alike can swap to allow it."""
-    kinds = [(gang.partition(rank), gang.shape(rank)) for rank in ranks]
+    kinds = _kinds(gang, ranks, plan)
     spare: dict[object, list[str]] = {}
     for kind, host in zip(kinds, plan.hosts, strict=True):
         spare.setdefault(kind, []).append(host)

@@ -35,14 +35,11 @@ def read_gang(
         return None
     pods = [pod for pod in pods if not pod.is_bound or cache.exists(pod.node)]
     evicted = state.lifecycle.pods if isinstance(state.lifecycle, Evicting) else ()
-    staying = [
-        pod
-        for pod in (() if owner and owner.requeued else pods)
-        if pod.state is not State.TERMINATING and pod.uid not in evicted
-    ]
-    assumed.follow(staying, now)
+    live = [] if owner and owner.requeued else [p for p in pods if p.state is not State.TERMINATING]
+    assumed.follow(live, now)  # an eviction may yet be refused, and a release must then go on
+    staying = [pod for pod in live if pod.uid not in evicted]
     roles = owner.roles if owner else {}
-    by_rank = _ranked(staying, roles, spec.partition_size, state.pods.ranks, reserved)
+    by_rank = _ranked(staying, roles, spec.partition_size, state, reserved)
 
     waiting, placed = [], []
     for number, pod in by_rank.items():
@@ -73,6 +70,9 @@ def pod_history(
 ) -> PodHistory:
     before = gang.state.pods
     ranks = {r.pod.uid: r.number for r in chain(gang.waiting, gang.placed) if r.pod}
+    if isinstance(gang.state.lifecycle, Evicting):  # which may yet be refused
+        named = (pod.uid for pod in gang.leaving if pod.state is not State.TERMINATING)
+        ranks |= {uid: before.ranks[uid] for uid in named if uid in before.ranks}
     gone = before.ranks.keys() - ranks.keys()
     has_lost = lost_its_owner or any(uid not in succeeded for uid in gone)
     is_wanted = gang.wanted and not (gang.owner and gang.owner.requeued)
@@ -107,13 +107,13 @@ def _ranked(
     pods: Iterable[PodInfo],
     roles: Mapping[str, RoleInfo],
     partition_size: int,
-    known: Mapping[str, int],
+    state: GangState,
     reserved: Reservations,
 ) -> dict[int, PodInfo]:
     """In rank order. A pod with no index of its own keeps the rank that it was given, and a new one
-    takes a rank that has room reserved before any other."""
+    takes a rank that has room reserved, or has lost its pod, before any other."""
     by_rank: dict[int, PodInfo] = {}
-    new: list[PodInfo] = []
+    new, known = list[PodInfo](), state.pods.ranks
     for pod in pods:
         role = roles.get(pod.spec.role)
         rank = role.rank_of(pod) if role else None
@@ -131,12 +131,14 @@ def _ranked(
         new, key=lambda pod: (not pod.node, pod.partition is None, pod.since, pod.uid)
     ):
         role = roles.get(pod.spec.role)
-        own = role.ranks if role else range(2**31)
+        # A Deployment that has been scaled down may have kept its highest ranks.
+        own = role.ranks if role and len(roles) > 1 else range(2**31)
         if pod.partition is not None and partition_size:
             first = pod.partition * partition_size
             own = range(max(own.start, first), min(own.stop, first + partition_size))
         if own not in candidates:
-            candidates[own] = chain(filter(own.__contains__, sorted(reserved)), count(own.start))
+            former = chain(*map(sorted, (reserved, state.replacing, known.values())))
+            candidates[own] = chain(filter(own.__contains__, former), count(own.start))
         at_home = filter(own.__contains__, on_host.get(pod.node, ()) if pod.node else ())
         by_rank[next(r for r in chain(at_home, candidates[own]) if r not in by_rank)] = pod
     return dict(sorted(by_rank.items()))

@@ -53,6 +53,19 @@ def displacements(gangs: Gangs, gang: GangInfo) -> Iterator[Displacement]:
         yield Displacement(EvictionReason.PREEMPTION, lower, overriding)
 
 
+def preemptors_ahead(gangs: Gangs, gang: GangInfo) -> list[GangKey]:
+    """A rank that had room comes before the queue, but not before these: the room that their
+    victims free is theirs."""
+    holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.QUEUED)))
+    others = (each for each in holders if each.state.turn.preempting and each.key != gang.key)
+    return [each.key for each in others if each.priority >= gang.priority or _reclaims(each)]
+
+
+def _reclaims(gang: GangInfo) -> bool:
+    eviction = gang.state.eviction
+    return eviction is not None and eviction.reason is EvictionReason.RECLAIM
+
+
 def lower_priority_replacements(gangs: Gangs, priority: int) -> list[GangKey]:
     """Room that is kept for a lost pod yields to a higher priority, as the pod itself would."""
     holders = filter(None, map(gangs.infos.get, gangs.ledger.holders(Reason.REPLACEMENT)))

@@ -181,10 +181,10 @@ class Queue:
 
     def _ahead_among(self, holders: Iterable[GangKey], gang: GangInfo) -> list[GangKey]:
         own, others = self.key(gang), (self.gangs[k].gang for k in holders if k in self.gangs)
-        if not (self.teams and gang.state.turn.preempting):
+        if not gang.state.turn.preempting:
             return [each.key for each in others if self.key(each) < own]
-        # A team's standing changes as work is stopped. Were it then to take the room that another
-        # has had cleared, the victims of both would have been stopped for nothing.
+        # Were it to take the room that another has had cleared, the victims of both would have
+        # been stopped for nothing.
         hosts = {entry.host for entry in self._ledger.of(gang.key).values()}
 
         def has_other_room(other: GangInfo) -> bool:
