@@ -328,3 +328,7 @@ def test_random_histories_of_teams():
         except AssertionError as error:
             raise AssertionError(f"seed {seed}: {error}") from error
     assert reclaimed >= 15
+
+
+def test_a_stateful_set_that_preempts_its_own_teams_work_keeps_within_its_limit():
+    check_teams(276)

@@ -44,6 +44,8 @@ def test_the_invariants_hold_in_random_histories(first):
         pytest.param(589, id="waiting gangs take the quota of a lost pod"),
         pytest.param(860, id="a rollout is refused behind kept room"),
         pytest.param(3405, id="a Deployment loses a pod after it is scaled down"),
+        pytest.param(6915, id="two released pods have lost their hosts to a higher priority"),
+        pytest.param(7526, id="a new leader finds a released pod in room kept for another"),
     ],
 )
 def test_the_invariants_hold_when(seed):
@@ -55,6 +57,17 @@ def test_a_change_of_leader_at_any_step_gives_the_same_end_as_none(first):
     seeds = range(first, first + BATCH // 5)
 
     assert sum(results(check_changes_of_leader, seeds)) > 2 * len(seeds)
+
+
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(94, id="it reads a preemptor before its victims"),
+        pytest.param(65, id="a preemptor may widen before its victims have ended"),
+    ],
+)
+def test_a_change_of_leader_changes_nothing_when(seed):
+    check_changes_of_leader(seed)
 
 
 @pytest.mark.parametrize(

@@ -102,6 +102,10 @@ class Harm:
         if workload.kind != "Job":
             self._serving_since.setdefault(pod, now + config.SERVING_SECONDS + 1)
 
+    def note_outranked(self, workload: Workload) -> None:
+        """By something other than priority."""
+        self._last_stopped[workload] = self._cluster.now
+
     def _check_has_not_served(self, pod: Pod, known_until: float) -> None:
         has_served = self._serving_since.get(pod, known_until) < known_until
         assert not has_served, f"{pod.uid} has served, and is evicted as a failed start"
@@ -159,6 +163,8 @@ class Harm:
                 is_due = pod.deleted_at and cluster.now < pod.deleted_at + config.OVERDUE_SECONDS
                 is_going = is_due and pod.workload is not gainer
                 taken[pod.node] += 0 if is_going or pod.uid in gone else pod.gpus
+            for each in (each for each in kept if each.reason is Reason.RELEASED):
+                taken[each.host] += gainer.gpus
             for node in nodes:
                 leaves[node.leaf] += max(node.gpus - taken[node.name], 0) // gainer.gpus
             return sum(room - room % partition for room in leaves.values()) >= len(planned)

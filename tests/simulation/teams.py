@@ -10,7 +10,7 @@ from tests.simulation import mishaps
 from tests.simulation.cluster import Cluster, fleet_of
 from tests.simulation.harm import Harm
 from tests.simulation.invariants import Invariants
-from tests.simulation.model import NODE_GPUS, Workload
+from tests.simulation.model import NODE_GPUS, Pod, Workload
 from webhook import keys
 from webhook.policy.shares import NO_SHARE
 from webhook.scheduler.config import Options
@@ -46,8 +46,13 @@ def check_teams(seed: int) -> int:
         for each in (invariants, harm, judge):
             each.check_step(operations)
 
+    def note_binding(pod: Pod) -> None:
+        harm.note_binding(pod)
+        for each in judge.outranked_by(pod):
+            harm.note_outranked(each)
+
     cluster.on_step, cluster.on_rest = check_step, judge.check_rest
-    cluster.on_stop, cluster.on_bind = harm.check_stop, harm.note_binding
+    cluster.on_stop, cluster.on_bind = harm.check_stop, note_binding
     workloads = [_workload(chance, f"work-{n}", largest) for n in range(chance.randint(5, 10))]
     for each in workloads:
         cluster.after(chance.uniform(0, _ARRIVALS_SECONDS), partial(cluster.submit, each))
@@ -72,6 +77,10 @@ class _Judge:
             if isinstance(each, Evict):
                 self._check_eviction(each)
         bound = self._bound()
+        for pod in self._cluster.pods.values():
+            successor = pod.workload and pod.workload.pods.get(pod.rank)
+            if pod.terminating and successor and successor.node:  # the two count as one
+                bound[pod.namespace] -= pod.gpus
         for team, limit in self._limits.items():
             assert bound[team] <= limit, f"{team} is over its limit"
         self._check_positions()
@@ -119,6 +128,14 @@ class _Judge:
         gangs = self._cluster.scheduler.gangs
         is_kept = any(map(gangs.ledger.of, gangs.of_workload(workload.name)))
         return is_kept and workload.namespace == team and not workload.is_whole
+
+    def outranked_by(self, pod: Pod) -> list[Workload]:
+        """An owner comes before all work that would have to borrow."""
+        bound, owned = self._bound(), self._owned
+        if bound[pod.namespace] > owned[pod.namespace]:
+            return []
+        others = (each for each in self._cluster.workloads if each.namespace != pod.namespace)
+        return [w for w in others if bound[w.namespace] + w.size * w.gpus > owned[w.namespace]]
 
     def check_rest(self) -> None:
         assert self._cluster.scheduler

@@ -111,6 +111,9 @@ class Session:
 
     def follow_eviction(self, gang: GangInfo) -> None:
         eviction = gang.state.eviction
+        for key in self.evictions.gangs_of(eviction):
+            if key not in self.gangs.infos:  # a new leader would take its pods for single ones
+                self.sync(key)
         self.operations += self.evictions.follow(gang, self.now)
         if eviction is not gang.state.eviction:
             self.sync_later(gang.key, *self.evictions.gangs_of(eviction))

@@ -230,6 +230,9 @@ def _for_its_first_pods(
     """Only a pod can be nominated, and Pending pods would take any other room as it came free. So
     a gang whose pods come in stages preempts for each when it comes, on a host of the plan."""
     gang, ranks = placement.gang, [rank for rank in placement.ranks if rank.pod]
+    teams = session.gangs.teams
+    if teams and teams.within_limit(gang, placement.ranks)[0] < len(placement.ranks):
+        return plan  # its start counts all its pods against its share's limit
     first = Placement(gang, ranks, session.ledger, session.now, beside=gang.placed)
     own = [host for r, host in zip(placement.ranks, plan.assignment.hosts, strict=True) if r.pod]
     choice = None

@@ -39,17 +39,17 @@ def rehost(session: Session, gang: GangInfo) -> None:
             gang.assumed.await_victims(pod.uid, awaits_victims(gang, pod), session.now)
         if not (entry and pod and pod.constraints) or gang.assumed[pod.uid].awaits_victims:
             continue
-        snapshot, displaced = (
-            session.gangs.snapshot(gang, preemptors_ahead(session.gangs, gang)),
-            False,
-        )
-        if not _has_room(gang, rank, entry.host, snapshot):
-            fits = snapshot.by_node(_as_released(gang, rank))
+        ahead, displaced = preemptors_ahead(session.gangs, gang), False
+        # kube-scheduler binds it there, whatever room we keep for pods that it hasn't seen.
+        as_it_sees = ledger.snapshot(ledger.holders(Reason.REPLACEMENT), ahead)
+        if not _has_room(gang, rank, entry.host, as_it_sees):
+            fits = session.gangs.snapshot(gang, ahead).by_node(_as_released(gang, rank))
             # The tightest, as kube-scheduler will have no choice but the room that is left.
             host = table.names[int((fits + (fits == 0) * NO_LIMIT).argmin())]
             if displaced := not fits.any():  # its own host may yet drain, if it is of any use
-                keeps = _could_run_on(gang, rank, entry.host) and not _is_outranked(session, gang)
-                host = entry.host if keeps else ""
+                host = entry.host or pod.node
+                if not _could_run_on(gang, rank, host) or _is_outranked(session, gang):
+                    host = ""
             if host != entry.host:
                 moved = entry._replace(reason=Reason.RELEASED, host=host)
                 ledger.update(gang.key, {**ledger.of(gang.key), rank.number: moved})

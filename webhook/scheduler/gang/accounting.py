@@ -76,7 +76,9 @@ def reservations(
             entries[rank.number] = awaited
     for rank in gang.unbound:
         pod = rank.pod
-        if rank.host and pod and not gang.has_passed(until := released_until(gang, pod), now):
+        if pod is None or not (rank.host or gang.assumed[pod.uid].displaced):
+            continue
+        if not gang.has_passed(until := released_until(gang, pod), now):
             is_counted = pod.device_claims and gang.cache.has_its_devices(pod)
             footprint = pod.footprint if is_counted else gang.footprint(rank)
             entries[rank.number] = Reservation(Reason.RELEASED, rank.host, footprint, until)

@@ -197,6 +197,12 @@ class GangInfo:
     def widens_at(self) -> float:
         return self.queued_at + self.spec.widen_after if self.spec.widen_after else -math.inf
 
+    def _may_widen(self, now: float) -> bool:
+        """Not while it waits for victims, which would then have been stopped in vain."""
+        if (turn := self.state.turn).preempting:
+            return self.widens_at <= min(turn.needed_at, now)
+        return self.has_passed(self.widens_at, now)
+
     def request(self, ranks: Sequence[Rank], now: float) -> TopologyRequest:
         """For ranks in rank order."""
         spec = self.spec
@@ -207,7 +213,7 @@ class GangInfo:
         return TopologyRequest(
             groups=groups,
             level=spec.level,
-            broadest=spec.broadest_level if self.has_passed(self.widens_at, now) else spec.level,
+            broadest=spec.broadest_level if self._may_widen(now) else spec.level,
             tree=spec.broadest_level
             if self.cache.fleet.levels.is_site(spec.broadest_level)
             else spec.level,
