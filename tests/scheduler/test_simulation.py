@@ -64,6 +64,7 @@ def test_a_change_of_leader_at_any_step_gives_the_same_end_as_none(first):
     [
         pytest.param(94, id="it reads a preemptor before its victims"),
         pytest.param(65, id="a preemptor may widen before its victims have ended"),
+        pytest.param(439, id="a start waits for its own earlier pods to end"),
     ],
 )
 def test_a_change_of_leader_changes_nothing_when(seed):

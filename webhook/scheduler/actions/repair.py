@@ -1,5 +1,6 @@
 """For a gang whose start has gone wrong. kube-scheduler has the last word."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from webhook.scheduler import config, events
 from webhook.scheduler.actions.allocate import elsewhere
 from webhook.scheduler.actions.preempt import preempt
 from webhook.scheduler.actions.release import leave_to_kube_scheduler
-from webhook.scheduler.cache.pods import PodInfo
+from webhook.scheduler.cache.pods import PodInfo, State
 from webhook.scheduler.eviction.model import Eviction
 from webhook.scheduler.eviction.victims import whole_gang, why_not_requeued
 from webhook.scheduler.gang.accounting import awaits_kube_scheduler, awaits_victims
@@ -106,7 +107,7 @@ def retry(session: Session, gang: GangInfo) -> bool:
     )
     if not (reasons or is_cut_off):
         return False
-    if not reasons and _makes_room(session, gang):
+    if not reasons and (_awaits_its_own_room(session, gang) or _makes_room(session, gang)):
         return True
     why = reasons[0][1] if reasons else "the rest of it has no room beside its first pods"
     message, refused = f"Back in the queue, since {why.rstrip('.')}.", [r for r, _ in reasons]
@@ -157,6 +158,14 @@ def leave_failing_node(session: Session, gang: GangInfo) -> bool:
     until = now + config.EVICTION_SECONDS
     session.evict(gang, Eviction(EvictionReason.FAILED_START, message, (whole_gang(gang),), until))
     return True
+
+
+def _awaits_its_own_room(session: Session, gang: GangInfo) -> bool:
+    """Which its earlier pods hold for as long as they take to end."""
+    ending = (pod.uid for pod in (*gang.leaving, *gang.old_pods) if pod.state is State.TERMINATING)
+    rows, now = session.cache.fleet.pods.rows_of(ending), session.now
+    last_end = session.gangs.pods.ending_at(rows, now).max(initial=-math.inf).item()
+    return not gang.has_passed(last_end + config.OVERDUE_SECONDS, now)
 
 
 def _makes_room(session: Session, gang: GangInfo) -> bool:
