@@ -59,6 +59,16 @@ def test_a_gang_that_ends_in_the_second_of_its_start_is_still_one_run(cluster):
     assert [(run.accelerators, run.pods) for run in cluster.ended()] == [(16, 2)]
 
 
+def test_a_gang_that_ends_in_the_second_of_its_last_binding_has_had_all_its_pods(cluster):
+    cluster.bind("t-0", job="t")
+    cluster.wait(1)
+    cluster.bind("t-1", job="t", waited=1)
+    for name in ("t-0", "t-1"):
+        cluster.finish(name)
+
+    assert [(run.accelerators, run.pods) for run in cluster.ended()] == [(16, 2)]
+
+
 def test_each_pod_of_a_sweep_is_a_run_and_a_pod_with_no_accelerator_is_none(cluster):
     for name, gpus in (("s-0", 1), ("s-1", 2), ("web", 0)):
         cluster.bind(name, job="s", gang=False, gpus=gpus)

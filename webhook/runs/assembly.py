@@ -43,14 +43,15 @@ class OpenRun:
         moments = sorted(accelerators)
         held = list(accumulate(accelerators[moment] for moment in moments))
         steps = [(moment - earlier.start, each) for moment, each in zip(moments, held, strict=True)]
-        # A pod that came and went within a second is in no step.
-        brief = [pod.accelerators for pod in pods if pod.start == pod.end == since]
-        most_pods = max(*accumulate(counts[moment] for moment in moments), len(brief), 1)
+        # Steps are whole seconds, so one that ends at once may have none with all its first pods.
+        began = earlier.start
+        first = [p.accelerators for p in pods if p.created <= began and p.start <= began + 1]
+        most_pods = max(*accumulate(counts[moment] for moment in moments), len(first), 1)
         outcome, reason = self._outcome()
         return replace(
             earlier,
             steps=_shortened([*earlier.steps[:-1], *steps]),
-            accelerators=max(earlier.accelerators, *held, sum(brief)),
+            accelerators=max(earlier.accelerators, *held, sum(first)),
             pods=max(earlier.pods, most_pods),
             domains=tuple((k, tuple(sorted(v)[:_MOST_DOMAINS])) for k, v in domains.items()),
             outcome=outcome,
