@@ -23,7 +23,8 @@ def test_behind_pods_that_never_end_it_takes_the_narrowest_level_with_room(spec)
     cluster.run(40)
 
     assert hosts(train) == (["a-01", "b-01"] if spec else ["", ""])
-    assert not spec or cluster.told(train)[-1][0] == "Widened"
+    reason, message = cluster.told(train)[-1]
+    assert not spec or (reason == "Widened" and "a broader level, since" in message)
 
 
 def test_behind_work_that_will_end_it_waits_until_a_service_moves_in():

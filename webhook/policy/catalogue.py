@@ -187,7 +187,7 @@ _RULES = (
     ),
     Rule(
         "over-quota",
-        "The gang needs more than a ResourceQuota allows, even if nothing else runs.",
+        "The gang needs more than a ResourceQuota or its share's limit allows.",
         "Shrink the gang, or ask for a larger quota.",
     ),
     Rule(

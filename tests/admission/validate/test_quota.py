@@ -3,7 +3,7 @@
 import pytest
 
 from tests.admission.site import Site, edited
-from tests.builders import GPU, deployment, job, leaves, stateful_set
+from tests.builders import GPU, deployment, job, leaves, policy, stateful_set
 from tests.workloads.samples import SAMPLES, grouped_pod
 from webhook.manifests.dry_run import take_in
 
@@ -33,6 +33,23 @@ def test_the_warning_names_the_quota_and_the_limit():
         "The gang can never start whole: the ResourceQuota team-gpus allows 3 of count/pods, "
         "which is too little for its 4 pods."
     ) in site({"count/pods": 3}).admit(grouped_pod()).text
+
+
+@pytest.mark.parametrize(
+    ("fields", "is_too_small"),
+    [
+        ({"limit": 31}, True),
+        ({"limit": 32}, False),
+        ({}, False),
+        ({"limit": 31, "instanceTypes": ["p4*"]}, False),  # on other hardware it is in no share
+    ],
+)
+def test_a_gang_is_told_of_its_shares_limit(fields, is_too_small):
+    share = policy("vision", "Share", match={"namespaces": ["team"]}, accelerators=8, **fields)
+
+    said = Site(leaves({"a": 8}), share).admit(job(pods=4)).text
+
+    assert ("32 accelerators, and its share vision has a limit of 31." in said) == is_too_small
 
 
 def test_a_gang_that_grows_past_it_is_told():

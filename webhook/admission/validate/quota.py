@@ -1,10 +1,12 @@
-"""A gang that a ResourceQuota of its namespace could never hold."""
+"""A gang that a ResourceQuota, or the limit of its share, could never hold."""
 
 from collections.abc import Iterator
 
+from webhook.admission.attribution import shares_of
 from webhook.admission.findings import Finding, warning
 from webhook.admission.gating import stored_spec
 from webhook.admission.subject import Subject
+from webhook.policy.shares import Share
 from webhook.wording import counted
 from webhook.workloads.objects import Json
 from webhook.workloads.quotas import ResourceQuota
@@ -12,12 +14,23 @@ from webhook.workloads.workload import Role
 
 
 def over_quota(subject: Subject, stored: Json) -> Iterator[Finding]:
-    quotas = subject.context.quotas.get(subject.namespace)
-    if not (quotas and subject.gang):
+    quotas = subject.context.quotas.get(subject.namespace, {})
+    if not ((quotas or subject.policies.shares) and subject.gang):
+        return
+    share = _limiting_share(subject, stored)
+    if not (quotas or share):
         return
     # A stage that is created later may find that the pods before it have ended.
     roles = [role for role in subject.as_stored(stored).workload.roles if _starts_whole(role)]
     spare = _pods_to_spare(subject, roles)
+    if share and share.spec.limit:
+        needed = _fewest([(role.shape.accelerators, role.count) for role in roles], spare)[1]
+        if needed > share.spec.limit.value:
+            message = (
+                f"The gang can never start: it needs {counted(needed, 'accelerator')}, and its "
+                f"share {share.name} has a limit of {share.spec.limit.value}."
+            )
+            yield warning("over-quota", message)
     for quota in quotas.values():
         for limit in quota.limits:
             each_pod = _charges(quota, limit.resource, roles)
@@ -30,6 +43,13 @@ def over_quota(subject: Subject, stored: Json) -> Iterator[Finding]:
                 )
                 yield warning("over-quota", message)
                 break
+
+
+def _limiting_share(subject: Subject, stored: Json) -> Share | None:
+    """One whose limit is the same whatever the nodes, and whichever of them the gang gets."""
+    share = next(iter(shares_of(stored, subject.namespace, subject.context)), None)
+    limit = share.spec.limit if share and not share.spec.instance_types else None
+    return share if limit and not limit.is_percentage else None
 
 
 def _starts_whole(role: Role) -> bool:

@@ -242,6 +242,8 @@ def _announce_start(
     message += "; pods of lower priority will be preempted" * preempts
     admitted_at = domain.pool.depth_of(pods_of(released)[0].spec.level) or 0
     reason = events.WIDENED if domain.depth < admitted_at else events.PLACED
+    if reason == events.WIDENED and gang.why_widened:
+        message += f"; it took a broader level, since {gang.why_widened}"
     told: list[Operation] = [Started(gang.key, waited), events.event(gang, reason, f"{message}.")]
     if not gang.staged and (absent := gang.wanted - len(gang.waiting)) > 0:
         message = (
