@@ -19,6 +19,7 @@ from tests.harness.gangs import (
     await_running,
     has_not_failed,
     hosts,
+    uids,
 )
 from tests.manifests.samples import closeranks
 
@@ -168,3 +169,22 @@ def test_of_two_gangs_that_share_a_quota_for_one_the_later_gives_way(stage):
 
     await_running(cluster, second, 4)
     assert has_not_failed(cluster, second)
+
+
+def test_a_gang_that_has_lost_a_pod_gets_its_quota_back_from_one_that_has_not_started(stage):
+    cluster = stage.cluster
+    stage.add_nodes(leaves({"a": 4}))
+    add_quota(stage, gpus=16)
+    running = stage.create(job("running", 2))
+    lost, survivor = await_running(cluster, running)
+    await_gang(cluster, running, phase="Running")
+
+    cluster.kubelet.finish([lost], "Failed")  # the Job controller then pauses for ten seconds
+    waiting = stage.create(job("waiting", 2, spec=NO_RETRY))
+
+    await_event(cluster, waiting, "Requeued", "gives way to Job/running")
+    whole = await_running(cluster, running)
+    assert uids([survivor]) < uids(whole)
+    cluster.kubelet.finish(whole)
+    await_running(cluster, waiting)
+    assert has_not_failed(cluster, waiting)

@@ -178,3 +178,18 @@ def test_a_rollout_takes_back_the_host_that_a_pending_pod_has_slipped_into():
     cluster.run(100)
 
     assert (service.is_whole, set(stopped(cluster))) == (True, {"low-0"})
+
+
+def test_a_single_pod_is_not_left_to_an_autoscaler_while_it_could_take_a_preemptors_devices():
+    cluster = Cluster(fleet_of({"spine": {"a": 1}}), grace=30, dra=True)
+    cluster.replica.cache.has_cluster_autoscaler = True
+    started(cluster, Workload("victim", 1))
+    newcomer = started(cluster, urgent(1))
+    single = started(cluster, Workload("single", 1, 4, spec={"single": True, "level": ""}))
+
+    cluster.run(20)
+    assert single.pods[0].gated
+    cluster.run(20)
+
+    assert newcomer.is_whole
+    assert not single.pods[0].gated
