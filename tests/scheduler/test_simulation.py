@@ -46,6 +46,8 @@ def test_the_invariants_hold_in_random_histories(first):
         pytest.param(3405, id="a Deployment loses a pod after it is scaled down"),
         pytest.param(6915, id="two released pods have lost their hosts to a higher priority"),
         pytest.param(7526, id="a new leader finds a released pod in room kept for another"),
+        pytest.param(8698, id="a preemptor is released onto other hosts than it was nominated for"),
+        pytest.param(8972, id="an outage meets an eviction that is half done"),
     ],
 )
 def test_the_invariants_hold_when(seed):

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from webhook.scheduler.events import STUCK, WAITING
 from webhook.scheduler.gang.info import GangInfo
+from webhook.scheduler.gang.lifecycle import Running
 from webhook.scheduler.session import Session
 from webhook.scheduler.status import Phase
 
@@ -23,6 +24,8 @@ def stuck(message: str) -> Diagnosis:
 
 
 def about_regrouping(session: Session, gang: GangInfo) -> str:
+    if not isinstance(gang.state.run, Running):
+        return ""  # a start goes back in the queue, whatever the policy
     if not gang.spec.regroup:
         return " Nothing is evicted, since the policy says onFailure: keep."
     obstacle = session.attempt(gang.key).why_it_is_not_evicted

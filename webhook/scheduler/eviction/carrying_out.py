@@ -209,7 +209,8 @@ class Evictions:
         gang, eviction = gangs.infos.get(key), gangs.evictions.get(key)
         if not (gang and eviction and self.is_wanted(evict)):
             return
-        if failure is None or failure.has_begun:
+        is_half_done = failure and not failure.is_denied and self._stopped(eviction)
+        if failure is None or failure.has_begun or is_half_done:
             pause = config.MOMENT_SECONDS if failure else config.RESEND_SECONDS
             self._resend_at[key] = now + pause
             return
@@ -228,18 +229,20 @@ class Evictions:
         gangs.give_back_kept_room(key)
         self._nominated.pop(key, None)
 
-    def _spare(self, gang: GangInfo, eviction: Eviction) -> None:
-        """The victims of which no pod has been told to end."""
-        stopped = tuple(
+    def _stopped(self, eviction: Eviction) -> tuple[Victim, ...]:
+        """The victims of which some pod has been told to end."""
+        return tuple(
             each
             for each in eviction.victims
             if len(self._remaining(eviction, each)) < len(each.pods)
             or each.workload in self._cache.owners.requeued
         )
-        if stopped != eviction.victims:
-            self._gangs.apply(
-                gang, eviction._replace(victims=stopped) if stopped else EvictionClosed()
-            )
+
+    def _spare(self, gang: GangInfo, eviction: Eviction) -> None:
+        if not (stopped := self._stopped(eviction)):
+            self._gangs.apply(gang, EvictionClosed())
+        elif stopped != eviction.victims:
+            self._gangs.apply(gang, eviction._replace(victims=stopped))
 
     def resume(self, now: float) -> Iterator[Resume | Attach]:
         """The workloads that we have suspended, once their controllers have deleted the pods.

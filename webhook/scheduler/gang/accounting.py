@@ -7,7 +7,7 @@ import msgspec
 
 from webhook.keys import DEFAULT_SCHEDULER
 from webhook.scheduler import config
-from webhook.scheduler.cache.pods import PodInfo
+from webhook.scheduler.cache.pods import PodInfo, State
 from webhook.scheduler.gang.info import GangInfo, Rank, pods_of
 from webhook.scheduler.gang.lifecycle import Evicting, Gathering, Queued
 from webhook.scheduler.ledger import Reservation, Reservations
@@ -119,7 +119,9 @@ def awaits_victims(gang: GangInfo, pod: PodInfo) -> bool:
     """kube-scheduler nominates no node for a pod that lacks devices, so our own record tells."""
     if pod.device_claims and (eviction := gang.state.eviction):
         return any(uid in gang.cache.fleet.pods.rows for uid in eviction.pods)
-    return bool(pod.constraints and pod.constraints.nominated)
+    nominated = pod.constraints.nominated if pod.constraints else ""
+    sent = gang.assumed[pod.uid].assignment if pod.state is State.GATED else None
+    return bool(nominated) and (sent is None or sent.host == nominated)  # or else it is withdrawn
 
 
 def released_until(gang: GangInfo, pod: PodInfo) -> float:
