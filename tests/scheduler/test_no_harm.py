@@ -2,10 +2,12 @@
 
 import pytest
 
-from tests.builders import LAYER_2, LAYER_3
-from tests.scheduler.virtual import cluster_of, hosts, reasons, started
+from tests.builders import GPU, LAYER_2, LAYER_3
+from tests.scheduler.virtual import BY_DEFAULT, cluster_of, hosts, reasons, started
 from tests.simulation.cluster import Cluster, fleet_of
-from tests.simulation.model import Workload
+from tests.simulation.model import Node, Workload
+
+SINGLE = {"single": True, "level": ""}
 
 
 def urgent(size, **fields):
@@ -185,7 +187,7 @@ def test_a_single_pod_is_not_left_to_an_autoscaler_while_it_could_take_a_preempt
     cluster.replica.cache.has_cluster_autoscaler = True
     started(cluster, Workload("victim", 1))
     newcomer = started(cluster, urgent(1))
-    single = started(cluster, Workload("single", 1, 4, spec={"single": True, "level": ""}))
+    single = started(cluster, Workload("single", 1, 4, spec=SINGLE))
 
     cluster.run(20)
     assert single.pods[0].gated
@@ -193,3 +195,47 @@ def test_a_single_pod_is_not_left_to_an_autoscaler_while_it_could_take_a_preempt
 
     assert newcomer.is_whole
     assert not single.pods[0].gated
+
+
+def backlog(cluster):
+    """Single pods that would take any room that a preemptor lets go of."""
+    started(cluster, *bystanders(2, gated=False))
+    started(cluster, *(Workload(f"queued-{n}", 1, spec=SINGLE) for n in range(2)))
+
+
+def test_a_preemptor_keeps_the_broader_level_that_it_has_had_cleared():
+    cluster = cluster_of(a=2, b=2, grace=30)
+    peers = (Workload(f"peer-{leaf}", 1, priority=100, volume=leaf) for leaf in "ab")
+    victims = (Workload(f"victim-{leaf}", 1, volume=leaf) for leaf in "ab")
+    started(cluster, *peers, *victims)
+    for pod in cluster.pods.values():
+        pod.restarts = pod.priority > 0
+        cluster.show(pod)
+    backlog(cluster)
+    writes = []
+    cluster.refused_write = writes.append
+
+    newcomer = started(cluster, urgent(2, spec=BY_DEFAULT))
+    cluster.run(35)
+    cluster.end(cluster.evicted[0])  # one node comes free well before the other
+    cluster.run(200)
+
+    assert stopped(cluster) == ["victim-a", "victim-b"]
+    assert newcomer.whole_at == pytest.approx(61, abs=1)
+    assert [each.verb for each in writes].count("nominate") == 2, "it let go of its room"
+
+
+def test_a_preemptor_that_no_leaf_can_hold_goes_on_when_some_node_loses_its_devices():
+    cluster = cluster_of(a=1, b=1, grace=30)
+    started(cluster, Workload("victim-a", 1), Workload("victim-b", 1))
+    backlog(cluster)
+    newcomer = started(cluster, urgent(2))
+    cluster.end(cluster.evicted[0])
+    without_devices = Node("c-00", "c", "spine").manifest()
+    without_devices["status"]["allocatable"][GPU] = "0"
+
+    cluster.replica.see_node("c-00", without_devices)
+    cluster.run(200)
+
+    assert stopped(cluster) == ["victim-a", "victim-b"]
+    assert newcomer.whole_at == pytest.approx(31, abs=1)

@@ -1,6 +1,7 @@
 """A level that only the packaged default chose is not worth waiting for ever."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -47,14 +48,22 @@ class EventualRoom:
         return room
 
 
-def widened(gang: GangInfo, eventual: EventualRoom, now: float) -> GangInfo:
-    """With leave to take the narrowest level that has room, if its own is not worth its wait."""
+def widened(
+    gang: GangInfo, eventual: EventualRoom, now: float, kept: Sequence[str] = ()
+) -> GangInfo:
+    """With leave to take the narrowest level that has room, if its own is not worth its wait.
+    `kept` are the hosts that are reserved for it."""
     is_open = gang.spec.level_is_default and gang.waiting and gang.waits_for_room
     if not is_open or gang.fits_nowhere:
         return gang
-    if gang.state.turn.preempting and not (gang.placed and gang.was_just_rejected(now)):
-        return gang
     anywhere = partial(msgspec.structs.replace, gang.spec, widen_to=required_level(gang))
+    if gang.state.turn.preempting and not (gang.placed and gang.was_just_rejected(now)):
+        # It stays with the room that is being cleared, at whatever level that was chosen.
+        fleet, hosts = gang.cache.fleet, [*hosts_of(gang.placed), *kept]
+        if len({fleet.label(host, gang.spec.level) for host in hosts}) < 2:
+            return gang
+        types = {pool.instance_type for pool, _ in filter(None, map(fleet.layout().locate, hosts))}
+        return replace(gang, spec=anywhere(widen_after=0), mixes_types=len(types) > 1)
     if gang.placed:
         if any(pod not in gang.unreachable for pod in gang.leaving):
             return gang  # room is coming free beside the others

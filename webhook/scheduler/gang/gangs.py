@@ -157,7 +157,8 @@ class Gangs:
         if gang.waiting or gang.unbound or gang.unreachable:
             gang, fit = settled(gang, now)
             self.apply(gang, fit)
-            gang = widened(gang, self.eventual_room, now)
+            kept = [each.host for each in self.ledger.of(key).values() if each.host]
+            gang = widened(gang, self.eventual_room, now, kept)
         self.infos[key] = gang
         if self.teams:
             self.teams.note(gang)

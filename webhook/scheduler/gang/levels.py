@@ -7,6 +7,7 @@ import msgspec
 
 from webhook.capacity.fleet import Fleet
 from webhook.capacity.layout import Pool
+from webhook.capacity.room import eligible_nodes
 from webhook.fit.cliques import in_one_clique
 from webhook.fit.gang_spec import ANYWHERE, GangSpec
 from webhook.fit.request import TopologyRequest
@@ -64,8 +65,15 @@ def _could_fit(idle: IdleSnapshot, request: TopologyRequest) -> bool:
 
 
 def _has_lost_devices(gang: GangInfo, request: TopologyRequest) -> bool:
-    resources = {name for shape, _ in request.pod_sets for name, _ in shape.requests}
-    return not gang.placed and bool(gang.cache.fleet.table.reporting_none_of(resources).any())
+    """Some node that it could use has, and it has chosen no room yet."""
+    if gang.placed or gang.state.turn.preempting:
+        return False
+    table = gang.cache.fleet.table
+    for shape, _ in request.pod_sets:
+        bare = table.reporting_none_of(name for name, _ in shape.requests)
+        if bare.any() and eligible_nodes(table, shape)[bare].any():
+            return True
+    return False
 
 
 def required_level(gang: GangInfo) -> str:
