@@ -48,6 +48,7 @@ def test_the_invariants_hold_in_random_histories(first):
         pytest.param(7526, id="a new leader finds a released pod in room kept for another"),
         pytest.param(8698, id="a preemptor is released onto other hosts than it was nominated for"),
         pytest.param(8972, id="an outage meets an eviction that is half done"),
+        pytest.param(13501, id="a preemptor loses its room before an eviction is sent again"),
     ],
 )
 def test_the_invariants_hold_when(seed):

@@ -92,7 +92,7 @@ class Evictions:
             return
         if eviction and self._is_over(gang, eviction, now):
             self._gangs.apply(gang, EvictionClosed())
-        elif eviction and self._is_called_off(gang, eviction):
+        elif eviction and self._is_called_off(gang, eviction, now):
             self._spare(gang, eviction)
         eviction = gang.state.eviction
         yield from self._send(gang, eviction and self._writes(gang, eviction), now)
@@ -284,10 +284,12 @@ class Evictions:
         last_end = ends[ends < math.inf].max(initial=-math.inf).item() + config.OVERDUE_SECONDS
         return bool(has_no_use_for_it) or gang.has_passed(max(eviction.until, last_end), now)
 
-    def _is_called_off(self, gang: GangInfo, eviction: Eviction) -> bool:
-        """The gang has found other room, or can't have this. What has been sent is seen through."""
-        has_been_sent = gang.key in self._resend_at
-        return eviction.is_for_room and not (gang.state.turn.preempting or has_been_sent)
+    def _is_called_off(self, gang: GangInfo, eviction: Eviction, now: float) -> bool:
+        """The gang has found other room, or can't have this. The watch first gets time to show
+        what has been sent."""
+        if gang.state.turn.preempting or not eviction.is_for_room:
+            return False
+        return gang.has_passed(self._resend_at.get(gang.key, now), now)
 
     def _exists(self, uid: str) -> bool:
         return uid in self._cache.pods or uid in self._cache.fleet.pods.rows
