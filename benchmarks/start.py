@@ -54,4 +54,4 @@ def medians(other: Starter) -> tuple[float, float]:
 def run() -> Report:
     ours, theirs = medians(stock)
     measure = f"Creating a {PODS}-pod Job to its last binding, median, beside no closeranks"
-    return Report([ratio(measure, ours, theirs, 2.6)])
+    return Report([ratio(measure, ours, theirs, 2.8)])

@@ -1,7 +1,7 @@
 """The scheduler in virtual time: its invariants, and best fit beside two other ways to choose."""
 
 import random
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from functools import partial
 from statistics import fmean, quantiles
@@ -11,14 +11,16 @@ from unittest.mock import patch
 from benchmarks.replay import LEAF_SIZES
 from benchmarks.tables import Check, Report, Table
 from tests.simulation.cluster import Cluster, fleet_of
-from tests.simulation.histories import check_history
+from tests.simulation.histories import check_history, check_moves
 from tests.simulation.model import NODE_GPUS, Workload
+from tests.simulation.teams import check_teams
 from webhook.capacity.layout import Domain
 from webhook.fit import search
 from webhook.scheduler import placement
 
 # The tests run the seeds below 150.
 HISTORIES = range(150, 2150)
+FURTHER_HISTORIES = range(50, 550)
 STREAMS = 10
 GANGS_A_STREAM = 100
 SIZES = (2, 2, 2, 4, 4, 4, 8, 8, 12, 16)
@@ -30,18 +32,26 @@ _FIRST_FIT = "first fit"
 
 
 def run() -> Report:
-    broken = sum(not _holds(seed) for seed in HISTORIES)
-    measure = "Random histories in which an invariant breaks"
     header = ("Strategy", "GPUs in use", "Mean wait", "p95 wait", f"Mean wait, {LARGE}+ nodes")
     return Report(
-        [Check(measure, f"{broken} of {len(HISTORIES):,}", "at most 0", str(broken), not broken)],
+        [
+            _check("Random histories", check_history, HISTORIES),
+            _check("Those with moves", check_moves, FURTHER_HISTORIES),
+            _check("Those with shares", check_teams, FURTHER_HISTORIES),
+        ],
         [Table(header, [_row(strategy) for strategy in ("best-fit", _FIRST_FIT, "most-free")])],
     )
 
 
-def _holds(seed: int) -> bool:
+def _check(which: str, history: Callable[[int], object], seeds: range) -> Check:
+    broken = sum(not _holds(history, seed) for seed in seeds)
+    measure = f"{which} in which an invariant breaks"
+    return Check(measure, f"{broken} of {len(seeds):,}", "at most 0", str(broken), not broken)
+
+
+def _holds(history: Callable[[int], object], seed: int) -> bool:
     try:
-        check_history(seed)
+        history(seed)
     except AssertionError:
         return False
     return True
